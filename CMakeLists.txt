@@ -1,0 +1,16 @@
+cmake_minimum_required(VERSION 3.22)
+project(Cordon VERSION 0.1.0 LANGUAGES CXX ASM)
+
+option(CORDON_SANITIZE "Build the unit tests with ASan and UBSan" OFF)
+option(CORDON_TESTS "Build the tests and the benchmarks" ON)
+
+include(GNUInstallDirs)
+include(cmake/Toolchain.cmake)
+include(cmake/Layers.cmake)
+
+add_subdirectory(platform)
+
+if(CORDON_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,1 @@
+cordon_library(cordon_base DIRS base)

@@ -1,0 +1,54 @@
+# shellcheck shell=bash
+# What the scripts in tools/ share: the packages that each needs, and the build.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+
+# shellcheck disable=SC2034 # Each script uses only the lists that it needs.
+{
+  build_packages=(g++ cmake ninja-build ccache libseccomp-dev libfmt-dev libcli11-dev
+    nlohmann-json3-dev libgtest-dev libgmock-dev python3)
+  test_packages=(bash busybox-static gcc git golang-go make musl-tools nodejs procps sqlite3 tar)
+  lint_packages=(clang-format clang-tidy git shellcheck)
+}
+
+installed() {
+  [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]
+}
+
+# Installs those of the named packages that are missing. All output goes to stderr, because stdout
+# belongs to the command that the user asked for.
+need() {
+  if ! command -v dpkg-query >/dev/null; then
+    echo "This is not a Debian-like system; make sure that it has the likes of: $*" >&2
+    return
+  fi
+  local package missing=() sudo=()
+  for package in "$@"; do
+    installed "$package" || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || sudo=(sudo)
+  echo "${sudo[*]:+sudo }apt-get install --no-install-recommends ${missing[*]}" >&2
+  {
+    "${sudo[@]}" apt-get update -qq
+    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+      apt-get install -y -qq --no-install-recommends "${missing[@]}"
+  } </dev/null >&2
+}
+
+# Debian's versions of Boost conflict with each other, so keep whichever one is there.
+need_build_packages() {
+  local boost=()
+  [[ -e /usr/include/boost/asio.hpp ]] || boost=(libboost-dev)
+  need "${build_packages[@]}" "${boost[@]}" "$@"
+}
+
+# build PRESET [TARGET...]: silent when there is nothing to do.
+build() {
+  local preset=$1 dir=$root/build
+  shift
+  [[ $preset == default ]] || dir+=/$preset
+  [[ -e $dir/build.ninja ]] || (cd "$root" && cmake --preset "$preset" --log-level=WARNING) >&2
+  ninja -C "$dir" -j "$(nproc)" "$@" </dev/null |
+    { grep --line-buffered -Ev '^ninja: (Entering|no work)|Re-checking globbed' || true; } >&2
+}
