@@ -1,1 +1,2 @@
 cordon_library(cordon_base DIRS base)
+cordon_library(cordon_platform HEADERS platform.h USES cordon_base)

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+
+#include "platform/base/result.h"
+
+namespace cordon::sentry {
+
+// A limit on something that the sentry holds for the guest.
+class Budget {
+ public:
+  Budget(uint64_t limit, Errno exhausted) : limit_(limit), exhausted_(exhausted) {}
+  Budget(const Budget&) = delete;
+  Budget& operator=(const Budget&) = delete;
+
+  [[nodiscard]] uint64_t limit() const { return limit_; }
+  [[nodiscard]] uint64_t used() const { return used_; }
+
+ private:
+  friend class Charge;
+
+  uint64_t limit_;
+  uint64_t used_ = 0;
+  Errno exhausted_;
+};
+
+// A share of a budget, given back on destruction. Keep one beside whatever the guest can multiply
+// or grow, and raise it before allocating.
+class Charge {
+ public:
+  explicit Charge(Budget& budget) : budget_(&budget) {}
+  static Result<Charge> of(Budget& budget, uint64_t amount) {
+    Charge charge(budget);
+    TRY(charge.resize(amount));
+    return charge;
+  }
+  Charge(Charge&& other) noexcept
+      : budget_(other.budget_), amount_(std::exchange(other.amount_, 0)) {}
+  Charge& operator=(Charge&& other) noexcept {
+    std::swap(budget_, other.budget_);
+    std::swap(amount_, other.amount_);
+    return *this;
+  }
+  ~Charge() { budget_->used_ -= amount_; }
+
+  [[nodiscard]] uint64_t amount() const { return amount_; }
+  // Shrinking always succeeds.
+  Result<void> resize(uint64_t amount) {
+    const uint64_t others = budget_->used_ - amount_;
+    if (amount > budget_->limit_ - others) return budget_->exhausted_;
+    budget_->used_ = others + amount;
+    amount_ = amount;
+    return {};
+  }
+
+ private:
+  Budget* budget_;
+  uint64_t amount_ = 0;
+};
+
+}  // namespace cordon::sentry

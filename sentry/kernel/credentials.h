@@ -1,0 +1,58 @@
+#pragma once
+
+#include <linux/capability.h>
+
+#include <memory>
+#include <vector>
+
+#include "sentry/abi/types.h"
+
+namespace cordon::sentry {
+
+struct UserNamespace;
+
+// Bit n is capability n.
+using CapabilitySet = uint64_t;
+inline constexpr int kLastCapability = 40;
+inline constexpr CapabilitySet kAllCapabilities = (CapabilitySet{2} << kLastCapability) - 1;
+
+// Who a task is. Never changed once shared: a task that changes them installs a new copy.
+struct Credentials {
+  struct Ids {
+    uint32_t real = 0;
+    uint32_t effective = 0;
+    uint32_t saved = 0;
+    uint32_t filesystem = 0;
+
+    static Ids all(uint32_t id) { return {id, id, id, id}; }
+    [[nodiscard]] bool includes(uint32_t id) const {
+      return id == real || id == effective || id == saved;
+    }
+    bool operator==(const Ids&) const = default;
+  };
+
+  Ids uid;
+  Ids gid;
+  std::vector<Gid> groups;  // Sorted.
+  CapabilitySet effective = 0;
+  CapabilitySet permitted = 0;
+  CapabilitySet inheritable = 0;
+  CapabilitySet ambient = 0;
+  CapabilitySet bounding = kAllCapabilities;
+  uint32_t secure_bits = 0;
+  bool no_new_privileges = false;
+  std::shared_ptr<UserNamespace> user_namespace;
+
+  [[nodiscard]] bool has(int capability) const { return (effective >> capability & 1) != 0; }
+  // By the file-system group or a supplementary one.
+  [[nodiscard]] bool in_group(Gid group) const;
+
+  // Adjusts the capabilities, as Linux does, for the user ids having changed from `old`.
+  void follow_uid_change(const Ids& old);
+  // What a task becomes by running a program that is not set-user-id.
+  [[nodiscard]] Credentials after_exec() const;
+};
+
+using CredentialsRef = std::shared_ptr<const Credentials>;
+
+}  // namespace cordon::sentry

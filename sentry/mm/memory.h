@@ -1,0 +1,116 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "platform/platform.h"
+#include "sentry/kernel/budget.h"
+#include "sentry/kernel/lock.h"
+#include "sentry/mm/mapping.h"
+
+namespace cordon::sentry {
+
+// Where exec put things.
+struct ProgramImage {
+  std::shared_ptr<File> executable;
+  Range code;
+  Range data;
+  Range arguments;
+  Range environment;
+  Address stack_start;
+  Address stack_top;
+  Address heap_start;
+  Address mmap_top;
+  std::vector<uint64_t> auxiliary_vector;
+};
+
+// A guest address space: the table of its mappings, and the rules for changing them. The platform
+// does the paging. Ranges are whole pages, and changes take kAddressSpace.
+class Memory : public std::enable_shared_from_this<Memory> {
+ public:
+  static constexpr size_t kMaxMappings = 65530;
+
+  enum class Placement { kAnywhere, kLow2GiB, kExactly, kExactlyIfFree };
+
+  struct MapRequest {
+    Address address;  // A hint, unless the placement says otherwise.
+    uint64_t size = 0;
+    Placement placement = Placement::kAnywhere;
+    bool populate = false;
+    Mapping mapping;  // But for its range and backing.
+    std::shared_ptr<Backing> backing;
+  };
+
+  struct RemapRequest {
+    Range from;
+    uint64_t new_size;
+    bool may_move;
+    std::optional<Address> destination;
+  };
+
+  // Names a word whichever address space it is seen from.
+  struct WordIdentity {
+    std::shared_ptr<const void> object;
+    uint64_t offset;
+  };
+
+  Memory(Kernel& kernel, std::unique_ptr<platform::AddressSpace> space);
+  // A new address space with exactly these mappings, laid down in order.
+  static Result<std::shared_ptr<Memory>> create(Task& task, std::span<const MapRequest> requests);
+  Result<std::shared_ptr<Memory>> fork(Task& task);
+
+  // For reading and writing the guest's bytes, which needs no lock.
+  [[nodiscard]] platform::AddressSpace& space() const { return *space_; }
+  [[nodiscard]] const MappingTable& mappings() const { return table_; }
+  [[nodiscard]] Address program_break() const { return break_; }
+  [[nodiscard]] uint64_t locked_size() const;
+  // An upper bound, in bytes: the most that has been resident at once.
+  uint64_t resident_size(Task& task);
+
+  Result<Address> map(Task& task, MapRequest request);
+  Result<void> unmap(Task& task, Range range);
+  Result<void> protect(Task& task, Range range, uint32_t protection);
+  Result<Address> remap(Task& task, const RemapRequest& request);
+  // Returns the break, which stays where it was if it cannot move.
+  Address set_break(Task& task, Address wanted);
+  // Makes the stack as large as RLIMIT_STACK now allows, if there is room.
+  void grow_stack(Task& task, uint64_t limit);
+  Result<void> advise(Task& task, Range range, int advice);
+  Result<void> sync(Task& task, Range range, bool wait, bool invalidate);
+  Result<void> set_locked(Task& task, Range range, bool locked);
+  Result<void> set_all_locked(Task& task, bool locked);
+  Result<void> residency(Task& task, Address start, MutableBytes pages);
+
+  // EFAULT unless the word is mapped.
+  Result<WordIdentity> identify(Address word);
+  Result<bool> compare_exchange(Task& task, Address word, uint32_t expected, uint32_t desired);
+  // See Backing::move_shared_mappings.
+  void replace_backing(Task& task, const Backing& old, const std::shared_ptr<Backing>& successor);
+
+  void set_image(ProgramImage image);
+  [[nodiscard]] const ProgramImage& image() const { return image_; }
+
+  bool lock_future_mappings = false;
+  // The kinds of membarrier that the program has said it will use.
+  uint32_t registered_barriers = 0;
+
+ private:
+  Result<Address> place(const MapRequest& request) const;
+  Result<void> check_growth(const Task& task, uint64_t size, const Mapping& like) const;
+  Result<void> make_room_in_table();
+  Result<void> apply(Task& task, const platform::Change& change);
+  Result<void> install(Task& task, Mapping mapping, bool populate);
+  Result<void> remove(Task& task, Range range);
+  Result<Address> relocate(Task& task, const Mapping& source, Range to);
+  Result<void> discard(Task& task, const Mapping& part, int advice);
+
+  Kernel& kernel_;
+  std::unique_ptr<platform::AddressSpace> space_;
+  SleepingMutex mutex_;
+  MappingTable table_;
+  Charge charge_;
+  ProgramImage image_;
+  Address break_;
+};
+
+}  // namespace cordon::sentry

@@ -1,0 +1,172 @@
+// What a file system implements.
+//
+// The VFS above it resolves paths, checks permissions, caches names, and serializes changes to each
+// directory and appends to each file. An Inode takes none of the VFS's mutexes, so an overlay may
+// call its layers' inodes directly. While anything refers to a file, it has exactly one Inode.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sentry/abi/time.h"
+#include "sentry/vfs/file.h"
+
+namespace cordon::sentry {
+
+class Kernel;
+using InodeRef = std::shared_ptr<Inode>;
+
+// The values are those of the DT_* constants; shifted left by 12 they are the S_IF* ones.
+enum class FileType : uint8_t {
+  kAnonymous = 0,
+  kFifo = 1,
+  kCharacterDevice = 2,
+  kDirectory = 4,
+  kBlockDevice = 6,
+  kRegular = 8,
+  kSymlink = 10,
+  kSocket = 12,
+};
+
+struct Attributes {
+  uint64_t device = 0;  // Of the file system, as makedev gives it.
+  uint64_t number = 0;
+  uint32_t permissions = 0;  // The low 12 bits of the mode.
+  uint32_t links = 1;
+  Uid uid = 0;
+  Gid gid = 0;
+  uint64_t represented_device = 0;
+  uint64_t size = 0;
+  uint64_t blocks = 0;  // Of 512 bytes.
+  Timespec accessed;
+  Timespec modified;
+  Timespec changed;
+};
+
+// Any change also sets the change time, and a new size the modification time.
+struct AttributeChange {
+  std::optional<uint32_t> permissions;
+  std::optional<Uid> uid;
+  std::optional<Gid> gid;
+  std::optional<uint64_t> size;
+  std::optional<Timespec> accessed;
+  std::optional<Timespec> modified;
+};
+
+struct NewNode {
+  FileType type = FileType::kRegular;
+  uint32_t permissions = 0;
+  Uid uid = 0;
+  Gid gid = 0;
+  uint64_t represented_device = 0;
+  std::string link_target;
+};
+
+struct DirectoryEntry {
+  std::string name;
+  uint64_t number = 0;
+  FileType type = FileType::kAnonymous;
+};
+
+enum class RenameMode { kReplace, kNoReplace, kExchange };
+
+struct FileSystemUsage {
+  uint64_t total_bytes = 0;
+  uint64_t free_bytes = 0;
+  uint64_t total_files = 0;
+  uint64_t free_files = 0;
+};
+
+// What the inodes of one file system share. They keep it alive, and a mount keeps the root inode.
+class FileSystem {
+ public:
+  // Takes a device number of its own. `magic` is statfs's.
+  FileSystem(Kernel& kernel, std::string type, uint64_t magic);
+  virtual ~FileSystem() = default;
+
+  [[nodiscard]] Kernel& kernel() const { return kernel_; }
+  [[nodiscard]] const std::string& type() const { return type_; }
+  [[nodiscard]] uint64_t magic() const { return magic_; }
+  [[nodiscard]] uint64_t device() const { return device_; }
+
+  virtual Result<FileSystemUsage> usage(Task& /*task*/) { return FileSystemUsage{}; }
+  virtual Result<void> sync(Task& /*task*/) { return {}; }
+
+ private:
+  Kernel& kernel_;
+  std::string type_;
+  uint64_t magic_;
+  uint64_t device_;
+};
+
+// Each operation is called only on the right type of file. Unless overridden, those that change
+// something fail with EPERM.
+class Inode : public std::enable_shared_from_this<Inode> {
+ public:
+  Inode(std::shared_ptr<FileSystem> file_system, FileType type);
+  Inode(const Inode&) = delete;
+  Inode& operator=(const Inode&) = delete;
+  virtual ~Inode();
+
+  [[nodiscard]] FileSystem& file_system() const { return *file_system_; }
+  [[nodiscard]] FileType type() const { return type_; }
+
+  // Called for each directory of each walk, so it should be cheap.
+  virtual Result<Attributes> attributes(Task& task) = 0;
+  virtual Result<void> set_attributes(Task& task, const AttributeChange& change);
+
+  // Directories. A name is never empty, "." or "..", and has no slash.
+  virtual Result<InodeRef> lookup(Task& task, std::string_view name);
+  // Whether an answer of `lookup` holds until the VFS itself changes this directory. If not, the
+  // VFS asks at each walk, and keeps its dentry for as long as it gets the same inode.
+  [[nodiscard]] virtual bool lookups_are_stable() const { return true; }
+  // Without "." and "..".
+  virtual Result<std::vector<DirectoryEntry>> list(Task& task);
+  // EEXIST if the name is taken.
+  virtual Result<InodeRef> create(Task& task, std::string_view name, const NewNode& node);
+  // A regular file with no links, for O_TMPFILE. EOPNOTSUPP unless overridden.
+  virtual Result<InodeRef> create_unnamed(Task& task, const NewNode& node);
+  virtual Result<void> link(Task& task, std::string_view name, Inode& target);
+  // `child` is what the name stands for. ENOTEMPTY for a directory with entries.
+  virtual Result<void> remove(Task& task, std::string_view name, Inode& child);
+  // The VFS has checked types and ancestry, which leaves ENOTEMPTY. `to` is of this file system.
+  virtual Result<void> rename(Task& task, std::string_view name, Inode& to,
+                              std::string_view new_name, RenameMode mode);
+
+  // Symbolic links.
+  virtual Result<std::string> read_link(Task& task);
+  // For a link such as /proc/PID/fd/N, which leads to a place and not to a name.
+  virtual Result<std::optional<Path>> jump(Task& /*task*/) { return std::optional<Path>(); }
+
+  // Regular files. Their data is used only between `open_data` and the matching `close_data`, and
+  // stays usable there even if the file is removed. Opening for writing is what copies up.
+  virtual Result<void> open_data(Task& /*task*/, bool /*write*/) { return {}; }
+  virtual void close_data(bool /*write*/) {}
+  // These fall short only at the end of the file, at a fault or at an error.
+  virtual Result<size_t> read(Task& task, Sink& sink, uint64_t offset);
+  virtual Result<size_t> write(Task& task, Source& source, uint64_t offset);
+  virtual Result<size_t> append(Task& task, Source& source, uint64_t& offset_written);
+  // `mode` is fallocate's. EOPNOTSUPP unless overridden.
+  virtual Result<void> allocate(Task& task, int mode, uint64_t offset, uint64_t size);
+  // Mappings of it agree with `read` and `write`. ENODEV unless overridden.
+  virtual Result<std::shared_ptr<Backing>> backing(Task& task, const MapAccess& access);
+  // F_ADD_SEALS and F_GET_SEALS. EINVAL unless overridden.
+  virtual Result<uint64_t> control(Task& task, int command, uint64_t argument);
+  virtual Result<void> sync(Task& /*task*/) { return {}; }
+
+  // Override only for a file with state of its own for each open, as in /proc. The VFS has checked
+  // permissions. By default regular files and directories get the VFS's own File over the
+  // operations above, FIFOs a pipe, and devices what is registered for their number.
+  virtual Result<FileRef> open(Task& task, const Path& path, uint32_t flags);
+
+  // The pipe of an open FIFO, or the socket that is bound here.
+  std::weak_ptr<void> endpoint;
+
+ private:
+  std::shared_ptr<FileSystem> file_system_;
+  FileType type_;
+};
+
+}  // namespace cordon::sentry

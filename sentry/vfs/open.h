@@ -1,0 +1,28 @@
+// Opening files, for the rest of the kernel as well as for the open calls.
+#pragma once
+
+#include <string_view>
+
+#include "sentry/vfs/inode.h"
+
+namespace cordon::sentry {
+
+inline constexpr Fd kCurrentDirectory{-100};
+
+// As openat, but for making a descriptor.
+Result<FileRef> open_file(Task& task, Fd directory, std::string_view path, uint32_t flags,
+                          uint32_t permissions = 0);
+
+// As execveat finds its file: regular, executable by `task`, and not on a noexec mount. The result
+// can be read and mapped even without read permission. `at_flags`: AT_EMPTY_PATH,
+// AT_SYMLINK_NOFOLLOW.
+Result<FileRef> open_executable(Task& task, Fd directory, std::string_view path, uint32_t at_flags);
+
+bool allows_execution(const Mount& mount);
+
+// A place for a file that has no name: a new inode owned by `task`, which /proc shows as "pipe:[7]"
+// (kFifo), "socket:[7]" (kSocket) or "anon_inode:`name`" (kAnonymous). Charges the heap for the
+// inode and a typical File, so a small object needs no Charge of its own.
+Result<Path> anonymous_path(const Task& task, FileType type, std::string_view name = {});
+
+}  // namespace cordon::sentry
