@@ -1,0 +1,11 @@
+#pragma once
+
+#include "sentry/vfs/inode.h"
+
+namespace cordon::sentry {
+
+// The root of a new /dev: a tmpfs with the usual devices and links, and the empty directories pts
+// and shm. Its ptmx leads to pts/ptmx, so mount a devpts there.
+Result<InodeRef> create_dev(Task& task);
+
+}  // namespace cordon::sentry

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "sentry/vfs/inode.h"
+
+namespace cordon::sentry {
+
+// The root of a new devpts, with ptys of its own. Opening its ptmx makes one.
+InodeRef create_devpts(Kernel& kernel);
+
+}  // namespace cordon::sentry
