@@ -1,0 +1,31 @@
+// A private file system that lasts as long as the sandbox.
+#pragma once
+
+#include <functional>
+
+#include "platform/base/unique_fd.h"
+#include "sentry/vfs/inode.h"
+
+namespace cordon::sentry {
+
+// Gives an empty file on disk that has no name, open for reading and writing. It may give up the
+// kernel lock, and is called with mutexes up to kLayer held, so it takes none of those.
+using ScratchFiles = std::function<Result<UniqueFd>(Task&)>;
+
+struct TmpfsOptions {
+  // Of the root directory.
+  uint32_t permissions = 01777;
+  Uid uid = 0;
+  Gid gid = 0;
+  // Where large files go. If there is none, or it fails, they stay in host memory.
+  ScratchFiles scratch_files;
+};
+
+// The root of a new, empty file system.
+Result<InodeRef> make_tmpfs(Kernel& kernel, TmpfsOptions options);
+
+// A regular file with no links, in the file system of `directory`, which is a tmpfs. Unlike any
+// other, it accepts seals.
+Result<InodeRef> make_sealable_file(Inode& directory, const NewNode& node);
+
+}  // namespace cordon::sentry
