@@ -7,11 +7,12 @@
 
 namespace cordon::sentry {
 
-inline constexpr Fd kCurrentDirectory{-100};
-
 // As openat, but for making a descriptor.
 Result<FileRef> open_file(Task& task, Fd directory, std::string_view path, uint32_t flags,
                           uint32_t permissions = 0);
+
+// Opens a file that has already been found, checking permissions as open does.
+Result<FileRef> open_path(Task& task, const Path& path, uint32_t flags);
 
 // As execveat finds its file: regular, executable by `task`, and not on a noexec mount. The result
 // can be read and mapped even without read permission. `at_flags`: AT_EMPTY_PATH,
@@ -24,5 +25,9 @@ bool allows_execution(const Mount& mount);
 // (kFifo), "socket:[7]" (kSocket) or "anon_inode:`name`" (kAnonymous). Charges the heap for the
 // inode and a typical File, so a small object needs no Charge of its own.
 Result<Path> anonymous_path(const Task& task, FileType type, std::string_view name = {});
+
+// A place outside every mount namespace for an inode of some file system, such as a memfd. /proc
+// shows it as exactly `description`.
+Result<Path> detached_path(InodeRef inode, std::string description);
 
 }  // namespace cordon::sentry
