@@ -9,6 +9,7 @@ include(cmake/Toolchain.cmake)
 include(cmake/Layers.cmake)
 
 add_subdirectory(platform)
+add_subdirectory(gofer)
 add_subdirectory(sentry)
 
 if(CORDON_TESTS)

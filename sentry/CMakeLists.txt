@@ -1,1 +1,1 @@
-cordon_library(cordon_sentry DIRS . USES cordon_base cordon_platform)
+cordon_library(cordon_sentry DIRS . USES cordon_base cordon_platform cordon_gofer_protocol cordon_gofer_client)

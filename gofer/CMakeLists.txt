@@ -1,0 +1,3 @@
+cordon_library(cordon_gofer_protocol DIRS protocol USES cordon_base)
+cordon_library(cordon_gofer_client DIRS client USES cordon_base cordon_gofer_protocol)
+cordon_library(cordon_gofer_server DIRS server USES cordon_base cordon_gofer_protocol)

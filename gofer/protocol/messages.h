@@ -1,0 +1,250 @@
+// What the sentry and a gofer say to each other. The gofer sends a Greeting; from then on it
+// answers each Request, in order, with an Answer.
+//
+// The gofer holds no directory open for the sentry. Each request says its way down from the root of
+// an export, so a directory that has been moved out of an export is out of reach at once, and a
+// walk of any size costs no descriptors.
+#pragma once
+
+#include <sys/stat.h>
+
+#include "platform/base/wire.h"
+
+namespace cordon::gofer {
+
+inline constexpr size_t kMaxNameLength = 255;
+// The most names in a Place.
+inline constexpr size_t kMaxDepth = 4096;
+
+// The root of an export, by its index; or, above those, a pin. A pin follows one file of a writable
+// export through renames and removal, until it is released. Nothing lies beneath a pin.
+using Handle = uint32_t;
+
+// Which host file something is.
+struct Identity {
+  uint64_t device = 0;
+  uint64_t number = 0;
+
+  auto operator<=>(const Identity&) const = default;
+  WIRE_FIELDS(device, number);
+};
+
+struct Time {
+  int64_t seconds = 0;
+  int64_t nanoseconds = 0;
+
+  WIRE_FIELDS(seconds, nanoseconds);
+};
+
+struct Status {
+  Identity identity;
+  uint64_t mount = 0;  // Tells apart the places of a directory that the host has mounted twice.
+  uint32_t mode = 0;
+  uint32_t links = 0;
+  uint32_t uid = 0;
+  uint32_t gid = 0;
+  uint64_t represented_device = 0;
+  uint64_t size = 0;
+  uint64_t blocks = 0;
+  Time accessed;
+  Time modified;
+  Time changed;
+  std::string link_target;
+
+  [[nodiscard]] uint32_t type() const { return mode & S_IFMT; }
+  WIRE_FIELDS(identity, mount, mode, links, uid, gid, represented_device, size, blocks, accessed,
+              modified, changed, link_target);
+};
+
+// A file, by the names that lead to it from a handle. No name is empty, "." or "..", or has a slash
+// (EINVAL), and no symbolic link is followed.
+struct Place {
+  Handle start = 0;
+  std::vector<std::string> names;
+  // ESTALE if the names lead to another file.
+  std::optional<Identity> expected;
+
+  WIRE_FIELDS(start, names, expected);
+};
+
+// An entry of a directory, which need not exist.
+struct Name {
+  Place directory;
+  std::string name;
+
+  WIRE_FIELDS(directory, name);
+};
+
+struct Done {
+  WIRE_FIELDS();
+};
+
+// A file that a request opened, made or took a name from.
+struct Held {
+  Status status;
+  std::optional<Handle> pin;
+
+  WIRE_FIELDS(status, pin);
+};
+
+struct Lookup {
+  using Reply = Status;
+  Name entry;
+
+  WIRE_FIELDS(entry);
+};
+
+struct GetStatus {
+  using Reply = Status;
+  Place file;
+
+  WIRE_FIELDS(file);
+};
+
+// EPERM for a set-user-id or set-group-id bit, unless a directory has it already.
+struct SetStatus {
+  using Reply = Status;
+  Place file;
+  std::optional<uint32_t> permissions;
+  std::optional<uint32_t> uid;
+  std::optional<uint32_t> gid;
+  std::optional<uint64_t> size;
+  std::optional<Time> accessed;  // UTIME_NOW is understood.
+  std::optional<Time> modified;
+
+  WIRE_FIELDS(file, permissions, uid, gid, size, accessed, modified);
+};
+
+struct Entry {
+  std::string name;
+  Identity identity;
+  uint32_t type = 0;  // The S_IFMT bits.
+  std::optional<Status> status;
+
+  WIRE_FIELDS(name, identity, type, status);
+};
+
+// Some thousands of a directory's entries, without "." and "..".
+struct List {
+  struct Reply {
+    std::vector<Entry> entries;
+    std::optional<int64_t> next;  // The position of the rest, if there is more.
+
+    WIRE_FIELDS(entries, next);
+  };
+  Place directory;
+  int64_t position = 0;
+  bool with_status = false;
+
+  WIRE_FIELDS(directory, position, with_status);
+};
+
+// Of a regular file. A descriptor comes with the reply; so does a pin, if the export is writable
+// and `file` is not one already.
+struct Open {
+  using Reply = Held;
+  Place file;
+  bool write = false;
+
+  WIRE_FIELDS(file, write);
+};
+
+// Makes anything but a device. A regular file comes opened for writing, as by Open; with an empty
+// name it has no links. It gets the owner asked for if the gofer's user may give files away.
+struct Create {
+  using Reply = Held;
+  Name entry;
+  uint32_t mode = 0;
+  uint32_t uid = 0;
+  uint32_t gid = 0;
+  std::string link_target;
+
+  WIRE_FIELDS(entry, mode, uid, gid, link_target);
+};
+
+struct Link {
+  using Reply = Status;
+  Place file;
+  Name entry;
+
+  WIRE_FIELDS(file, entry);
+};
+
+// The reply is the file that lost the name, pinned if there is room.
+struct Remove {
+  using Reply = Held;
+  Name entry;
+  bool directory = false;
+
+  WIRE_FIELDS(entry, directory);
+};
+
+struct Rename {
+  struct Reply {
+    Status moved;
+    std::optional<Held> displaced;  // What had the new name; pinned as by Remove, unless exchanged.
+
+    WIRE_FIELDS(moved, displaced);
+  };
+  Name from;
+  Name to;
+  uint32_t flags = 0;  // RENAME_NOREPLACE or RENAME_EXCHANGE.
+
+  WIRE_FIELDS(from, to, flags);
+};
+
+// Writes a directory of a writable export to disk, or its whole file system.
+struct Sync {
+  using Reply = Done;
+  Place directory;
+  bool file_system = false;
+
+  WIRE_FIELDS(directory, file_system);
+};
+
+struct GetUsage {
+  struct Reply {
+    uint64_t total_bytes = 0;
+    uint64_t free_bytes = 0;
+    uint64_t total_files = 0;
+    uint64_t free_files = 0;
+
+    WIRE_FIELDS(total_bytes, free_bytes, total_files, free_files);
+  };
+  Place file;
+
+  WIRE_FIELDS(file);
+};
+
+// A descriptor of an empty file on disk, which can never get a name, comes with the reply.
+struct CreateScratch {
+  using Reply = Done;
+
+  WIRE_FIELDS();
+};
+
+// The one request that gets no answer.
+struct Release {
+  std::vector<Handle> pins;
+
+  WIRE_FIELDS(pins);
+};
+
+using Request = std::variant<Lookup, GetStatus, SetStatus, List, Open, Create, Link, Remove, Rename,
+                             Sync, GetUsage, CreateScratch, Release>;
+
+// An error number, or the reply.
+template <class Reply>
+using Answer = std::variant<int32_t, Reply>;
+
+struct Root {
+  Status status;
+  bool writable = false;
+
+  WIRE_FIELDS(status, writable);
+};
+
+// Why the gofer could not start, or the root of each export.
+using Greeting = std::variant<std::string, std::vector<Root>>;
+
+}  // namespace cordon::gofer

@@ -1,0 +1,46 @@
+// Host files, as a gofer serves them.
+#pragma once
+
+#include <memory>
+
+#include "gofer/client/client.h"
+#include "sentry/vfs/inode.h"
+
+namespace cordon::sentry {
+
+enum class CachePolicy : uint8_t {
+  // Nobody else is expected to change the files, as in an overlay's lower layer: what has been
+  // seen once is trusted.
+  kExclusive,
+  // The guest sees each change that the host made before its syscall began.
+  kShared,
+};
+
+// An attached gofer. Its inodes keep it alive.
+class Gofer : public std::enable_shared_from_this<Gofer> {
+ public:
+  // `client` comes from gofer::Client::connect(channel), which waits, and so is called without the
+  // kernel lock. This is called with it.
+  static std::shared_ptr<Gofer> attach(Kernel& kernel, std::unique_ptr<gofer::Client> client);
+
+  Gofer(Kernel& kernel, std::unique_ptr<gofer::Client> client)
+      : kernel_(kernel), client_(std::move(client)) {}
+
+  // The root, a directory or a regular file, of a new file system over export `index`. Makes no
+  // call. ENOENT if there is no such export.
+  Result<InodeRef> root(uint32_t index, CachePolicy policy);
+
+  [[nodiscard]] Kernel& kernel() const { return kernel_; }
+  [[nodiscard]] gofer::Client& client() const { return *client_; }
+
+ private:
+  Kernel& kernel_;
+  std::unique_ptr<gofer::Client> client_;
+};
+
+// An empty, nameless file on the host's disk, open for reading and writing. It comes from the first
+// gofer that was attached to the kernel. EOPNOTSUPP if there is none, or it has no directory for
+// them. May be called with any sleeping mutex held.
+Result<UniqueFd> create_scratch_file(Task& task);
+
+}  // namespace cordon::sentry
