@@ -15,8 +15,11 @@ struct Export {
   // Paths relative to `path`, such as "credentials.toml". They are neither found nor listed, and
   // cannot be made. They need not exist.
   std::vector<std::string> hidden;
+  // Shows the contents of a file or directory only if its mode lets everyone see them, whoever the
+  // gofer's user is. This keeps /etc/shadow and its kind from a sandbox that root starts.
+  bool public_only = false;
 
-  WIRE_FIELDS(path, writable, hidden);
+  WIRE_FIELDS(path, writable, hidden, public_only);
 };
 
 // All that one gofer serves.
