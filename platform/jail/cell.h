@@ -1,0 +1,44 @@
+// Everything that confines a role but its seccomp filter: namespaces, Landlock and capabilities.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "platform/base/result.h"
+#include "platform/base/unique_fd.h"
+#include "platform/jail/landlock.h"
+
+namespace cordon::jail {
+
+// A process that `start_role` made calls `enter`, `admit` for each tree that it serves, and `lock`,
+// all on its only thread. Then it installs its filter.
+class Cell {
+ public:
+  // Moves to new mount, network, IPC and UTS namespaces if the host allows that. Paths still lead
+  // where they did.
+  static Outcome<Cell> enter();
+
+  // An O_PATH descriptor for a directory or a file, which stays usable after `lock` with all that
+  // is mounted below it. Symbolic links in `path` are followed. With namespaces it is the root of a
+  // mount of its own, so ".." leads nowhere, devices cannot be opened, and unless it is writable
+  // nothing can be changed by way of it or of any descriptor opened beneath it. Keep it open.
+  Result<UniqueFd> admit(const std::string& path, Access access);
+
+  // Gives up every other path, and every capability but those in `kept` (bit n is capability n).
+  // Sets no_new_privs, and has the process killed when the launcher dies. Fails, with the causes,
+  // unless namespaces or Landlock are in force.
+  Outcome<void> lock(uint64_t kept = 0) &&;
+
+ private:
+  Cell() = default;
+
+  std::optional<Failure> without_namespaces_;
+  std::optional<Ruleset> landlock_;
+};
+
+// The steps of a Cell that `cordon doctor` tries too.
+Outcome<void> unshare_namespaces();
+Outcome<void> enter_empty_root();
+
+}  // namespace cordon::jail

@@ -1,0 +1,55 @@
+// Starting this binary again, as one of a sandbox's processes.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <span>
+
+#include "platform/base/result.h"
+#include "platform/base/unique_fd.h"
+
+namespace cordon::jail {
+
+// The number that a role's first handle has. The others follow.
+inline constexpr int kFirstHandle = 3;
+
+struct RoleOptions {
+  const char* name;  // Its argv[0], and its only argument.
+  // The write end of a pipe that only the caller reads. It becomes descriptors 0, 1 and 2, and by
+  // it a role tells whether the caller is still there.
+  int diagnostics;
+  std::span<const int> handles;
+  // Whether it acts on host files as the caller. For root that rules out a user namespace. For
+  // others, files of other owners then seem to belong to the overflow ids (65534).
+  bool keeps_identity = false;
+};
+
+// A running role, and the leader of a process group that its descendants cannot leave. Destroying
+// it kills them all.
+class Role {
+ public:
+  // The new process has no environment, no other descriptors, a session of its own, every signal
+  // blocked, as many open files as it may, and no core dumps. Where the host allows, it is the
+  // first of a pid namespace, with the capabilities that a Cell needs. Call this on a thread that
+  // lasts as long as the role should.
+  static Outcome<Role> start(const RoleOptions& options);
+
+  Role(Role&& other) noexcept
+      : pid_(std::exchange(other.pid_, 0)), pidfd_(std::move(other.pidfd_)) {}
+  ~Role();
+
+  // Readable once the process has ended.
+  [[nodiscard]] int pidfd() const { return pidfd_.get(); }
+  void kill() const;
+  // Kills what is left, and waits for all of it. Says how the role ended: "exited with status 1".
+  std::string reap();
+
+ private:
+  Role(pid_t pid, UniqueFd pidfd) : pid_(pid), pidfd_(std::move(pidfd)) {}
+
+  pid_t pid_;  // 0 once reaped.
+  UniqueFd pidfd_;
+};
+
+}  // namespace cordon::jail

@@ -1,0 +1,259 @@
+// What the launcher and the sentry say to each other, over a Channel.
+//
+// The launcher sends one Configuration, and then Requests; the sentry sends Events. The launcher
+// picks every id, so it never has to wait before it sends the next request. The sentry trusts the
+// launcher. The launcher trusts nothing that the sentry sends.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "platform/base/arithmetic.h"
+#include "platform/base/wire.h"
+
+namespace cordon::control {
+
+enum class ContainerId : uint32_t {};
+enum class CommandId : uint32_t {};
+
+struct Configuration {
+  uint32_t cpu_count = 1;
+  uint64_t memory_size = kGiB;  // What the guest is told that the machine has.
+  uint64_t heap_limit = kGiB;
+  uint64_t disk_limit = 64 * kGiB;
+  uint32_t task_limit = 4096;
+  std::string cpu_description;  // One processor's lines of /proc/cpuinfo.
+  bool strace = false;
+  WIRE_FIELDS(cpu_count, memory_size, heap_limit, disk_limit, task_limit, cpu_description, strace);
+};
+
+// ---- A container's files
+
+struct Ownership {
+  uint32_t permissions = 0755;
+  uint32_t uid = 0;
+  uint32_t gid = 0;
+  WIRE_FIELDS(permissions, uid, gid);
+};
+
+enum class Sharing : uint8_t { kReadOnly, kReadWrite, kCopyOnWrite };
+
+// A directory or a regular file that the container's gofer exports.
+struct HostTree {
+  uint32_t export_index = 0;
+  Sharing sharing = Sharing::kReadOnly;
+  WIRE_FIELDS(export_index, sharing);
+};
+struct Tmpfs {
+  Ownership root{01777};
+  WIRE_FIELDS(root);
+};
+// kDev needs a kDevpts at its pts, and a Tmpfs at its shm.
+enum class KernelTree : uint8_t { kDev, kDevpts, kProc, kSys };
+
+// These three are made in the tree that holds their path. A directory that is there is left as it
+// is; a file or a link takes the place of any other.
+struct Directory {
+  Ownership ownership;
+  WIRE_FIELDS(ownership);
+};
+struct TextFile {
+  std::string text;
+  Ownership ownership{0644};
+  WIRE_FIELDS(text, ownership);
+};
+struct Symlink {
+  std::string target;
+  WIRE_FIELDS(target);
+};
+
+// Whatever is missing of `path` is made, as root's with mode 755. Nothing is ever made on the host:
+// inside a kReadOnly or kReadWrite tree, only a mount on a name that exists can succeed.
+struct Mount {
+  std::string path;  // Absolute. Links in it are followed, inside the container.
+  std::variant<HostTree, Tmpfs, KernelTree, Directory, TextFile, Symlink> source;
+  bool read_only = false;  // For a tree: becomes read-only once the whole list is in place.
+  WIRE_FIELDS(path, source, read_only);
+};
+
+// ---- Commands
+
+struct WindowSize {
+  uint16_t rows = 0;
+  uint16_t columns = 0;
+  uint16_t width = 0;  // These two are in pixels.
+  uint16_t height = 0;
+  WIRE_FIELDS(rows, columns, width, height);
+};
+
+// A new pty, which becomes the controlling terminal. The settings are those of termios.
+struct Terminal {
+  uint32_t input_flags = 0;
+  uint32_t output_flags = 0;
+  uint32_t control_flags = 0;
+  uint32_t local_flags = 0;
+  std::array<uint8_t, 19> characters{};
+  WindowSize size;
+  WIRE_FIELDS(input_flags, output_flags, control_flags, local_flags, characters, size);
+};
+
+// One of descriptors 0, 1 and 2. Those that are equal are one open file, as after 2>&1.
+struct Stream {
+  enum class Kind : uint8_t { kClosed, kNull, kHostFile, kHostPipe, kTerminal };
+
+  Kind kind = Kind::kNull;
+  uint32_t flags = 2;  // Open's access mode, and O_APPEND.
+  uint8_t handle = 0;  // For a host file or pipe: which of the message's descriptors.
+  WIRE_FIELDS(kind, flags, handle);
+  bool operator==(const Stream&) const = default;
+};
+
+struct ResourceLimit {
+  uint32_t resource = 0;  // RLIMIT_*.
+  uint64_t soft = 0;
+  uint64_t hard = 0;
+  WIRE_FIELDS(resource, soft, hard);
+};
+
+struct Command {
+  // The first is the program, which is looked for in the environment's PATH if it has no slash.
+  std::vector<std::string> arguments;
+  std::vector<std::string> environment;
+  std::string directory = "/";
+  uint32_t uid = 0;
+  uint32_t gid = 0;
+  std::vector<uint32_t> groups;
+  // Bit n is capability n. The command holds `capabilities` whatever its uid (they are ambient,
+  // unless it is root); root regains all of `bounding_capabilities` at each exec.
+  uint64_t capabilities = 0;
+  uint64_t bounding_capabilities = ~uint64_t{0};
+  std::vector<ResourceLimit> limits;  // The others are Linux's defaults.
+  uint32_t umask = 022;
+  uint64_t ignored_signals = 0;  // Bit n is signal n + 1.
+  WIRE_FIELDS(arguments, environment, directory, uid, gid, groups, capabilities,
+              bounding_capabilities, limits, umask, ignored_signals);
+};
+
+// ---- Requests
+
+// Comes with one descriptor: the channel to its gofer. If it cannot be built, each Spawn in it is
+// refused with the reason.
+struct CreateContainer {
+  ContainerId container{};
+  std::string host_name;
+  std::vector<Mount> mounts;  // In order. The first is a tree at "/".
+  WIRE_FIELDS(container, host_name, mounts);
+};
+
+// Comes with the streams' descriptors, and last, if there is a terminal, with a non-blocking stream
+// socket for its keys and its output. Closing the other end of that hangs the terminal up.
+struct Spawn {
+  ContainerId container{};
+  CommandId id{};
+  Command command;
+  std::array<Stream, 3> streams;
+  std::optional<Terminal> terminal;
+  WIRE_FIELDS(container, id, command, streams, terminal);
+};
+
+struct SendSignal {
+  // kForeground is the terminal's foreground group, or without a terminal the command's group.
+  enum class Target : uint8_t { kProcess, kGroup, kForeground };
+
+  CommandId id{};
+  int32_t signal = 0;
+  Target target = Target::kProcess;
+  WIRE_FIELDS(id, signal, target);
+};
+
+struct Resize {
+  CommandId id{};
+  WindowSize size;
+  WIRE_FIELDS(id, size);
+};
+
+// Asks how the kCopyOnWrite trees differ from the host, apart from what the mount list made.
+struct ListChanges {
+  ContainerId container{};
+  std::vector<std::string> trees;  // Their paths, as in the mount list.
+  uint32_t count_limit = 0;        // For each tree: counting stops here.
+  uint32_t list_limit = 0;         // For each tree: how many to name.
+  WIRE_FIELDS(container, trees, count_limit, list_limit);
+};
+
+using Request = std::variant<CreateContainer, Spawn, SendSignal, Resize, ListChanges>;
+
+// ---- Events. A command's last is Refused or Exited.
+
+struct Refused {
+  CommandId id{};
+  std::string preparation;  // What failed before the program was looked for. If empty:
+  int32_t error = 0;
+  std::string path;  // The file at fault: the program, or an interpreter that it names.
+  bool is_interpreter = false;
+  WIRE_FIELDS(id, preparation, error, path, is_interpreter);
+};
+
+// Before this and Exited, what the command wrote to its terminal has been written to the socket.
+struct Stopped {
+  CommandId id{};
+  int32_t signal = 0;
+  WIRE_FIELDS(id, signal);
+};
+
+struct Continued {
+  CommandId id{};
+  WIRE_FIELDS(id);
+};
+
+struct Exited {
+  CommandId id{};
+  int32_t code = 0;
+  int32_t signal = 0;  // If not 0, this killed it.
+  WIRE_FIELDS(id, code, signal);
+};
+
+// The guest has shown interest in its terminal's input. Each use is told once, and once more after
+// each SendSignal of SIGCONT.
+struct TerminalWanted {
+  enum class Use : uint8_t { kRead, kPoll, kConfigure };
+
+  CommandId id{};
+  Use use = Use::kRead;
+  WIRE_FIELDS(id, use);
+};
+
+struct Change {
+  enum class Kind : uint8_t { kAdded, kModified, kRemoved };
+
+  Kind kind = Kind::kAdded;
+  std::string path;  // From the tree's root, with no leading slash.
+  WIRE_FIELDS(kind, path);
+};
+
+struct TreeChanges {
+  uint32_t count = 0;
+  std::vector<Change> listed;
+  int32_t error = 0;  // If not 0, this cut the count short.
+  WIRE_FIELDS(count, listed, error);
+};
+
+// The answer to ListChanges.
+struct Changes {
+  ContainerId container{};
+  std::vector<TreeChanges> trees;
+  WIRE_FIELDS(container, trees);
+};
+
+struct LogLine {
+  std::string text;
+  WIRE_FIELDS(text);
+};
+
+using Event = std::variant<Refused, Stopped, Continued, Exited, TerminalWanted, Changes, LogLine>;
+
+}  // namespace cordon::control

@@ -1,0 +1,85 @@
+// A sandbox, as its launcher sees it.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "platform/base/result.h"
+#include "sentry/control/protocol.h"
+
+namespace cordon::sandbox {
+
+// Call this first in main. If the process was started as one of a sandbox's roles, it plays that
+// role and never returns.
+void run_role_if_asked(int argc, char** argv);
+
+// The defaults, with this host's processors and memory.
+control::Configuration configuration_for_this_host();
+
+// A host directory or regular file.
+struct HostPath {
+  std::string path;
+  std::vector<std::string> hidden;  // Relative to `path`. The gofer denies that they exist.
+  bool public_only = false;         // It also hides whatever others may not read or search.
+};
+
+struct Container {
+  std::string host_name;
+  // Where large private files go, without a name. If empty, they stay in memory.
+  std::string scratch_directory;
+  // The gofer lets an export be written only if it is mounted kReadWrite.
+  std::vector<HostPath> exports;
+  std::vector<control::Mount> mounts;
+
+  // Appends to both lists.
+  void mount_host(HostPath source, std::string target, control::Sharing sharing);
+};
+
+// The descriptors are borrowed for the call. Close a pipe's end after it, so that the guest's close
+// is the last.
+struct Stdio {
+  struct Stream {
+    control::Stream::Kind kind = control::Stream::Kind::kNull;
+    // kHostFile: a regular file. kHostPipe: a non-blocking end of a pipe. Streams with the same
+    // number here are one open file.
+    int fd = -1;
+    uint32_t access = 2;  // For kNull and kTerminal: O_RDONLY, O_WRONLY or O_RDWR.
+  };
+
+  std::array<Stream, 3> streams;
+  std::optional<control::Terminal> terminal;
+  int terminal_socket = -1;  // One end of a Unix stream socket pair, non-blocking.
+};
+
+// Use it on the main thread. No call waits for the sentry's answer.
+class Sandbox {
+ public:
+  // Starts the sentry, which gets ready while the caller goes on.
+  static Outcome<std::unique_ptr<Sandbox>> start(const control::Configuration& configuration);
+  // Kills the sandbox. Afterwards none of its processes is left.
+  virtual ~Sandbox() = default;
+
+  // Starts a gofer for it.
+  virtual Outcome<control::ContainerId> create_container(const Container& container) = 0;
+  virtual Outcome<control::CommandId> spawn(control::ContainerId container,
+                                            const control::Command& command,
+                                            const Stdio& stdio) = 0;
+  // If the sentry has gone these do nothing, and `next_event` says why.
+  virtual void signal(const control::SendSignal& request) = 0;
+  virtual void resize(const control::Resize& request) = 0;
+  virtual void list_changes(const control::ListChanges& request) = 0;
+
+  // When this polls readable, call `next_event` until it gives nothing.
+  [[nodiscard]] virtual int fd() const = 0;
+  // The event's ids are known, its numbers are in range, and a Changes has as many trees as were
+  // asked for. Its text is still the sentry's, so show it only through log_line or printable. What
+  // a role writes to its stderr comes as a LogLine. A failure means that a role has died or has
+  // broken the protocol, and that the sandbox has been killed.
+  virtual Outcome<std::optional<control::Event>> next_event() = 0;
+  // The same, but waits.
+  Outcome<control::Event> wait_for_event();
+};
+
+}  // namespace cordon::sandbox
