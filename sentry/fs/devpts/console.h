@@ -1,8 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
+#include "sentry/abi/signal.h"
 #include "sentry/abi/terminal.h"
+#include "sentry/tty/terminal_use.h"
 #include "sentry/vfs/file.h"
 
 namespace cordon::sentry {
@@ -25,6 +28,10 @@ class Console {
   Result<FileRef> attach(Task& task);
   // Sends SIGWINCH to the foreground group, if the size is new.
   void resize(const WindowSize& size);
+  // Does nothing if the pty controls no session.
+  void signal_foreground(Signal signal);
+  // `observer` is called at every such use of the slave, and must not call the console.
+  void observe_use(std::function<void(TerminalUse)> observer);
 
   // What the guest wrote, after output processing. EAGAIN if there is nothing yet; EIO if there is
   // nothing and the slave has been closed by all who opened it.
