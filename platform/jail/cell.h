@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 
 #include "platform/base/result.h"
@@ -11,12 +10,12 @@
 
 namespace cordon::jail {
 
-// A process that `start_role` made calls `enter`, `admit` for each tree that it serves, and `lock`,
-// all on its only thread. Then it installs its filter.
+// A process that `Role::start` made calls `enter`, `admit` for each tree that it serves, and
+// `lock`, all on its only thread. Then it installs its filter.
 class Cell {
  public:
-  // Moves to new mount, network, IPC and UTS namespaces if the host allows that. Paths still lead
-  // where they did.
+  // Has the process killed when the launcher dies. Moves to new mount, network, IPC and UTS
+  // namespaces if the host allows that. Paths still lead where they did.
   static Outcome<Cell> enter();
 
   // An O_PATH descriptor for a directory or a file, which stays usable after `lock` with all that
@@ -26,15 +25,15 @@ class Cell {
   Result<UniqueFd> admit(const std::string& path, Access access);
 
   // Gives up every other path, and every capability but those in `kept` (bit n is capability n).
-  // Sets no_new_privs, and has the process killed when the launcher dies. Fails, with the causes,
-  // unless namespaces or Landlock are in force.
+  // Sets no_new_privs. Fails, with the causes, unless namespaces or Landlock are in force.
   Outcome<void> lock(uint64_t kept = 0) &&;
 
  private:
   Cell() = default;
 
-  std::optional<Failure> without_namespaces_;
-  std::optional<Ruleset> landlock_;
+  Outcome<void> namespaces_;
+  Result<Ruleset> landlock_ = Errno{ENOSYS};
+  bool has_writable_tree_ = false;
 };
 
 // The steps of a Cell that `cordon doctor` tries too.

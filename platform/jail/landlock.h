@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 #include "platform/base/result.h"
 #include "platform/base/unique_fd.h"
 
@@ -16,6 +18,8 @@ class Ruleset {
  public:
   static Result<Ruleset> create();
 
+  // Version 1 refuses every rename and link from one directory to another.
+  [[nodiscard]] bool can_allow_moves() const;
   // Excepts a file, or a directory and all beneath it. Never allows executing or making devices.
   Result<void> allow(int fd, Access access);
   // Binds the calling thread and its descendants. Needs no_new_privs.

@@ -3,8 +3,8 @@
 
 #include <sys/types.h>
 
-#include <optional>
 #include <span>
+#include <string>
 
 #include "platform/base/result.h"
 #include "platform/base/unique_fd.h"
@@ -20,8 +20,8 @@ struct RoleOptions {
   // it a role tells whether the caller is still there.
   int diagnostics;
   std::span<const int> handles;
-  // Whether it acts on host files as the caller. For root that rules out a user namespace. For
-  // others, files of other owners then seem to belong to the overflow ids (65534).
+  // Whether it acts on host files as the caller. For root that rules out a user namespace. In
+  // one, the caller is 0:0 and all other owners have the overflow ids (65534).
   bool keeps_identity = false;
 };
 
