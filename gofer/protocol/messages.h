@@ -15,6 +15,8 @@ namespace cordon::gofer {
 inline constexpr size_t kMaxNameLength = 255;
 // The most names in a Place.
 inline constexpr size_t kMaxDepth = 4096;
+// Enough for two such places. A gofer hangs up on a longer request.
+inline constexpr size_t kMaxRequestSize = 2 * (kMaxDepth + 32) * (kMaxNameLength + 4);
 
 // The root of an export, by its index; or, above those, a pin. A pin follows one file of a writable
 // export through renames and removal, until it is released. Nothing lies beneath a pin.
@@ -33,6 +35,7 @@ struct Time {
   int64_t seconds = 0;
   int64_t nanoseconds = 0;
 
+  bool operator==(const Time&) const = default;
   WIRE_FIELDS(seconds, nanoseconds);
 };
 
@@ -121,6 +124,10 @@ struct Entry {
   uint32_t type = 0;  // The S_IFMT bits.
   std::optional<Status> status;
 
+  // Bytes of memory, and no fewer than it takes in a message.
+  [[nodiscard]] size_t footprint() const {
+    return sizeof(Entry) + name.size() + (status ? status->link_target.size() : 0);
+  }
   WIRE_FIELDS(name, identity, type, status);
 };
 
@@ -193,13 +200,13 @@ struct Rename {
   WIRE_FIELDS(from, to, flags);
 };
 
-// Writes a directory of a writable export to disk, or its whole file system.
+// Writes a directory or regular file of a writable export to disk, or its whole file system.
 struct Sync {
   using Reply = Done;
-  Place directory;
+  Place file;
   bool file_system = false;
 
-  WIRE_FIELDS(directory, file_system);
+  WIRE_FIELDS(file, file_system);
 };
 
 struct GetUsage {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <string>
 #include <vector>
 
@@ -15,8 +17,9 @@ struct Export {
   // Paths relative to `path`, such as "credentials.toml". They are neither found nor listed, and
   // cannot be made. They need not exist.
   std::vector<std::string> hidden;
-  // Shows the contents of a file or directory only if its mode lets everyone see them, whoever the
-  // gofer's user is. This keeps /etc/shadow and its kind from a sandbox that root starts.
+  // Also hides each file that not everyone may read, and each directory that not everyone may
+  // search. This keeps /etc/shadow and its kind from a sandbox that root starts. Only for a
+  // read-only export.
   bool public_only = false;
 
   WIRE_FIELDS(path, writable, hidden, public_only);
@@ -28,8 +31,11 @@ struct Config {
   std::vector<Export> exports;
   // Where nameless files for the sentry's large data are made. Empty: none are.
   std::string scratch_directory;
+  // Who the caller is on the host, which a user namespace does not tell the gofer.
+  uint32_t uid = geteuid();
+  uint32_t gid = getegid();
 
-  WIRE_FIELDS(exports, scratch_directory);
+  WIRE_FIELDS(exports, scratch_directory, uid, gid);
 };
 
 }  // namespace cordon::gofer

@@ -1,0 +1,88 @@
+#include "gofer/server/role.h"
+
+#include <sys/resource.h>
+
+#include <linux/capability.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "gofer/server/server.h"
+#include "platform/base/log.h"
+#include "platform/jail/cell.h"
+
+namespace cordon::gofer {
+namespace {
+
+constexpr size_t kMaxPins = 65536;
+// The standard three, the channel, the two directories, and those of the request in hand.
+constexpr size_t kWorkingDescriptors = 32;
+
+// In a user namespace these reach only the caller's own files, whose modes the caller could change
+// anyway. They let the sentry, which checks the guest's permissions, have the last word.
+uint64_t needed_capabilities(const Config& config) {
+  const bool writes = std::any_of(config.exports.begin(), config.exports.end(),
+                                  [](const Export& tree) { return tree.writable; });
+  // Not CAP_DAC_READ_SEARCH even for reading: it also opens files by handle, past any namespace.
+  return 1U << CAP_DAC_OVERRIDE | (writes ? 1U << CAP_FOWNER | 1U << CAP_CHOWN : 0);
+}
+
+// Raises the limit on descriptors as far as it goes, and says how many are left for pins.
+Outcome<size_t> room_for_pins(const Config& config) {
+  rlimit limit{};
+  TRY(checked(getrlimit(RLIMIT_NOFILE, &limit)).context("getrlimit"));
+  limit.rlim_cur = limit.rlim_max;
+  TRY(checked(setrlimit(RLIMIT_NOFILE, &limit)).context("setrlimit"));
+
+  size_t taken = kWorkingDescriptors;
+  for (const Export& tree : config.exports) taken += 1 + tree.hidden.size();
+  if (limit.rlim_cur <= taken) {
+    return Failure{"the limit on open files is too low for this many mounts; raise `ulimit -Hn`"};
+  }
+  return std::min<size_t>(limit.rlim_cur - taken, kMaxPins);
+}
+
+Outcome<Server::Resources> confine(const Config& config) {
+  const size_t max_pins = TRY(room_for_pins(config));
+  jail::Cell cell = TRY(jail::Cell::enter());
+  Server::Resources resources{
+      .reopener = Reopener(TRY(cell.admit("/proc/self/fd", jail::Access::kRead)
+                                   .context("the gofer needs /proc to be mounted"))),
+      .max_pins = max_pins};
+  for (const Export& tree : config.exports) {
+    const auto access = tree.writable ? jail::Access::kReadWrite : jail::Access::kRead;
+    UniqueFd root = TRY(cell.admit(tree.path, access).context("cannot mount " + tree.path));
+    resources.trees.push_back(TRY(Tree::open(tree, std::move(root))));
+  }
+  if (const std::string& path = config.scratch_directory; !path.empty()) {
+    resources.scratch_directory =
+        TRY(cell.admit(path, jail::Access::kReadWrite).context("cannot keep files in " + path));
+  }
+  if (geteuid() != config.uid) {
+    resources.users.only = {geteuid(), config.uid};
+    resources.groups.only = {getegid(), config.gid};
+  }
+
+  umask(0);
+  // Past the caller's limit on file size, the guest gets EFBIG and the gofer lives.
+  std::signal(SIGXFSZ, SIG_IGN);
+  TRY(std::move(cell).lock(needed_capabilities(config)));
+  TRY(kFilter.install());
+  return resources;
+}
+
+}  // namespace
+
+int run_gofer(const Config& config, Channel channel) {
+  auto resources = confine(config);
+  if (!resources.ok()) {
+    // A peer that has gone needs no reason.
+    ignore(channel.send(wire::encode(Greeting(resources.error().message))));
+    return 1;
+  }
+  const auto served = Server(resources.take()).serve(channel);
+  if (!served.ok()) log_line(failure("the gofer stopped", served.error()).message);
+  return served.ok() ? 0 : 1;
+}
+
+}  // namespace cordon::gofer

@@ -1,0 +1,371 @@
+#include "gofer/server/server.h"
+
+#include <fcntl.h>
+#include <sys/random.h>
+#include <sys/vfs.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "platform/base/arithmetic.h"
+#include "platform/base/host_io.h"
+
+namespace cordon::gofer {
+namespace {
+
+constexpr uint32_t kSetIdBits = S_ISUID | S_ISGID;
+constexpr uint32_t kPermissionBits = 07777;
+constexpr uint32_t kSameId = ~uint32_t{0};
+// A listing ends with the entry that takes it past this many bytes.
+constexpr size_t kListingSize = kMiB;
+
+timespec host_time(const std::optional<Time>& time) {
+  if (!time) return {.tv_nsec = UTIME_OMIT};
+  return {time->seconds, time->nanoseconds};
+}
+
+Result<HostFile> find_child(const Tree& tree, const HostFile& directory, const std::string& name,
+                            int if_hidden) {
+  HostFile child = TRY(HostFile::of(TRY(open_beneath(directory.fd(), name, O_PATH))));
+  if (tree.hides(child.status)) return Errno{if_hidden};
+  return child;
+}
+
+// A directory's set-group-id bit gives no privilege, and chmod(1) passes it on unasked.
+Result<void> check_permissions(const Status& file, uint32_t permissions) {
+  if ((permissions & ~kPermissionBits) != 0) return Errno{EINVAL};
+  if (file.type() == S_IFLNK) return Errno{EOPNOTSUPP};
+  const uint32_t may_keep = file.type() == S_IFDIR ? file.mode : 0;
+  if ((permissions & kSetIdBits & ~may_keep) != 0) return Errno{EPERM};
+  return {};
+}
+
+bool is_device(const Status& file) { return file.type() == S_IFCHR || file.type() == S_IFBLK; }
+
+// For a file system without O_TMPFILE.
+Result<UniqueFd> create_and_unlink(int directory) {
+  uint64_t random = 0;
+  TRY(checked(getrandom(&random, sizeof random, 0)));
+  const std::string name = "cordon-" + std::to_string(random);
+  UniqueFd file = TRY(open_beneath(directory, name, O_RDWR | O_CREAT | O_EXCL, 0600));
+  TRY(checked(unlinkat(directory, name.c_str(), 0)));
+  return file;
+}
+
+}  // namespace
+
+Server::Server(Resources resources)
+    : trees_(std::move(resources.trees)),
+      reopener_(std::move(resources.reopener)),
+      scratch_directory_(std::move(resources.scratch_directory)),
+      users_(resources.users),
+      groups_(resources.groups),
+      max_pins_(resources.max_pins) {}
+
+template <class R>
+Result<void> Server::answer(const Channel& channel, const R& request) {
+  using Reply = typename R::Reply;
+  Result<Reply> reply = handle(request);
+  const UniqueFd enclosure = std::move(enclosure_);
+  if (!reply.ok()) return channel.send(wire::encode(Answer<Reply>(reply.error().code)));
+  const int fd = enclosure.get();
+  return channel.send(wire::encode(Answer<Reply>(reply.take())),
+                      std::span(&fd, enclosure.valid() ? 1 : 0));
+}
+
+Result<void> Server::answer(const Channel& /*channel*/, const Release& request) {
+  for (const Handle pin : request.pins) pins_.erase(pin);
+  return {};
+}
+
+Result<void> Server::serve(Channel& channel) {
+  std::vector<Root> roots;
+  roots.reserve(trees_.size());
+  for (const Tree& tree : trees_) roots.push_back({shown(tree.root().status), tree.writable()});
+
+  const auto answer_next = [&]() -> Result<void> {
+    const Channel::Message message = TRY(channel.receive());
+    if (!message.fds.empty() || message.fds_lost || message.bytes.size() > kMaxRequestSize) {
+      return Errno{EBADMSG};
+    }
+    return std::visit([&](const auto& request) { return this->answer(channel, request); },
+                      TRY(wire::decode<Request>(message.bytes)));
+  };
+  Result<void> state = channel.send(wire::encode(Greeting(std::move(roots))));
+  while (state.ok()) state = answer_next();
+  return state.failed_with(EPIPE) ? Result<void>() : state;
+}
+
+Result<Server::Found> Server::find(const Place& place, Access access) const {
+  const auto pin = pins_.find(place.start);
+  if (is_pin(place.start) && pin == pins_.end()) return Errno{EBADF};
+  const Tree& tree = is_pin(place.start) ? *pin->second.tree : trees_[place.start];
+  if (access == Access::kWrite && !tree.writable()) return Errno{EROFS};
+  if (is_pin(place.start) && !place.names.empty()) return Errno{ENOENT};
+
+  HostFile file =
+      TRY(is_pin(place.start) ? HostFile::of(pin->second.descriptor) : tree.find(place.names));
+  if (place.expected && *place.expected != file.status.identity) return Errno{ESTALE};
+  if (access == Access::kWrite && TRY(tree.is_sealed(file))) return Errno{EACCES};
+  return Found{&tree, std::move(file)};
+}
+
+Result<Server::Found> Server::find_directory(const Place& place, Access access) const {
+  Found found = TRY(find(place, access));
+  if (found.file.status.type() != S_IFDIR) return Errno{ENOTDIR};
+  // Nothing says that a pinned directory is still inside its export.
+  if (is_pin(place.start)) return Errno{ENOENT};
+  return found;
+}
+
+Result<Server::Found> Server::find_parent(const Name& entry, Access access, int if_hidden) const {
+  TRY(check_name(entry.name));
+  Found parent = TRY(find_directory(entry.directory, access));
+  if (parent.tree->hides(entry.directory.names, entry.name)) return Errno{if_hidden};
+  return parent;
+}
+
+Status Server::shown(Status status) const {
+  status.uid = users_.to_host(status.uid);
+  status.gid = groups_.to_host(status.gid);
+  return status;
+}
+
+Result<Status> Server::current_status(const HostFile& file) const {
+  return shown(TRY(status_at(file.fd())));
+}
+
+Held Server::hold(const Found& found, bool pinned) {
+  // Some network file systems have nothing to say of a file that has just been removed.
+  Held held{current_status(found.file).value_or(shown(found.file.status))};
+  if (!pinned || !has_room_for_pin()) return held;
+  do {
+    ++last_pin_;
+  } while (!is_pin(last_pin_) || pins_.contains(last_pin_));
+  pins_.emplace(last_pin_, Pin{found.tree, found.file.descriptor});
+  held.pin = last_pin_;
+  return held;
+}
+
+Result<Status> Server::handle(const Lookup& request) {
+  const auto [tree, directory] = TRY(find_parent(request.entry, Access::kRead, ENOENT));
+  if (TRY(tree->is_sealed(directory))) return Errno{ENOENT};
+  auto status = status_at(directory.fd(), request.entry.name);
+  // A symbolic link was replaced between its two readings. A descriptor holds still.
+  if (status.failed_with(ESTALE)) {
+    status = TRY(find_child(*tree, directory, request.entry.name, ENOENT)).status;
+  }
+  if (status.ok() && tree->hides(*status)) return Errno{ENOENT};
+  return shown(TRY(status));
+}
+
+Result<Status> Server::handle(const GetStatus& request) {
+  const auto [tree, file] = TRY(find(request.file, Access::kRead));
+  if (const Names names = request.file.names; TRY(tree->is_sealed(file)) && !names.empty()) {
+    // Only the top of a sealed file system shows.
+    if (TRY(tree->is_sealed(TRY(tree->find(names.first(names.size() - 1)))))) return Errno{ENOENT};
+  }
+  return shown(file.status);
+}
+
+Result<List::Reply> Server::handle(const List& request) {
+  const Found found = TRY(find_directory(request.directory, Access::kRead));
+  const Tree& tree = *found.tree;
+  List::Reply reply;
+  if (TRY(tree.is_sealed(found.file))) return reply;
+  const UniqueFd directory = TRY(open_beneath(found.file.fd(), ".", O_RDONLY | O_DIRECTORY));
+
+  size_t size = 0;
+  const auto add = [&](const dirent64& record) {
+    Entry entry{.name = record.d_name,
+                .identity = {found.file.status.identity.device, record.d_ino},
+                .type = static_cast<uint32_t>(DTTOIF(record.d_type))};
+    if (!check_name(entry.name).ok() || tree.hides(request.directory.names, entry.name)) {
+      return true;
+    }
+    if (request.with_status || tree.hides_by_status() || record.d_type == DT_UNKNOWN) {
+      if (auto status = status_at(directory.get(), entry.name); status.ok()) {
+        if (tree.hides(*status)) return true;
+        entry.identity = status->identity;
+        entry.type = status->type();
+        if (request.with_status) entry.status = shown(status.take());
+      }
+    }
+    size += entry.footprint();
+    reply.entries.push_back(std::move(entry));
+    return size < kListingSize;
+  };
+  reply.next = TRY(read_directory(directory.get(), request.position, add));
+  return reply;
+}
+
+// A write takes a file's privileges away, but one through a shared mapping does not. So they go
+// before the sentry has the descriptor, by a chown that changes nothing else.
+Result<UniqueFd> Server::open_for_writing(const HostFile& file) const {
+  UniqueFd opened = TRY(reopener_.open(file.fd(), O_RDWR));
+  const uint32_t mode = file.status.mode;
+  if ((mode & S_ISUID) != 0 || ((mode & S_ISGID) != 0 && (mode & S_IXGRP) != 0) ||
+      fgetxattr(opened.get(), "security.capability", nullptr, 0) >= 0) {
+    TRY(checked(fchownat(file.fd(), "", kSameId, kSameId, AT_EMPTY_PATH)));
+  }
+  return opened;
+}
+
+Result<Held> Server::handle(const Open& request) {
+  const Found found = TRY(find(request.file, request.write ? Access::kWrite : Access::kRead));
+  if (TRY(found.tree->is_sealed(found.file))) return Errno{ENOENT};
+  if (const uint32_t type = found.file.status.type(); type != S_IFREG) {
+    return Errno{type == S_IFDIR ? EISDIR : ENXIO};
+  }
+  const bool pinned = found.tree->writable() && !is_pin(request.file.start);
+  if (pinned && !has_room_for_pin()) return Errno{ENFILE};
+  enclosure_ =
+      TRY(request.write ? open_for_writing(found.file) : reopener_.open(found.file.fd(), O_RDONLY));
+  return hold(found, pinned);
+}
+
+// Owners that show as root may be anyone, so an id that stays as it shows is left alone.
+Result<void> Server::set_owner(const HostFile& file, std::optional<uint32_t> uid,
+                               std::optional<uint32_t> gid) const {
+  const auto change = [](const IdMap& map, uint32_t present,
+                         std::optional<uint32_t> wanted) -> Result<uint32_t> {
+    if (!wanted || *wanted == map.to_host(present)) return kSameId;
+    return map.from_host(*wanted);
+  };
+  const uint32_t new_uid = TRY(change(users_, file.status.uid, uid));
+  const uint32_t new_gid = TRY(change(groups_, file.status.gid, gid));
+  return checked(fchownat(file.fd(), "", new_uid, new_gid, AT_EMPTY_PATH));
+}
+
+Result<Status> Server::handle(const SetStatus& request) {
+  const HostFile file = TRY(find(request.file, Access::kWrite)).file;
+  if (is_device(file.status)) return Errno{EPERM};
+  if (request.permissions) TRY(check_permissions(file.status, *request.permissions));
+  if (request.size && file.status.type() != S_IFREG) return Errno{EINVAL};
+
+  if (request.uid || request.gid) TRY(set_owner(file, request.uid, request.gid));
+  if (request.size) {
+    const UniqueFd opened = TRY(open_for_writing(file));
+    TRY(host::truncate(opened.get(), *request.size));
+  }
+  if (request.permissions) TRY(reopener_.set_permissions(file.fd(), *request.permissions));
+  if (request.accessed || request.modified) {
+    const std::array times{host_time(request.accessed), host_time(request.modified)};
+    TRY(checked(utimensat(file.fd(), "", times.data(), AT_EMPTY_PATH)));
+  }
+  return current_status(file);
+}
+
+Result<HostFile> Server::make(const HostFile& directory, const Create& request) {
+  const std::string& name = request.entry.name;
+  const uint32_t type = request.mode & S_IFMT;
+  const uint32_t permissions = request.mode & kPermissionBits & ~kSetIdBits;
+  // As mkdir does, a directory ignores these bits and inherits its parent's.
+  if (type != S_IFDIR && (request.mode & kSetIdBits) != 0) return Errno{EPERM};
+
+  switch (type) {
+    case S_IFREG:
+      if (!has_room_for_pin()) return Errno{ENFILE};
+      enclosure_ =
+          TRY(name.empty()
+                  ? open_beneath(directory.fd(), ".", O_RDWR | O_TMPFILE, permissions)
+                  : open_beneath(directory.fd(), name, O_RDWR | O_CREAT | O_EXCL, permissions));
+      // A pin that was open for writing would keep the host from executing the file.
+      return HostFile::of(TRY(reopener_.open(enclosure_.get(), O_PATH)));
+    case S_IFDIR: TRY(checked(mkdirat(directory.fd(), name.c_str(), permissions))); break;
+    case S_IFLNK:
+      if (request.link_target.find('\0') != std::string::npos) return Errno{EINVAL};
+      TRY(checked(symlinkat(request.link_target.c_str(), directory.fd(), name.c_str())));
+      break;
+    case S_IFIFO:
+    case S_IFSOCK:
+      TRY(checked(mknodat(directory.fd(), name.c_str(), type | permissions, 0)));
+      break;
+    default: return Errno{EPERM};
+  }
+  HostFile made = TRY(HostFile::of(TRY(open_beneath(directory.fd(), name, O_PATH))));
+  if (made.status.type() != type) return Errno{ESTALE};
+  return made;
+}
+
+Result<Held> Server::handle(const Create& request) {
+  const bool regular = (request.mode & S_IFMT) == S_IFREG;
+  const auto [tree, directory] = TRY(regular && request.entry.name.empty()
+                                         ? find_directory(request.entry.directory, Access::kWrite)
+                                         : find_parent(request.entry, Access::kWrite, EACCES));
+  const Found made{tree, TRY(make(directory, request))};
+  if (users_.to_host(made.file.status.uid) != request.uid ||
+      groups_.to_host(made.file.status.gid) != request.gid) {
+    // Only root may give a file away. The reply says who the owner is.
+    ignore(set_owner(made.file, request.uid, request.gid));
+  }
+  return hold(made, regular);
+}
+
+Result<Status> Server::handle(const Link& request) {
+  const auto [source_tree, file] = TRY(find(request.file, Access::kWrite));
+  const auto [tree, directory] = TRY(find_parent(request.entry, Access::kWrite, EACCES));
+  if (tree != source_tree) return Errno{EXDEV};
+  // A second name would keep such a file's powers after the host has removed the first.
+  if (is_device(file.status) || (file.status.mode & kSetIdBits) != 0) return Errno{EPERM};
+  TRY(reopener_.link(file.fd(), directory.fd(), request.entry.name));
+  return current_status(file);
+}
+
+Result<Held> Server::handle(const Remove& request) {
+  const auto [tree, directory] = TRY(find_parent(request.entry, Access::kWrite, ENOENT));
+  const std::string& name = request.entry.name;
+  const Found removed{tree, TRY(find_child(*tree, directory, name, ENOENT))};
+  TRY(checked(unlinkat(directory.fd(), name.c_str(), request.directory ? AT_REMOVEDIR : 0)));
+  return hold(removed, true);
+}
+
+Result<Rename::Reply> Server::handle(const Rename& request) {
+  const auto& [from, to, flags] = request;
+  if (flags != 0 && flags != RENAME_NOREPLACE && flags != RENAME_EXCHANGE) return Errno{EINVAL};
+  const auto [tree, source] = TRY(find_parent(from, Access::kWrite, ENOENT));
+  const auto [target_tree, target] = TRY(find_parent(to, Access::kWrite, EACCES));
+  if (tree != target_tree) return Errno{EXDEV};
+  if (tree->hides_below(from.directory.names, from.name) ||
+      tree->hides_below(to.directory.names, to.name)) {
+    return Errno{EBUSY};
+  }
+  const Found moved{tree, TRY(find_child(*tree, source, from.name, ENOENT))};
+  auto displaced = find_child(*tree, target, to.name, EACCES);
+  if (!displaced.ok() && !displaced.failed_with(ENOENT)) return displaced.error();
+
+  TRY(checked(renameat2(source.fd(), from.name.c_str(), target.fd(), to.name.c_str(), flags)));
+  Rename::Reply reply{hold(moved, false).status};
+  if (displaced.ok()) reply.displaced = hold({tree, displaced.take()}, flags != RENAME_EXCHANGE);
+  return reply;
+}
+
+Result<Done> Server::handle(const Sync& request) {
+  const HostFile file = TRY(find(request.file, Access::kWrite)).file;
+  if (file.status.type() != S_IFDIR && file.status.type() != S_IFREG) return Errno{EINVAL};
+  const UniqueFd opened = TRY(reopener_.open(file.fd(), O_RDONLY));
+  TRY(request.file_system ? checked(syncfs(opened.get())) : host::sync(opened.get()));
+  return Done{};
+}
+
+Result<GetUsage::Reply> Server::handle(const GetUsage& request) {
+  const HostFile file = TRY(find(request.file, Access::kRead)).file;
+  struct statfs usage {};
+  TRY(checked(fstatfs(file.fd(), &usage)));
+  const auto block_size = static_cast<uint64_t>(usage.f_frsize);
+  return GetUsage::Reply{.total_bytes = usage.f_blocks * block_size,
+                         .free_bytes = usage.f_bavail * block_size,
+                         .total_files = usage.f_files,
+                         .free_files = usage.f_ffree};
+}
+
+Result<Done> Server::handle(const CreateScratch& /*request*/) {
+  if (!scratch_directory_.valid()) return Errno{EOPNOTSUPP};
+  auto file = open_beneath(scratch_directory_.get(), ".", O_RDWR | O_TMPFILE | O_EXCL, 0600);
+  if (file.failed_with(EOPNOTSUPP)) file = create_and_unlink(scratch_directory_.get());
+  enclosure_ = TRY(file);
+  return Done{};
+}
+
+}  // namespace cordon::gofer

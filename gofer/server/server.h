@@ -1,0 +1,104 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "gofer/server/tree.h"
+#include "platform/base/channel.h"
+
+namespace cordon::gofer {
+
+// How the ids of this process relate to the host's, for users or for groups.
+struct IdMap {
+  // In a user namespace that maps only the caller: the caller's id there, and on the host.
+  struct Only {
+    uint32_t inside;
+    uint32_t outside;
+  };
+  std::optional<Only> only;
+
+  // The host does not tell such a namespace who other owners are. Most are root.
+  [[nodiscard]] uint32_t to_host(uint32_t id) const {
+    if (!only) return id;
+    return id == only->inside ? only->outside : 0;
+  }
+  [[nodiscard]] Result<uint32_t> from_host(uint32_t id) const {
+    if (!only) return id;
+    if (id != only->outside) return Errno{EPERM};
+    return only->inside;
+  }
+};
+
+// Carries out the sentry's requests, and trusts nothing in them. The process's umask should be 0.
+class Server {
+ public:
+  struct Resources {
+    std::vector<Tree> trees;
+    Reopener reopener;
+    UniqueFd scratch_directory;  // May be invalid.
+    IdMap users;
+    IdMap groups;
+    size_t max_pins = 0;  // Each takes a descriptor. Past this, opening gives ENFILE.
+  };
+
+  explicit Server(Resources resources);
+
+  // Greets the peer, and answers it until it goes. EBADMSG if it breaks the protocol.
+  Result<void> serve(Channel& channel);
+
+ private:
+  struct Pin {
+    const Tree* tree;
+    std::shared_ptr<const UniqueFd> descriptor;
+  };
+  struct Found {
+    const Tree* tree;
+    HostFile file;
+  };
+  enum class Access { kRead, kWrite };
+
+  template <class R>
+  Result<void> answer(const Channel& channel, const R& request);
+  Result<void> answer(const Channel& channel, const Release& request);
+
+  Result<Status> handle(const Lookup& request);
+  Result<Status> handle(const GetStatus& request);
+  Result<Status> handle(const SetStatus& request);
+  Result<List::Reply> handle(const List& request);
+  Result<Held> handle(const Open& request);
+  Result<Held> handle(const Create& request);
+  Result<Status> handle(const Link& request);
+  Result<Held> handle(const Remove& request);
+  Result<Rename::Reply> handle(const Rename& request);
+  Result<Done> handle(const Sync& request);
+  Result<GetUsage::Reply> handle(const GetUsage& request);
+  Result<Done> handle(const CreateScratch& request);
+
+  [[nodiscard]] bool is_pin(Handle handle) const { return handle >= trees_.size(); }
+  [[nodiscard]] Result<Found> find(const Place& place, Access access) const;
+  [[nodiscard]] Result<Found> find_directory(const Place& place, Access access) const;
+  // The directory of `entry`. Fails with `if_hidden` if the entry's name is hidden.
+  [[nodiscard]] Result<Found> find_parent(const Name& entry, Access access, int if_hidden) const;
+  [[nodiscard]] Result<UniqueFd> open_for_writing(const HostFile& file) const;
+  Result<void> set_owner(const HostFile& file, std::optional<uint32_t> uid,
+                         std::optional<uint32_t> gid) const;
+  Result<HostFile> make(const HostFile& directory, const Create& request);
+
+  // `status` as the sentry should see it.
+  [[nodiscard]] Status shown(Status status) const;
+  [[nodiscard]] Result<Status> current_status(const HostFile& file) const;
+  [[nodiscard]] bool has_room_for_pin() const { return pins_.size() < max_pins_; }
+  // The file's current status, with a pin if one is wanted and there is room.
+  Held hold(const Found& found, bool pinned);
+
+  const std::vector<Tree> trees_;
+  const Reopener reopener_;
+  const UniqueFd scratch_directory_;
+  const IdMap users_;
+  const IdMap groups_;
+  const size_t max_pins_;
+  std::unordered_map<Handle, Pin> pins_;
+  Handle last_pin_ = 0;
+  UniqueFd enclosure_;  // What goes with the reply in hand. Only ever a regular file.
+};
+
+}  // namespace cordon::gofer
