@@ -5,7 +5,6 @@
 #include <linux/capability.h>
 
 #include <algorithm>
-#include <csignal>
 
 #include "gofer/server/server.h"
 #include "platform/base/log.h"
@@ -27,13 +26,9 @@ uint64_t needed_capabilities(const Config& config) {
   return 1U << CAP_DAC_OVERRIDE | (writes ? 1U << CAP_FOWNER | 1U << CAP_CHOWN : 0);
 }
 
-// Raises the limit on descriptors as far as it goes, and says how many are left for pins.
 Outcome<size_t> room_for_pins(const Config& config) {
   rlimit limit{};
   TRY(checked(getrlimit(RLIMIT_NOFILE, &limit)).context("getrlimit"));
-  limit.rlim_cur = limit.rlim_max;
-  TRY(checked(setrlimit(RLIMIT_NOFILE, &limit)).context("setrlimit"));
-
   size_t taken = kWorkingDescriptors;
   for (const Export& tree : config.exports) taken += 1 + tree.hidden.size();
   if (limit.rlim_cur <= taken) {
@@ -64,8 +59,6 @@ Outcome<Server::Resources> confine(const Config& config) {
   }
 
   umask(0);
-  // Past the caller's limit on file size, the guest gets EFBIG and the gofer lives.
-  std::signal(SIGXFSZ, SIG_IGN);
   TRY(std::move(cell).lock(needed_capabilities(config)));
   TRY(kFilter.install());
   return resources;
