@@ -1,6 +1,6 @@
 // What the launcher and the sentry say to each other, over a Channel.
 //
-// The launcher sends one Configuration, and then Requests; the sentry sends Events. The launcher
+// The launcher sends one Configuration, and then Requests; the sentry sends Reports. The launcher
 // picks every id, so it never has to wait before it sends the next request. The sentry trusts the
 // launcher. The launcher trusts nothing that the sentry sends.
 #pragma once
@@ -187,7 +187,7 @@ struct ListChanges {
 
 using Request = std::variant<CreateContainer, Spawn, SendSignal, Resize, ListChanges>;
 
-// ---- Events. A command's last is Refused or Exited.
+// ---- Events
 
 struct Refused {
   CommandId id{};
@@ -255,5 +255,18 @@ struct LogLine {
 };
 
 using Event = std::variant<Refused, Stopped, Continued, Exited, TerminalWanted, Changes, LogLine>;
+
+// Whether nothing more will be heard of its command.
+inline bool is_last(const Event& event) {
+  return std::holds_alternative<Refused>(event) || std::holds_alternative<Exited>(event);
+}
+
+// Why the sentry cannot go on.
+struct LastWords {
+  std::string text;
+  WIRE_FIELDS(text);
+};
+
+using Report = std::variant<Event, LastWords>;
 
 }  // namespace cordon::control

@@ -1,0 +1,153 @@
+#include "sentry/control/command.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "sentry/control/host_streams.h"
+#include "sentry/vfs/fd_table.h"
+#include "sentry/vfs/open.h"
+#include "sentry/vfs/operations.h"
+
+namespace cordon::sentry {
+namespace {
+
+Credentials credentials_for(const control::Command& command, const Task& init) {
+  Credentials credentials;
+  credentials.user_namespace = init.credentials().user_namespace;
+  credentials.uid = Credentials::Ids::all(command.uid);
+  credentials.gid = Credentials::Ids::all(command.gid);
+  credentials.groups = command.groups;
+  std::sort(credentials.groups.begin(), credentials.groups.end());
+
+  credentials.bounding = command.bounding_capabilities & kAllCapabilities;
+  credentials.effective = credentials.permitted = command.capabilities & credentials.bounding;
+  // Only so does anyone but root keep a capability through the exec that starts the program.
+  if (command.uid != 0) credentials.ambient = credentials.inheritable = credentials.permitted;
+  return credentials;
+}
+
+Limits limits_for(const control::Command& command) {
+  Limits limits = default_limits();
+  for (const auto [resource, soft, hard] : command.limits) {
+    if (resource >= limits.size()) continue;  // A newer host's, which no guest can ask about.
+    const uint64_t ceiling = std::min(hard, resource == RLIMIT_NOFILE ? kMaxOpenFiles : kUnlimited);
+    limits[resource] = {std::min(soft, ceiling), ceiling};
+  }
+  return limits;
+}
+
+Result<void> enter_directory(Task& task, std::string_view path) {
+  return change_directory(task, TRY(resolve(task, kCurrentDirectory, path)));
+}
+
+}  // namespace
+
+Command::Command(control::Spawn request, std::vector<UniqueFd> handles, Send send)
+    : request_(std::move(request)), handles_(std::move(handles)), send_(std::move(send)) {}
+
+void Command::start(Task& init) {
+  if (request_.terminal) {
+    CHECK(!handles_.empty());
+    terminal_ = std::make_unique<TerminalRelay>(init.kernel(), request_.id, *request_.terminal,
+                                                std::move(handles_.back()), send_);
+  }
+  control::Command& command = request_.command;
+  const std::weak_ptr<Command> weak = weak_from_this();
+  const auto reporter = [weak](const auto& news) {
+    if (const auto self = weak.lock()) self->report(news);
+  };
+  const auto process = spawn(init, {.arguments = std::move(command.arguments),
+                                    .environment = std::move(command.environment),
+                                    .credentials = credentials_for(command, init),
+                                    .limits = limits_for(command),
+                                    .ignored_signals = {command.ignored_signals},
+                                    .prepare = [weak](Task& task) -> Outcome<void> {
+                                      if (const auto self = weak.lock()) return self->prepare(task);
+                                      return Failure{"the launcher has gone"};
+                                    },
+                                    .on_refusal = reporter,
+                                    .on_change = reporter});
+  if (!process.ok()) return report({failure("cannot start a process", process.error())});
+  process_ = *process;
+}
+
+void Command::signal(const control::SendSignal& request) {
+  using Target = control::SendSignal::Target;
+  const std::shared_ptr<Process> process = process_.lock();
+  const Result<Signal> signal = Signal::from(request.signal);
+  if (!process || !signal.ok()) return;
+
+  if (terminal_ && *signal == Signal(SIGCONT)) terminal_->forget_uses();
+  if (request.target == Target::kProcess) return raise_signal(*process, *signal);
+  if (request.target == Target::kForeground && terminal_ && terminal_->signal_foreground(*signal)) {
+    return;
+  }
+  const std::shared_ptr<ProcessGroup> group = process->group();
+  raise_signal(*group, *signal);
+}
+
+void Command::resize(const control::WindowSize& size) {
+  if (terminal_) terminal_->resize(size);
+}
+
+Outcome<void> Command::prepare(Task& task) {
+  const std::string& directory = request_.command.directory;
+  TRY(enter_directory(task, directory).context(fmt::format("cannot start in {}", directory)));
+  task.fs().umask = request_.command.umask & 0777;
+
+  FileRef terminal;
+  if (terminal_) terminal = TRY(terminal_->attach(task).context("cannot make a terminal"));
+  return open_streams(task, terminal).context("cannot open the standard streams");
+}
+
+Result<void> Command::open_streams(Task& task, const FileRef& terminal) {
+  const auto& streams = request_.streams;
+  std::array<FileRef, 3> files;
+  for (size_t fd = 0; fd < streams.size(); ++fd) {
+    const auto first = static_cast<size_t>(std::find(streams.begin(), streams.end(), streams[fd]) -
+                                           streams.begin());
+    files[fd] = first < fd ? files[first] : TRY(open_stream(task, streams[fd], terminal));
+    if (files[fd]) TRY(task.fds().replace(task, Fd{static_cast<int32_t>(fd)}, files[fd], {}));
+  }
+  return {};
+}
+
+// Null for a closed one.
+Result<FileRef> Command::open_stream(Task& task, const control::Stream& stream,
+                                     const FileRef& terminal) {
+  using Kind = control::Stream::Kind;
+  if (stream.kind == Kind::kClosed) return FileRef();
+  if (stream.kind == Kind::kNull) {
+    return open_file(task, kCurrentDirectory, "/dev/null", stream.flags);
+  }
+  if (stream.kind == Kind::kTerminal) {
+    if (!terminal) return Errno{ENOTTY};
+    return open_path(task, terminal->path(), stream.flags | O_NOCTTY);
+  }
+  if (stream.handle >= handles_.size()) return Errno{EBADF};
+  const auto adopt = stream.kind == Kind::kHostFile ? adopt_host_file : adopt_host_pipe;
+  return adopt(task, std::move(handles_[stream.handle]), stream.flags);
+}
+
+void Command::report(const SpawnRequest::Refusal& refusal) {
+  send_(control::Refused{request_.id, refusal.preparation ? refusal.preparation->message : "",
+                         refusal.error.code, refusal.path, refusal.is_interpreter});
+}
+
+void Command::report(WaitStatus status) {
+  const control::CommandId id = request_.id;
+  control::Event event;
+  switch (status.kind) {
+    case WaitStatus::Kind::kExited: event = control::Exited{id, status.value, 0}; break;
+    case WaitStatus::Kind::kKilled: event = control::Exited{id, 0, status.value}; break;
+    case WaitStatus::Kind::kStopped: event = control::Stopped{id, status.value}; break;
+    case WaitStatus::Kind::kContinued: event = control::Continued{id}; break;
+  }
+  if (terminal_) return terminal_->send_after_output(std::move(event));
+  send_(event);
+}
+
+}  // namespace cordon::sentry

@@ -1,0 +1,220 @@
+#include "sentry/control/server.h"
+
+#include <algorithm>
+#include <map>
+
+#include "platform/base/host_io.h"
+#include "sentry/control/command.h"
+#include "sentry/control/mounts.h"
+#include "sentry/fs/host/gofer.h"
+#include "sentry/kernel/event_loop.h"
+
+namespace cordon::sentry {
+namespace {
+
+// The kernel lock keeps senders apart. If the launcher has gone, the server will hear of it.
+Result<void> send(const Channel& channel, const control::Report& report) {
+  return channel.send(wire::encode(report));
+}
+
+struct Container {
+  std::shared_ptr<Task> init;
+  // Nothing while it is being built.
+  std::optional<Outcome<std::vector<PrivateTree>>> trees;
+  std::vector<std::function<void()>> waiting;
+
+  // Requests keep their order.
+  void when_built(std::function<void()> action) {
+    if (trees) return action();
+    waiting.push_back(std::move(action));
+  }
+
+  void finish(Outcome<std::vector<PrivateTree>> outcome) {
+    trees.emplace(std::move(outcome));
+    for (const auto& action : std::exchange(waiting, {})) action();
+  }
+
+  Outcome<std::vector<PrivateTree>> build(Task& task, UniqueFd gofer_socket,
+                                          const std::vector<control::Mount>& mounts) const {
+    auto client = TRY(
+        unlocked(task, [&] { return gofer::Client::connect(Channel(std::move(gofer_socket))); }));
+    const auto gofer = Gofer::attach(task.kernel(), std::move(client));
+    auto built = TRY(build_mounts(task, *gofer, mounts));
+    init->resources.namespaces.mounts = task.namespaces().mounts;
+    init->resources.fs = task.resources.fs;
+    return built;
+  }
+
+  control::Changes changes(Task& task, const control::ListChanges& request) const {
+    control::Changes answer{request.container};
+    for (const std::string& path : request.trees) {
+      const PrivateTree* tree = find_tree(path);
+      answer.trees.push_back(tree != nullptr
+                                 ? tree->changes(task, request.count_limit, request.list_limit)
+                                 : control::TreeChanges{.error = ENOENT});
+    }
+    return answer;
+  }
+
+  // A later mount covers an earlier one.
+  [[nodiscard]] const PrivateTree* find_tree(const std::string& path) const {
+    if (!trees || !trees->ok()) return nullptr;
+    const std::vector<PrivateTree>& all = **trees;
+    const auto found = std::find_if(all.rbegin(), all.rend(),
+                                    [&](const PrivateTree& tree) { return tree.path == path; });
+    return found != all.rend() ? &*found : nullptr;
+  }
+};
+
+void send_changes(const Channel& channel, control::Changes changes) {
+  if (!send(channel, changes).failed_with(EMSGSIZE)) return;
+  // The guest chose the names, and they are too long for one message. The counts still hold.
+  for (control::TreeChanges& tree : changes.trees) tree.listed.clear();
+  ignore(send(channel, changes));
+}
+
+class Server final : public ControlServer, public std::enable_shared_from_this<Server> {
+ public:
+  Server(Kernel& kernel, Channel& channel) : kernel_(kernel), channel_(channel) {}
+
+  Result<void> listen() {
+    watch_ = TRY(HostWatch::create(kernel_, channel_.fd(), [this](Events) { serve(); }));
+    watch_->expect(kReadable);
+    return {};
+  }
+
+ private:
+  using Handles = std::vector<UniqueFd>;
+
+  struct Running {
+    std::shared_ptr<Container> container;
+    std::shared_ptr<Command> command;
+  };
+
+  void serve() {
+    while (host::poll_now(channel_.fd(), kReadable).value_or(0) != 0) {
+      if (const Result<void> served = serve_one(); !served.ok()) {
+        send_last_words(channel_, failure("the sentry cannot serve a request", served.error()));
+        return kernel_.event_loop().stop();
+      }
+    }
+    watch_->expect(kReadable);
+  }
+
+  Result<void> serve_one() {
+    Channel::Message message = TRY(channel_.receive());
+    if (message.fds_lost) return Errno{EMFILE};
+    auto request = TRY(wire::decode<control::Request>(message.bytes));
+    return std::visit(
+        [&](auto& body) { return this->handle(std::move(body), std::move(message.fds)); }, request);
+  }
+
+  Result<void> handle(control::CreateContainer request, Handles handles) {
+    if (handles.size() != 1 || containers_.contains(request.container)) return Errno{EINVAL};
+    const auto container = containers_[request.container] = std::make_shared<Container>();
+    container->init = TRY(create_init(kernel_, std::move(request.host_name)));
+    const auto socket = std::make_shared<UniqueFd>(std::move(handles.front()));
+    return run_as_init(*container->init,
+                       [container, socket, mounts = std::move(request.mounts)](Task& task) {
+                         container->finish(container->build(task, std::move(*socket), mounts));
+                       });
+  }
+
+  Result<void> handle(control::Spawn request, Handles handles) {
+    const control::CommandId id = request.id;
+    const auto container = TRY(find(request.container));
+    if (commands_.contains(id) || (request.terminal && handles.empty())) return Errno{EINVAL};
+
+    const Command::Send send = [weak = weak_from_this(), id](const control::Event& event) {
+      if (const auto self = weak.lock()) self->pass_on(id, event);
+    };
+    const auto command = std::make_shared<Command>(std::move(request), std::move(handles), send);
+    commands_[id] = {container, command};
+    container->when_built([&built = *container, command, id, send] {
+      if (built.trees->ok()) return command->start(*built.init);
+      send(control::Refused{id, built.trees->error().message});
+    });
+    return {};
+  }
+
+  Result<void> handle(const control::SendSignal& request, const Handles& /*none*/) {
+    with_command(request.id, [request](Command& command) { command.signal(request); });
+    return {};
+  }
+
+  Result<void> handle(const control::Resize& request, const Handles& /*none*/) {
+    with_command(request.id, [request](Command& command) { command.resize(request.size); });
+    return {};
+  }
+
+  Result<void> handle(const control::ListChanges& request, const Handles& /*none*/) {
+    const auto container = TRY(find(request.container));
+    container->when_built([container, request, &channel = channel_] {
+      const Result<void> started =
+          run_as_init(*container->init, [container, request, &channel](Task& task) {
+            send_changes(channel, container->changes(task, request));
+          });
+      if (started.ok()) return;
+      const control::TreeChanges unknown{.error = started.error().code};
+      send_changes(channel, {request.container, std::vector(request.trees.size(), unknown)});
+    });
+    return {};
+  }
+
+  [[nodiscard]] Result<std::shared_ptr<Container>> find(control::ContainerId id) const {
+    const auto found = containers_.find(id);
+    if (found == containers_.end()) return Errno{ENOENT};
+    return found->second;
+  }
+
+  // The command may have ended while the request was on its way.
+  void with_command(control::CommandId id, const std::function<void(Command&)>& action) {
+    const auto found = commands_.find(id);
+    if (found == commands_.end()) return;
+    const Running running = found->second;
+    running.container->when_built([command = running.command, action] { action(*command); });
+  }
+
+  void pass_on(control::CommandId id, const control::Event& event) {
+    const auto found = commands_.find(id);
+    if (found == commands_.end()) return;
+    ignore(send(channel_, event));
+    if (control::is_last(event)) {
+      kernel_.release_later(found->second.command);
+      commands_.erase(found);
+    }
+  }
+
+  Kernel& kernel_;
+  Channel& channel_;
+  std::unique_ptr<HostWatch> watch_;
+  std::map<control::ContainerId, std::shared_ptr<Container>> containers_;
+  std::map<control::CommandId, Running> commands_;
+};
+
+}  // namespace
+
+Kernel::Options kernel_options(control::Configuration configuration, const Channel& channel) {
+  return {.cpu_count = configuration.cpu_count,
+          .memory_size = configuration.memory_size,
+          .heap_limit = configuration.heap_limit,
+          .disk_limit = configuration.disk_limit,
+          .task_limit = configuration.task_limit,
+          .cpu_description = std::move(configuration.cpu_description),
+          .strace = configuration.strace,
+          .log = [&channel](std::string_view line) {
+            ignore(send(channel, control::LogLine{std::string(line)}));
+          }};
+}
+
+void send_last_words(const Channel& channel, const Failure& failure) {
+  ignore(send(channel, control::LastWords{failure.message}));
+}
+
+Result<std::shared_ptr<ControlServer>> ControlServer::create(Kernel& kernel, Channel& channel) {
+  auto server = std::make_shared<Server>(kernel, channel);
+  TRY(server->listen());
+  return server;
+}
+
+}  // namespace cordon::sentry
