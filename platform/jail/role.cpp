@@ -182,7 +182,7 @@ void Role::kill() const {
   if (pid_ != 0) killpg(pid_, SIGKILL);
 }
 
-std::string Role::reap() {
+Role::Ending Role::reap() {
   CHECK(pid_ != 0);
   kill();
   const auto id = static_cast<id_t>(std::exchange(pid_, 0));
@@ -195,7 +195,8 @@ std::string Role::reap() {
   siginfo_t orphan{};
   while (wait(P_PGID, orphan)) {
   }
-  return has_status ? describe(end) : "has ended";
+  if (!has_status) return {false, "has ended"};
+  return {end.si_code != CLD_EXITED, describe(end)};
 }
 
 }  // namespace cordon::jail

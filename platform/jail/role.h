@@ -29,6 +29,11 @@ struct RoleOptions {
 // it kills them all.
 class Role {
  public:
+  struct Ending {
+    bool killed;
+    std::string text;  // Such as "exited with status 1".
+  };
+
   // The new process has no environment, no other descriptors, a session of its own, every signal
   // blocked, as many open files as it may, and no core dumps. Where the host allows, it is the
   // first of a pid namespace, with the capabilities that a Cell needs. Call this on a thread that
@@ -42,8 +47,8 @@ class Role {
   // Readable once the process has ended.
   [[nodiscard]] int pidfd() const { return pidfd_.get(); }
   void kill() const;
-  // Kills what is left, and waits for all of it. Says how the role ended: "exited with status 1".
-  std::string reap();
+  // Kills what is left, and waits for all of it.
+  Ending reap();
 
  private:
   Role(pid_t pid, UniqueFd pidfd) : pid_(pid), pidfd_(std::move(pidfd)) {}

@@ -1,0 +1,77 @@
+#include "tools/cordon/sandbox/ledger.h"
+
+#include <signal.h>
+
+#include <algorithm>
+
+namespace cordon::sandbox {
+namespace {
+
+bool is_errno_or_zero(int32_t code) { return code >= 0 && code <= EHWPOISON; }
+
+// Whoever acts on a change must not be led out of its tree.
+bool stays_inside(const std::string& path) {
+  return !path.starts_with('/') && path.find('\0') == std::string::npos &&
+         ("/" + path + "/").find("/../") == std::string::npos;
+}
+
+bool answers(const control::Changes& answer, const control::ListChanges& question) {
+  const auto sound_change = [](const control::Change& change) {
+    return change.kind <= control::Change::Kind::kRemoved && stays_inside(change.path);
+  };
+  const auto sound_tree = [&](const control::TreeChanges& tree) {
+    return is_errno_or_zero(tree.error) && tree.count <= question.count_limit &&
+           tree.listed.size() <= std::min(tree.count, question.list_limit) &&
+           std::all_of(tree.listed.begin(), tree.listed.end(), sound_change);
+  };
+  return answer.container == question.container && answer.trees.size() == question.trees.size() &&
+         std::all_of(answer.trees.begin(), answer.trees.end(), sound_tree);
+}
+
+}  // namespace
+
+control::CommandId Ledger::add_command(bool has_terminal) {
+  const control::CommandId id{++last_command_};
+  has_terminal_[id] = has_terminal;
+  return id;
+}
+
+void Ledger::add_question(const control::ListChanges& request) { questions_.push_back(request); }
+
+bool Ledger::accept(const control::Event& event) {
+  return std::visit([this](const auto& body) { return this->check(body); }, event);
+}
+
+bool Ledger::check(const control::Refused& event) {
+  const bool has_cause = event.error != 0 || !event.preparation.empty();
+  return has_cause && is_errno_or_zero(event.error) && has_terminal_.erase(event.id) != 0;
+}
+
+// The launcher stops itself with the same signal.
+bool Ledger::check(const control::Stopped& event) {
+  const int32_t signal = event.signal;
+  return is_open(event.id) &&
+         (signal == SIGSTOP || signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU);
+}
+
+bool Ledger::check(const control::Continued& event) { return is_open(event.id); }
+
+bool Ledger::check(const control::Exited& event) {
+  return event.code >= 0 && event.code <= 255 && event.signal >= 0 && event.signal < NSIG &&
+         has_terminal_.erase(event.id) != 0;
+}
+
+bool Ledger::check(const control::TerminalWanted& event) {
+  return is_open(event.id) && has_terminal_[event.id] &&
+         event.use <= control::TerminalWanted::Use::kConfigure;
+}
+
+bool Ledger::check(const control::Changes& event) {
+  const auto asked = std::find_if(questions_.begin(), questions_.end(),
+                                  [&](const auto& question) { return answers(event, question); });
+  if (asked == questions_.end()) return false;
+  questions_.erase(asked);
+  return true;
+}
+
+}  // namespace cordon::sandbox

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "sentry/control/protocol.h"
+
+namespace cordon::sandbox {
+
+// What the launcher has asked of the sentry, and so what the sentry may say.
+class Ledger {
+ public:
+  control::CommandId add_command(bool has_terminal);
+  void add_question(const control::ListChanges& request);
+
+  // Whether `event` answers something that is open, with every number in range. If it is the last
+  // word on that, nothing more about it is accepted.
+  [[nodiscard]] bool accept(const control::Event& event);
+
+ private:
+  [[nodiscard]] bool is_open(control::CommandId id) const { return has_terminal_.contains(id); }
+  bool check(const control::Refused& event);
+  bool check(const control::Stopped& event);
+  bool check(const control::Continued& event);
+  bool check(const control::Exited& event);
+  bool check(const control::TerminalWanted& event);
+  bool check(const control::Changes& event);
+  static bool check(const control::LogLine& /*event*/) { return true; }
+
+  uint32_t last_command_ = 0;
+  std::map<control::CommandId, bool> has_terminal_;
+  std::vector<control::ListChanges> questions_;
+};
+
+}  // namespace cordon::sandbox
