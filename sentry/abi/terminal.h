@@ -15,6 +15,8 @@ struct Termios {
   uint32_t local_flags = 0;
   uint8_t line_discipline = 0;
   std::array<uint8_t, 19> characters{};
+
+  bool operator==(const Termios&) const = default;
 };
 static_assert(sizeof(Termios) == 36);
 
