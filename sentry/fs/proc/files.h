@@ -1,0 +1,41 @@
+// The parts of /proc, for the tables that put them together.
+#pragma once
+
+#include "sentry/fs/proc/subjects.h"
+
+namespace cordon::sentry::proc {
+
+// The directories /proc/PID and /proc/sys.
+extern const synthetic::Directory kProcessDirectory;
+extern const synthetic::Directory kSysctlDirectory;
+
+// These are about a Thread.
+Result<void> show_stat(const Query& query, Text& out);
+Result<void> show_statm(const Query& query, Text& out);
+Result<void> show_status(const Query& query, Text& out);
+Result<void> show_limits(const Query& query, Text& out);
+
+Result<void> show_maps(const Query& query, Text& out);
+Result<void> show_cmdline(const Query& query, Text& out);
+Result<void> show_environ(const Query& query, Text& out);
+Result<void> show_auxv(const Query& query, Text& out);
+
+// A leader that has exited still counts.
+size_t thread_count(const Process& process);
+// 'R', 'S', 'T' or 'Z'.
+char state_letter(const Task& task);
+
+// What an address space holds, in bytes. All zero for a task that has none.
+struct MemoryUse {
+  uint64_t mapped = 0;
+  uint64_t resident = 0;  // The platform knows only the peak.
+  uint64_t locked = 0;
+  uint64_t data = 0;
+  uint64_t stack = 0;
+  uint64_t program_code = 0;
+  uint64_t library_code = 0;
+
+  static MemoryUse of(Task& reader, const Task& target);
+};
+
+}  // namespace cordon::sentry::proc

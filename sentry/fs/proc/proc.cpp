@@ -1,0 +1,257 @@
+// The top of /proc: the files about the whole sandbox.
+#include "sentry/fs/proc/proc.h"
+
+#include <linux/magic.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "sentry/fs/proc/files.h"
+#include "sentry/mm/memory.h"
+#include "sentry/vfs/mount.h"
+
+namespace cordon::sentry::proc {
+namespace {
+
+using namespace synthetic;
+
+// Processors.
+
+// The CPU time that the sandbox has used. It never goes back, although a child that nobody waits
+// for takes its share with it. The load follows from it: how many CPUs were busy since the last
+// look.
+platform::CpuTime sample_cpu_time(const Query& query) {
+  System& system = query.about<System>();
+  platform::CpuTime total;
+  for (const auto& process : system.processes()) {
+    total += process->cpu_time();
+    total += process->children_cpu_time();
+  }
+  total = {std::max(total.user, system.cpu_time.user),
+           std::max(total.system, system.cpu_time.system)};
+
+  const auto seconds = [](Duration time) {
+    return static_cast<double>(time.in_nanoseconds()) / 1e9;
+  };
+  const Duration now = query.task.kernel().monotonic();
+  const double elapsed = seconds(now - system.sampled_at);
+  if (elapsed <= 0) return system.cpu_time;
+  const double busy = seconds(total.total() - system.cpu_time.total()) / elapsed;
+  constexpr std::array<double, 3> kPeriods{60, 5 * 60, 15 * 60};
+  for (size_t i = 0; i < kPeriods.size(); ++i) {
+    double& average = system.load_averages[i];
+    average = busy + (average - busy) * std::exp(-elapsed / kPeriods[i]);
+  }
+  system.sampled_at = now;
+  return system.cpu_time = total;
+}
+
+Duration idle_time(const Kernel& kernel, const platform::CpuTime& busy) {
+  return std::max(kernel.uptime() * kernel.options().cpu_count - busy.total(), Duration());
+}
+
+size_t running_tasks(const Query& query) {
+  size_t count = 0;
+  for (const auto& process : query.about<System>().processes()) {
+    for (const Task* task : process->tasks()) count += state_letter(*task) == 'R' ? 1 : 0;
+  }
+  return count;
+}
+
+std::string with_two_decimals(int64_t hundredths) {
+  return fmt::format("{}.{:02}", hundredths / 100, hundredths % 100);
+}
+
+// Tasks are not tied to CPUs, so each CPU gets an equal share.
+Result<void> show_system_stat(const Query& query, Text& out) {
+  Kernel& kernel = query.task.kernel();
+  const platform::CpuTime busy = sample_cpu_time(query);
+  const Duration idle = idle_time(kernel, busy);
+  const auto line = [&](std::string_view name, Duration unit) {
+    out.print("cpu{} {} 0 {} {} 0 0 0 0 0 0\n", name, busy.user / unit, busy.system / unit,
+              idle / unit);
+  };
+  const uint32_t count = kernel.options().cpu_count;
+  line(" ", kClockTick);
+  for (uint32_t cpu = 0; cpu < count; ++cpu) line(std::to_string(cpu), kClockTick * count);
+  out.print("intr 0\nctxt {}\nbtime {}\nprocesses {}\nprocs_running {}\nprocs_blocked 0\n",
+            kernel.statistics().waits, (kernel.realtime() - kernel.uptime()).in_seconds(),
+            kernel.statistics().tasks_created, running_tasks(query));
+  return {};
+}
+
+Result<void> show_uptime(const Query& query, Text& out) {
+  const Kernel& kernel = query.task.kernel();
+  const Duration idle = idle_time(kernel, sample_cpu_time(query));
+  out.print("{} {}\n", with_two_decimals(kernel.uptime() / kClockTick),
+            with_two_decimals(idle / kClockTick));
+  return {};
+}
+
+Result<void> show_loadavg(const Query& query, Text& out) {
+  sample_cpu_time(query);
+  for (const double average : query.about<System>().load_averages) {
+    out.print("{} ", with_two_decimals(std::lround(average * 100)));
+  }
+  const PidNamespace& pids = query.task.pids();
+  out.print("{}/{} {}\n", running_tasks(query), pids.task_count(), pids.last_pid().value);
+  return {};
+}
+
+// The host's description of a processor, but for its place in the host. /sys has the same topology.
+Result<void> show_cpuinfo(const Query& query, Text& out) {
+  constexpr std::array<std::string_view, 7> kTopology{
+      "processor", "physical id", "siblings", "core id", "cpu cores", "apicid", "initial apicid"};
+  const Kernel::Options& options = query.task.kernel().options();
+  std::string model;
+  for (std::string_view rest = options.cpu_description; !rest.empty();) {
+    const std::string_view line = rest.substr(0, rest.find('\n'));
+    rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+    const auto names_line = [&](std::string_view key) { return line.starts_with(key); };
+    if (line.empty() || std::any_of(kTopology.begin(), kTopology.end(), names_line)) continue;
+    model.append(line).push_back('\n');
+  }
+  for (uint32_t cpu = 0; cpu < options.cpu_count; ++cpu) {
+    out.print(
+        "processor\t: {0}\n{1}physical id\t: 0\nsiblings\t: {2}\ncore id\t\t: {0}\n"
+        "cpu cores\t: {2}\napicid\t\t: {0}\ninitial apicid\t: {0}\n\n",
+        cpu, model, options.cpu_count);
+  }
+  return {};
+}
+
+// Memory. The page cache and any swap are the host's, so the guest has neither.
+
+Result<void> show_meminfo(const Query& query, Text& out) {
+  std::set<std::shared_ptr<Memory>> spaces;
+  for (const auto& process : query.about<System>().processes()) {
+    if (!process->is_zombie()) spaces.insert(process->tasks().front()->resources.memory);
+  }
+  spaces.erase(nullptr);
+  uint64_t resident = 0;
+  for (const auto& memory : spaces) resident += memory->resident_size(query.task);
+
+  Kernel& kernel = query.task.kernel();
+  const uint64_t total = kernel.options().memory_size;
+  const uint64_t heap = std::min(kernel.heap().used(), total);
+  resident = std::min(resident, total - heap);
+  const auto line = [&](std::string_view label, uint64_t bytes) {
+    out.print("{:<15} {:8} kB\n", label, bytes / kKiB);
+  };
+  line("MemTotal:", total);
+  line("MemFree:", total - heap - resident);
+  line("MemAvailable:", total - heap - resident);
+  line("Buffers:", 0);
+  line("Cached:", 0);
+  line("SwapCached:", 0);
+  line("Active:", resident);
+  line("Inactive:", 0);
+  line("SwapTotal:", 0);
+  line("SwapFree:", 0);
+  line("Dirty:", 0);
+  line("AnonPages:", resident);
+  line("Shmem:", 0);
+  line("Slab:", heap);
+  line("SReclaimable:", 0);
+  line("SUnreclaim:", heap);
+  return {};
+}
+
+Result<void> show_swaps(const Query& /*query*/, Text& out) {
+  out.append("Filename\t\t\t\tType\t\tSize\t\tUsed\t\tPriority\n");
+  return {};
+}
+
+// The kernel.
+
+Result<void> show_version(const Query& /*query*/, Text& out) {
+  out.print("Linux version {} (cordon) {}\n", Kernel::kRelease, Kernel::kVersion);
+  return {};
+}
+
+Result<void> show_boot_options(const Query& /*query*/, Text& out) {
+  out.append("\n");
+  return {};
+}
+
+// The kinds that are in use. None needs a block device.
+Result<void> show_filesystems(const Query& query, Text& out) {
+  std::set<std::string_view> types;
+  for (const auto& mount : query.task.namespaces().mounts->mounts()) {
+    types.insert(mount->root()->inode()->file_system().type());
+  }
+  for (const std::string_view type : types) out.print("nodev\t{}\n", type);
+  return {};
+}
+
+// Processes.
+
+Result<void> require_member(const Query& query) {
+  if (query.about<System>().pids.lock() != query.task.namespaces().pids) return Errno{ENOENT};
+  return {};
+}
+
+Result<void> link_to_self(const Query& query, Text& out) {
+  out.print("{}", query.task.process().pid().value);
+  return {};
+}
+
+Result<void> link_to_thread(const Query& query, Text& out) {
+  out.print("{}/task/{}", query.task.process().pid().value, query.task.tid().value);
+  return {};
+}
+
+Result<void> link_to_mounts(const Query& /*query*/, Text& out) {
+  out.append("self/mounts");
+  return {};
+}
+
+std::vector<int32_t> process_numbers(const Query& query) {
+  std::vector<int32_t> numbers;
+  for (const auto& process : query.about<System>().processes()) {
+    numbers.push_back(process->pid().value);
+  }
+  return numbers;
+}
+
+// Any thread can be found by its tid, though only leaders are listed.
+SubjectRef find_process(const Query& query, int32_t number) {
+  const auto pids = query.about<System>().pids.lock();
+  const auto task = pids != nullptr ? pids->find_task(Pid{number}) : nullptr;
+  return task != nullptr ? std::make_shared<Thread>(*task, Thread::Scope::kProcess) : nullptr;
+}
+
+constexpr std::array kEntries{
+    file("cmdline", show_boot_options),
+    file("cpuinfo", show_cpuinfo),
+    file("filesystems", show_filesystems),
+    file("loadavg", show_loadavg),
+    file("meminfo", show_meminfo),
+    symbolic_link("mounts", link_to_mounts),
+    symbolic_link("self", link_to_self).guarded_by(require_member),
+    file("stat", show_system_stat),
+    file("swaps", show_swaps),
+    directory("sys", kSysctlDirectory),
+    symbolic_link("thread-self", link_to_thread).guarded_by(require_member),
+    file("uptime", show_uptime),
+    file("version", show_version),
+};
+constexpr Series kEachProcess{directory("", kProcessDirectory), process_numbers, find_process};
+constexpr Directory kContents{kEntries, &kEachProcess};
+constexpr Entry kRoot = directory("", kContents);
+
+}  // namespace
+}  // namespace cordon::sentry::proc
+
+namespace cordon::sentry {
+
+InodeRef create_proc(Kernel& kernel, const std::shared_ptr<PidNamespace>& pids) {
+  auto system = std::make_shared<proc::System>();
+  system->pids = pids;
+  system->sampled_at = kernel.monotonic();
+  return synthetic::create_tree(std::make_shared<FileSystem>(kernel, "proc", PROC_SUPER_MAGIC),
+                                proc::kRoot, std::move(system));
+}
+
+}  // namespace cordon::sentry

@@ -1,0 +1,126 @@
+// /proc/sys. Only the host and domain names can be changed.
+#include <limits.h>
+
+#include "sentry/fs/dev/dev.h"
+#include "sentry/fs/devpts/devpts.h"
+#include "sentry/fs/pipe/pipe.h"
+#include "sentry/fs/proc/files.h"
+#include "sentry/mm/memory.h"
+
+namespace cordon::sentry::proc {
+namespace {
+
+using namespace synthetic;
+
+constexpr uint32_t kOverflowId = 65534;
+constexpr std::string_view kOsType = "Linux";
+
+template <const std::string_view& Line>
+Result<void> show_line(const Query& /*query*/, Text& out) {
+  out.print("{}\n", Line);
+  return {};
+}
+
+template <std::string UtsNamespace::*Name>
+Result<void> show_name(const Query& query, Text& out) {
+  out.print("{}\n", (*query.task.namespaces().uts).*Name);
+  return {};
+}
+
+// Linux goes by the file's mode alone, and container runtimes make up for that with a read-only
+// mount. Here it takes what sethostname takes.
+template <std::string UtsNamespace::*Name>
+Result<void> store_name(const Query& query, std::string_view text) {
+  if (!query.task.credentials().has(CAP_SYS_ADMIN)) return Errno{EPERM};
+  const size_t end = std::min({text.find('\n'), text.find('\0'), UtsNamespace::kMaxNameSize});
+  (*query.task.namespaces().uts).*Name = text.substr(0, end);
+  return {};
+}
+
+template <std::string UtsNamespace::*Name>
+constexpr Entry name_setting(std::string_view name) {
+  return setting(name, show_name<Name>, store_name<Name>);
+}
+
+Result<void> show_task_limit(const Query& query, Text& out) {
+  out.print("{}\n", query.task.kernel().task_slots().limit());
+  return {};
+}
+
+Result<void> show_lowest_address(const Query& query, Text& out) {
+  out.print("{}\n", query.task.kernel().platform().layout().guest.start.value);
+  return {};
+}
+
+// Of version 4.
+std::string random_uuid(Kernel& kernel) {
+  std::array<uint16_t, 8> words{};
+  kernel.host().fill_random(mutable_bytes_of(words));
+  return fmt::format("{:04x}{:04x}-{:04x}-4{:03x}-{:04x}-{:04x}{:04x}{:04x}\n", words[0], words[1],
+                     words[2], words[3] & 0xfff, (words[4] & 0x3fff) | 0x8000, words[5], words[6],
+                     words[7]);
+}
+
+Result<void> show_uuid(const Query& query, Text& out) {
+  out.append(random_uuid(query.task.kernel()));
+  return {};
+}
+
+Result<void> show_boot_id(const Query& query, Text& out) {
+  std::string& id = query.about<System>().boot_id;
+  if (id.empty()) id = random_uuid(query.task.kernel());
+  out.append(id);
+  return {};
+}
+
+constexpr std::array kRandomEntries{
+    file("boot_id", show_boot_id),
+    constant<kEntropyBits>("entropy_avail"),
+    constant<kEntropyBits>("poolsize"),
+    file("uuid", show_uuid),
+};
+constexpr Directory kRandom{kRandomEntries};
+
+constexpr std::array kPtyEntries{constant<kMaxPtys>("max")};
+constexpr Directory kPty{kPtyEntries};
+
+constexpr std::array kKernelEntries{
+    constant<kLastCapability>("cap_last_cap"),
+    name_setting<&UtsNamespace::domain_name>("domainname"),
+    name_setting<&UtsNamespace::host_name>("hostname"),
+    constant<NGROUPS_MAX>("ngroups_max"),
+    file("osrelease", show_line<Kernel::kRelease>),
+    file("ostype", show_line<kOsType>),
+    constant<kOverflowId>("overflowgid"),
+    constant<kOverflowId>("overflowuid"),
+    constant<PidNamespace::kMaxPid>("pid_max"),
+    directory("pty", kPty),
+    directory("random", kRandom),
+    file("threads-max", show_task_limit),
+    file("version", show_line<Kernel::kVersion>),
+};
+constexpr Directory kKernel{kKernelEntries};
+
+constexpr std::array kVmEntries{
+    constant<Memory::kMaxMappings>("max_map_count"),
+    file("mmap_min_addr", show_lowest_address),
+    constant<0>("overcommit_memory"),
+};
+constexpr Directory kVm{kVmEntries};
+
+// Open files are limited by the memory that they take, and not by their number.
+constexpr std::array kFsEntries{
+    constant<INT64_MAX>("file-max"),
+    constant<kMaxOpenFiles>("nr_open"),
+    constant<kMiB>("pipe-max-size"),
+};
+constexpr Directory kFs{kFsEntries};
+
+constexpr std::array kEntries{directory("fs", kFs), directory("kernel", kKernel),
+                              directory("vm", kVm)};
+
+}  // namespace
+
+constexpr Directory kSysctlDirectory{kEntries};
+
+}  // namespace cordon::sentry::proc
