@@ -4,6 +4,8 @@
 #include <memory>
 
 #include "gofer/client/client.h"
+#include "platform/base/arithmetic.h"
+#include "sentry/fs/host/cache.h"
 #include "sentry/vfs/inode.h"
 
 namespace cordon::sentry {
@@ -32,10 +34,27 @@ class Gofer : public std::enable_shared_from_this<Gofer> {
 
   [[nodiscard]] Kernel& kernel() const { return kernel_; }
   [[nodiscard]] gofer::Client& client() const { return *client_; }
+  // The descriptors of files that were open lately, so that opening one again takes no call.
+  Cache& idle_files() { return idle_files_; }
+  Cache& listings() { return listings_; }
+
+  // If `attempt` finds either process out of descriptors, closes the idle ones and tries again.
+  template <class F>
+  auto retry_with_room(F attempt) {
+    auto result = attempt();
+    if (!result.failed_with(ENFILE) || idle_files_.empty()) return result;
+    idle_files_.clear();
+    return attempt();
+  }
 
  private:
+  static constexpr size_t kMaxIdleFiles = 256;
+  static constexpr size_t kMaxListingBytes = 8 * kMiB;
+
   Kernel& kernel_;
   std::unique_ptr<gofer::Client> client_;
+  Cache idle_files_{kMaxIdleFiles};
+  Cache listings_{kMaxListingBytes};
 };
 
 // An empty, nameless file on the host's disk, open for reading and writing. It comes from the first

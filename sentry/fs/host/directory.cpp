@@ -1,0 +1,215 @@
+#include "sentry/fs/host/directory.h"
+
+#include <algorithm>
+#include <cstdio>
+
+#include "sentry/fs/host/regular_file.h"
+#include "sentry/kernel/task.h"
+
+namespace cordon::sentry {
+namespace {
+
+// Listing this much of a directory, with attributes, takes about as long as one call.
+constexpr uint64_t kBytesListedPerCall = 512;
+constexpr uint64_t kFewestLookupsForListing = 4;
+
+uint32_t rename_flags(RenameMode mode) {
+  if (mode == RenameMode::kExchange) return RENAME_EXCHANGE;
+  return mode == RenameMode::kNoReplace ? RENAME_NOREPLACE : 0;
+}
+
+}  // namespace
+
+HostDirectory::~HostDirectory() { host().gofer().listings().drop(listing_.lock().get()); }
+
+const gofer::Entry* HostDirectory::Listing::find(std::string_view name) const {
+  const auto found = std::partition_point(
+      entries.begin(), entries.end(), [&](const gofer::Entry& entry) { return entry.name < name; });
+  return found != entries.end() && found->name == name ? &*found : nullptr;
+}
+
+std::shared_ptr<const HostDirectory::Listing> HostDirectory::cached_listing() const {
+  auto listing = listing_.lock();
+  if (listing != nullptr) host().gofer().listings().keep(listing);
+  return listing;
+}
+
+void HostDirectory::cache_listing(const gofer::List::Reply& first) {
+  size_t size = sizeof(Listing);
+  for (const gofer::Entry& entry : first.entries) size += entry.footprint();
+  auto charge = Charge::of(host().kernel().heap(), size);
+  if (first.next || !charge.ok()) return;
+
+  auto listing = std::make_shared<Listing>(Listing{first.entries, charge.take()});
+  std::sort(listing->entries.begin(), listing->entries.end(),
+            [](const gofer::Entry& a, const gofer::Entry& b) { return a.name < b.name; });
+  listing_ = listing;
+  lookups_ = 0;
+  unlistable_ = false;
+  host().gofer().listings().keep(std::move(listing), size);
+}
+
+// Compilers and interpreters try many names in a few directories. Once single lookups have cost as
+// much as a listing would, taking one at worst doubles the bill.
+bool HostDirectory::listing_would_pay() const {
+  return host().is_frozen() && !unlistable_ &&
+         lookups_ >= std::max(kFewestLookupsForListing, status_.size / kBytesListedPerCall);
+}
+
+Result<gofer::List::Reply> HostDirectory::list_from(Task& task, int64_t position) {
+  const bool to_cache = position == 0 && host().is_frozen() && !unlistable_;
+  auto part = host().call(task, gofer::List{TRY(place()), position, to_cache});
+  if (to_cache) {
+    unlistable_ = true;
+    if (part.ok()) cache_listing(*part);
+  }
+  return part;
+}
+
+Result<gofer::Name> HostDirectory::entry(std::string_view name) const {
+  return gofer::Name{TRY(place()), std::string(name)};
+}
+
+Result<gofer::Status> HostDirectory::status_of(Task& task, std::string_view name) {
+  if (name.size() > gofer::kMaxNameLength) return Errno{ENAMETOOLONG};
+  // Without a listing, single lookups still work.
+  if (listing_.expired() && listing_would_pay()) ignore(list_from(task, 0));
+  if (const auto listing = cached_listing()) {
+    const gofer::Entry* listed = listing->find(name);
+    if (listed == nullptr) return Errno{ENOENT};
+    if (listed->status) return *listed->status;
+  }
+  ++lookups_;
+  return host().call(task, gofer::Lookup{TRY(entry(name))});
+}
+
+Result<InodeRef> HostDirectory::adopt(std::string_view name, gofer::Status status) {
+  std::shared_ptr<HostInode> child = host().find_inode(status);
+  if (child != nullptr && !host().is_frozen()) {
+    TRY(child->absorb(std::move(status)));
+  } else if (child == nullptr ||
+             // The host may be edited all the same, and give a removed file's number to a new one.
+             (!child->has_name(*this, name) && child->status().changed != status.changed)) {
+    Charge charge = TRY(host().reserve_inode(status.link_target.size()));
+    child = host().make_inode(std::move(status), std::move(charge));
+  }
+  TRY(child->add_name(*this, name));
+  return child;
+}
+
+Result<InodeRef> HostDirectory::lookup(Task& task, std::string_view name) {
+  const auto turn = host().take_turn(task);
+  return adopt(name, TRY(status_of(task, name)));
+}
+
+Result<std::vector<DirectoryEntry>> HostDirectory::list(Task& task) {
+  std::vector<DirectoryEntry> entries;
+  Charge charge(host().kernel().heap());
+  const auto add = [&](const std::vector<gofer::Entry>& part) -> Result<void> {
+    for (const gofer::Entry& entry : part) {
+      TRY(charge.resize(charge.amount() + 2 * sizeof(DirectoryEntry) + entry.name.size()));
+      entries.push_back({entry.name, TRY(host().number_of(entry.identity)), file_type(entry.type)});
+    }
+    return {};
+  };
+
+  if (const auto listing = cached_listing()) {
+    TRY(add(listing->entries));
+    return entries;
+  }
+  for (std::optional<int64_t> position = 0; position;) {
+    const auto turn = host().take_turn(task);
+    const gofer::List::Reply part = TRY(list_from(task, *position));
+    TRY(add(part.entries));
+    position = part.next;
+  }
+  return entries;
+}
+
+Result<InodeRef> HostDirectory::create(Task& task, std::string_view name, const NewNode& node) {
+  Charge charge = TRY(host().reserve_inode(node.link_target.size()));
+  const auto turn = host().take_turn(task);
+  const gofer::Create request{.entry = TRY(entry(name)),
+                              .mode = static_cast<uint32_t>(node.type) << 12 | node.permissions,
+                              .uid = node.uid,
+                              .gid = node.gid,
+                              .link_target = node.link_target};
+  UniqueFd descriptor;
+  gofer::Held made =
+      TRY(host().gofer().retry_with_room([&] { return host().call(task, request, &descriptor); }));
+  stamp_ = kOutOfDate;
+
+  const PinRef pin = Pin::adopt(host().gofer(), made.pin);
+  const auto child = host().make_inode(std::move(made.status), std::move(charge));
+  if (child->type() == FileType::kRegular) {
+    static_cast<HostRegularFile&>(*child).offer(std::move(descriptor), pin);
+  }
+  if (name.empty()) {
+    child->remove_name(*this, name, pin);
+  } else {
+    TRY(child->add_name(*this, name));
+  }
+  return child;
+}
+
+Result<InodeRef> HostDirectory::create_unnamed(Task& task, const NewNode& node) {
+  return create(task, "", node);
+}
+
+Result<void> HostDirectory::link(Task& task, std::string_view name, Inode& target) {
+  if (&target.file_system() != &file_system()) return Errno{EXDEV};
+  auto& file = static_cast<HostInode&>(target);
+  const auto turn = host().take_turn(task);
+  gofer::Status linked = TRY(file.ask(task, gofer::Link{.entry = TRY(entry(name))}));
+  stamp_ = kOutOfDate;
+  TRY(file.absorb(std::move(linked)));
+  return file.add_name(*this, name);
+}
+
+void HostDirectory::disown(std::string_view name, HostInode* child, gofer::Held file) {
+  PinRef pin = Pin::adopt(host().gofer(), file.pin);
+  stamp_ = kOutOfDate;
+  if (child == nullptr) return;
+  // Otherwise the host had already taken the name from `child`, and given it to another file.
+  const bool same_file = child->status().identity == file.status.identity &&
+                         child->absorb(std::move(file.status)).ok();
+  child->remove_name(*this, name, same_file ? std::move(pin) : nullptr);
+}
+
+Result<void> HostDirectory::remove(Task& task, std::string_view name, Inode& child) {
+  const auto turn = host().take_turn(task);
+  const gofer::Remove request{TRY(entry(name)), child.type() == FileType::kDirectory};
+  disown(name, &static_cast<HostInode&>(child), TRY(host().call(task, request)));
+  return {};
+}
+
+Result<void> HostDirectory::rename(Task& task, std::string_view name, Inode& to,
+                                   std::string_view new_name, RenameMode mode) {
+  auto& target = static_cast<HostDirectory&>(to);
+  const auto turn = host().take_turn(task);
+  const gofer::Rename request{TRY(entry(name)), TRY(target.entry(new_name)), rename_flags(mode)};
+  auto [moved, displaced] = TRY(host().call(task, request));
+  // Between two links to one file, rename does nothing.
+  if (displaced && displaced->status.identity == moved.identity) {
+    Pin::adopt(host().gofer(), displaced->pin);
+    return {};
+  }
+
+  const auto mover = host().find_inode(moved);
+  const auto loser = displaced ? host().find_inode(displaced->status) : nullptr;
+  disown(name, mover.get(), {std::move(moved)});
+  target.disown(new_name, loser.get(), displaced.value_or(gofer::Held{}));
+  // The host has done it. If that does not fit the sentry's picture, a later lookup puts it right.
+  if (mover != nullptr) ignore(mover->add_name(target, new_name));
+  if (loser != nullptr && mode == RenameMode::kExchange) ignore(loser->add_name(*this, name));
+  return {};
+}
+
+Result<void> HostDirectory::sync(Task& task) {
+  if (!host().writable()) return {};
+  const auto turn = host().take_turn(task);
+  TRY(ask(task, gofer::Sync{}));
+  return {};
+}
+
+}  // namespace cordon::sentry

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "sentry/fs/host/inode.h"
+
+namespace cordon::sentry {
+
+class HostDirectory : public HostInode {
+ public:
+  using HostInode::HostInode;
+  ~HostDirectory() override;
+
+  Result<InodeRef> lookup(Task& task, std::string_view name) override;
+  [[nodiscard]] bool lookups_are_stable() const override { return host().trusts_names(); }
+  Result<std::vector<DirectoryEntry>> list(Task& task) override;
+  Result<InodeRef> create(Task& task, std::string_view name, const NewNode& node) override;
+  Result<InodeRef> create_unnamed(Task& task, const NewNode& node) override;
+  Result<void> link(Task& task, std::string_view name, Inode& target) override;
+  Result<void> remove(Task& task, std::string_view name, Inode& child) override;
+  Result<void> rename(Task& task, std::string_view name, Inode& to, std::string_view new_name,
+                      RenameMode mode) override;
+  Result<void> sync(Task& task) override;
+
+ private:
+  // All the entries of a directory on a frozen file system, sorted by name.
+  struct Listing {
+    std::vector<gofer::Entry> entries;
+    Charge charge;
+
+    [[nodiscard]] const gofer::Entry* find(std::string_view name) const;
+  };
+
+  [[nodiscard]] std::shared_ptr<const Listing> cached_listing() const;
+  // Keeps a copy of `first` if it is the whole directory, and there is room.
+  void cache_listing(const gofer::List::Reply& first);
+  [[nodiscard]] bool listing_would_pay() const;
+  Result<gofer::List::Reply> list_from(Task& task, int64_t position);
+  Result<gofer::Status> status_of(Task& task, std::string_view name);
+
+  [[nodiscard]] Result<gofer::Name> entry(std::string_view name) const;
+  // The inode of the file that has been found under `name`.
+  Result<InodeRef> adopt(std::string_view name, gofer::Status status);
+  // Takes in that `child`, which may be null, has lost `name`.
+  void disown(std::string_view name, HostInode* child, gofer::Held file);
+
+  std::weak_ptr<const Listing> listing_;
+  uint32_t lookups_ = 0;     // That took a call, since the last listing.
+  bool unlistable_ = false;  // Too large to keep, or unreadable.
+};
+
+}  // namespace cordon::sentry

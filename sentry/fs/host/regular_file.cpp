@@ -1,0 +1,162 @@
+#include "sentry/fs/host/regular_file.h"
+
+#include <unistd.h>
+
+#include "platform/base/host_io.h"
+#include "sentry/fs/host_data.h"
+#include "sentry/kernel/task.h"
+
+namespace cordon::sentry {
+namespace {
+
+gofer::Time time_of(const timespec& time) { return {time.tv_sec, time.tv_nsec}; }
+
+// All but the owners, which the sentry's own user namespace would misreport.
+void update(gofer::Status& status, const struct stat& latest) {
+  status.mode = latest.st_mode;
+  status.links = static_cast<uint32_t>(latest.st_nlink);
+  status.size = static_cast<uint64_t>(latest.st_size);
+  status.blocks = static_cast<uint64_t>(latest.st_blocks);
+  status.accessed = time_of(latest.st_atim);
+  status.modified = time_of(latest.st_mtim);
+  status.changed = time_of(latest.st_ctim);
+}
+
+}  // namespace
+
+HostRegularFile::Data::Data(UniqueFd descriptor, bool for_writing, PinRef held)
+    : Backing(std::make_shared<const UniqueFd>(std::move(descriptor))),
+      writable(for_writing),
+      pin(std::move(held)) {}
+
+HostRegularFile::~HostRegularFile() { host().gofer().idle_files().drop(data_.lock().get()); }
+
+PinRef HostRegularFile::pin() const {
+  const auto data = data_.lock();
+  return data != nullptr && data->pin != nullptr ? data->pin : HostInode::pin();
+}
+
+Result<void> HostRegularFile::refresh(Task& task) {
+  if (in_use_ == nullptr) return HostInode::refresh(task);
+  if (!in_use_->writable && HostFileSystem::is_from_this_call(task, stamp_)) return {};
+
+  const SharedFd file = in_use_->file();
+  const bool may_change = in_use_->writable;
+  const Stamp asked = host().new_stamp();
+  update(status_, TRY(unlocked(task, [&] { return host::status(file->get()); })));
+  stamp_ = may_change ? kOutOfDate : asked;
+  return {};
+}
+
+Result<void> HostRegularFile::set_attributes(Task& task, const AttributeChange& change) {
+  const bool only_size = change.size && !change.permissions && !change.uid && !change.gid &&
+                         !change.accessed && !change.modified;
+  if (!only_size || in_use_ == nullptr || !in_use_->writable) {
+    return HostInode::set_attributes(task, change);
+  }
+  const SharedFd file = in_use_->file();
+  auto truncated = unlocked(task, [&] { return host::truncate(file->get(), *change.size); });
+  stamp_ = kOutOfDate;
+  return truncated;
+}
+
+void HostRegularFile::offer(UniqueFd descriptor, PinRef pin) {
+  if (!descriptor.valid() || !data_.expired()) return;
+  auto data = std::make_shared<Data>(std::move(descriptor), /*for_writing=*/true, std::move(pin));
+  data_ = data;
+  host().gofer().idle_files().keep(std::move(data));
+}
+
+Result<std::shared_ptr<HostRegularFile::Data>> HostRegularFile::open_on_host(Task& task,
+                                                                             bool write) {
+  std::shared_ptr<Data> data = data_.lock();
+  UniqueFd descriptor;
+  gofer::Held opened = TRY(ask(task, gofer::Open{.write = write}, &descriptor));
+  const PinRef new_pin = Pin::adopt(host().gofer(), opened.pin);
+  if (!descriptor.valid()) return Errno{ENFILE};
+  TRY(absorb(std::move(opened.status)));
+
+  if (data == nullptr) {
+    data = std::make_shared<Data>(std::move(descriptor), write, new_pin ? new_pin : pin());
+    data_ = data;
+  } else {
+    data->upgrade(std::make_shared<const UniqueFd>(std::move(descriptor)));
+    data->writable = write;
+  }
+  return data;
+}
+
+Result<std::shared_ptr<HostRegularFile::Data>> HostRegularFile::obtain_data(Task& task,
+                                                                            bool write) {
+  const auto suitable = [&] {
+    const auto data = data_.lock();
+    return data != nullptr && (data->writable || !write) ? data : nullptr;
+  };
+  if (auto data = suitable()) return data;
+  const auto turn = host().take_turn(task);
+  if (auto data = suitable()) return data;
+  return host().gofer().retry_with_room([&] { return open_on_host(task, write); });
+}
+
+Result<void> HostRegularFile::open_data(Task& task, bool write) {
+  in_use_ = TRY(obtain_data(task, write));
+  ++users_;
+  host().gofer().idle_files().drop(in_use_.get());
+  return {};
+}
+
+void HostRegularFile::close_data(bool /*write*/) {
+  if (--users_ != 0) return;
+  std::shared_ptr<Data> data = std::move(in_use_);
+  // The host cannot execute a file that is open for writing, nor free one that is open at all.
+  if (data->writable) {
+    stamp_ = kOutOfDate;
+  } else if (status_.links != 0) {
+    host().gofer().idle_files().keep(std::move(data));
+  }
+}
+
+Result<SharedFd> HostRegularFile::descriptor() const {
+  if (in_use_ == nullptr) return Errno{EBADF};
+  return in_use_->file();
+}
+
+Result<size_t> HostRegularFile::read(Task& task, Sink& sink, uint64_t offset) {
+  const SharedFd file = TRY(descriptor());
+  return read_host_at(task, file->get(), sink, offset);
+}
+
+Result<size_t> HostRegularFile::write(Task& task, Source& source, uint64_t offset) {
+  const SharedFd file = TRY(descriptor());
+  return write_host_at(task, file->get(), source, offset);
+}
+
+// The host finds the end, so that its own processes may append too. Nothing else uses the
+// descriptor's offset.
+Result<size_t> HostRegularFile::append(Task& task, Source& source, uint64_t& offset_written) {
+  const SharedFd file = TRY(descriptor());
+  TRY(host::seek(file->get(), 0, SEEK_END));
+  const size_t size = TRY(write_host(task, file->get(), source));
+  const int whence = size != 0 ? SEEK_CUR : SEEK_END;
+  const uint64_t end = TRY(unlocked(task, [&] { return host::seek(file->get(), 0, whence); }));
+  offset_written = end - std::min<uint64_t>(end, size);
+  return size;
+}
+
+Result<void> HostRegularFile::allocate(Task& task, int mode, uint64_t offset, uint64_t size) {
+  const SharedFd file = TRY(descriptor());
+  return unlocked(task, [&] { return host::allocate(file->get(), mode, offset, size); });
+}
+
+Result<std::shared_ptr<Backing>> HostRegularFile::backing(Task& /*task*/, const MapAccess& access) {
+  if (in_use_ == nullptr || (access.write && !in_use_->writable)) return Errno{EACCES};
+  return in_use_;
+}
+
+Result<void> HostRegularFile::sync(Task& task) {
+  if (!host().writable()) return {};
+  const SharedFd file = TRY(descriptor());
+  return unlocked(task, [&] { return host::sync(file->get()); });
+}
+
+}  // namespace cordon::sentry

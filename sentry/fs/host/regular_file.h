@@ -1,0 +1,49 @@
+#pragma once
+
+#include "sentry/fs/host/inode.h"
+#include "sentry/mm/backing.h"
+
+namespace cordon::sentry {
+
+// The sentry reads, writes and maps the host's own descriptor and caches no data, so all three
+// agree with each other and with the host.
+class HostRegularFile : public HostInode {
+ public:
+  using HostInode::HostInode;
+  ~HostRegularFile() override;
+
+  Result<void> set_attributes(Task& task, const AttributeChange& change) override;
+  Result<void> open_data(Task& task, bool write) override;
+  void close_data(bool write) override;
+  Result<size_t> read(Task& task, Sink& sink, uint64_t offset) override;
+  Result<size_t> write(Task& task, Source& source, uint64_t offset) override;
+  Result<size_t> append(Task& task, Source& source, uint64_t& offset_written) override;
+  Result<void> allocate(Task& task, int mode, uint64_t offset, uint64_t size) override;
+  Result<std::shared_ptr<Backing>> backing(Task& task, const MapAccess& access) override;
+  Result<void> sync(Task& task) override;
+
+  // Takes the descriptor with which the file was made, for the open that follows.
+  void offer(UniqueFd descriptor, PinRef pin);
+
+ private:
+  struct Data : Backing {
+    Data(UniqueFd descriptor, bool for_writing, PinRef held);
+
+    bool writable;
+    PinRef pin;  // Null on a read-only export.
+  };
+
+  [[nodiscard]] PinRef pin() const override;
+  Result<void> refresh(Task& task) override;
+  // The file's Data, with a descriptor that allows `write`.
+  Result<std::shared_ptr<Data>> obtain_data(Task& task, bool write);
+  Result<std::shared_ptr<Data>> open_on_host(Task& task, bool write);
+  // EBADF unless the data is open.
+  [[nodiscard]] Result<SharedFd> descriptor() const;
+
+  std::weak_ptr<Data> data_;  // While it is in use, or the gofer's cache of idle files keeps it.
+  std::shared_ptr<Data> in_use_;
+  size_t users_ = 0;
+};
+
+}  // namespace cordon::sentry
