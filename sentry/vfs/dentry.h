@@ -11,6 +11,7 @@
 
 namespace cordon::sentry {
 
+class DentryCache;
 using DentryRef = std::shared_ptr<Dentry>;
 
 // A name in a directory, and the file that it stands for. A dentry keeps its parent alive, and
@@ -22,7 +23,7 @@ class Dentry : public std::enable_shared_from_this<Dentry> {
   // A child that `parent` does not know of until it is inserted.
   static Result<DentryRef> create(const DentryRef& parent, std::string_view name);
 
-  Dentry(DentryRef parent, std::string name, Charge charge);
+  Dentry(DentryCache& cache, DentryRef parent, std::string name, Charge charge);
   Dentry(const Dentry&) = delete;
   Dentry& operator=(const Dentry&) = delete;
   ~Dentry();
@@ -33,12 +34,17 @@ class Dentry : public std::enable_shared_from_this<Dentry> {
   [[nodiscard]] const DentryRef& parent() const { return parent_; }
   // Whether the name has stopped standing for this file.
   [[nodiscard]] bool is_removed() const { return parent_ != nullptr && !listed_; }
+  // Whether the guest removed it. Otherwise the host may only have moved it, and it goes on
+  // working.
+  [[nodiscard]] bool is_deleted() const { return deleted_; }
   [[nodiscard]] bool is_mount_point() const { return mounts_here_ != 0; }
   // Whether this is `ancestor` or lies below it.
   [[nodiscard]] bool is_within(const Dentry& ancestor) const;
 
   // The file called `name` in this directory, or ENOENT. May take kDirectory.
   Result<DentryRef> child(Task& task, std::string_view name);
+  // Whether `child` can answer without asking the file system.
+  [[nodiscard]] bool knows(std::string_view name) const { return trusted_child(name) != nullptr; }
 
   // The rest is for the holder of the mutex of each directory involved.
   Result<DentryRef> child_locked(Task& task, std::string_view name);
@@ -47,8 +53,8 @@ class Dentry : public std::enable_shared_from_this<Dentry> {
   // Completes a dentry from `create` for a file that has no name in its parent.
   void leave_unlisted(InodeRef inode) { inode_ = std::move(inode); }
   void remove();
-  // Takes the place of `vacancy`, which is from `create`. A move to another directory needs
-  // kRename, and must not lead below this dentry.
+  // Takes the place of `vacancy`, which is from `create`. These two need kRename, and must not
+  // put a dentry below itself.
   void move_to(Dentry& vacancy);
   void exchange_with(Dentry& other);
 
@@ -57,11 +63,15 @@ class Dentry : public std::enable_shared_from_this<Dentry> {
   friend class Mount;
 
   [[nodiscard]] Dentry* known_child(std::string_view name) const;
+  [[nodiscard]] Dentry* trusted_child(std::string_view name) const;
+  Result<DentryRef> use();
+  void forget();
   void enlist();
   void delist();
   void swap_places(Dentry& other);
   void count_mounts_within(int64_t change);
 
+  DentryCache& cache_;
   DentryRef parent_;
   std::string name_;
   InodeRef inode_;
@@ -69,6 +79,7 @@ class Dentry : public std::enable_shared_from_this<Dentry> {
   std::unordered_map<std::string_view, Dentry*> children_;
   Charge charge_;
   bool listed_ = false;
+  bool deleted_ = false;
   uint32_t mounts_here_ = 0;
   int64_t mounts_within_ = 0;  // Here and below.
 

@@ -53,6 +53,9 @@ class FdTable {
   Result<void> set_close_on_exec(Fd fd, CloseOnExec close_on_exec);
   Result<void> close(Fd fd);
   void close_for_exec();
+  // These pass over the numbers from `first` to `last` that are not open.
+  void close_range(uint32_t first, uint32_t last);
+  void set_close_on_exec_range(uint32_t first, uint32_t last);
 
  private:
   struct Entry {
@@ -61,8 +64,13 @@ class FdTable {
     bool reserved = false;
   };
 
+  [[nodiscard]] bool is_open(Fd fd) const;
+  Result<void> make_room_for(size_t index);
+  void vacate(size_t index);
+
   Kernel& kernel_;
   std::vector<Entry> entries_;
+  size_t first_free_ = 0;  // No lower number is free.
   Charge charge_;
 };
 

@@ -12,6 +12,30 @@ namespace cordon::sentry {
 
 class Backing;
 class FdTable;
+class SignalOwner;
+struct DirectoryEntry;
+
+// Linux sets O_LARGEFILE on whatever a 64-bit program opens, while the C library calls it 0.
+inline constexpr uint32_t kLargeFile = 0100000;
+// Offsets and sizes are signed for the guest.
+inline constexpr uint64_t kMaxFileSize = INT64_MAX;
+
+// Keeps a regular file from being written and executed at once.
+class ContentClaim {
+ public:
+  enum class Use : int8_t { kExecute = -1, kWrite = 1 };
+
+  ContentClaim() = default;
+  // ETXTBSY if the file is claimed for the other use.
+  static Result<ContentClaim> of(Inode& inode, Use use);
+  ContentClaim(ContentClaim&&) = default;
+  ContentClaim& operator=(ContentClaim&& other) noexcept;
+  ~ContentClaim();
+
+ private:
+  std::shared_ptr<Inode> inode_;
+  Use use_ = Use::kWrite;
+};
 
 // How a file is about to be mapped.
 struct MapAccess {
@@ -48,6 +72,15 @@ class File : public std::enable_shared_from_this<File> {
   virtual Result<size_t> read_at(Task& task, Sink& sink, uint64_t offset);
   virtual Result<size_t> write_at(Task& task, Source& source, uint64_t offset);
   virtual Result<uint64_t> seek(Task& task, int64_t offset, int whence);
+  // Writes to a regular file as if it had O_APPEND. EOPNOTSUPP unless overridden.
+  virtual Result<size_t> append(Task& task, Source& source, bool move_position);
+  // Whether EPIPE from `write` comes with SIGPIPE. On a datagram socket it does not.
+  [[nodiscard]] virtual bool raises_sigpipe() const { return true; }
+
+  // Offers a directory's entries, each with the position that follows it, from the current position
+  // until `take` refuses one. ENOTDIR unless overridden.
+  using EntryTaker = FunctionRef<bool(const DirectoryEntry& entry, uint64_t next)>;
+  virtual Result<void> list(Task& task, EntryTaker take);
 
   // What holds now. `task` is the one asking; this never gives up the kernel lock.
   virtual Events poll(const Task& /*task*/) { return kReadable | kWritable; }
@@ -67,11 +100,17 @@ class File : public std::enable_shared_from_this<File> {
 
   // Notified by the destructor.
   WaitQueue& destruction() { return destruction_; }
+  // Holds `claim` for as long as the file is open.
+  void keep(ContentClaim claim) { claim_ = std::move(claim); }
+  // Who gets SIGIO. Made on first use.
+  Result<SignalOwner*> signal_owner();
 
  private:
   Path path_;
   uint32_t flags_;
   WaitQueue destruction_;
+  ContentClaim claim_;
+  std::unique_ptr<SignalOwner> signal_owner_;
 };
 
 using FileRef = std::shared_ptr<File>;

@@ -11,10 +11,12 @@
 #include <vector>
 
 #include "sentry/abi/time.h"
+#include "sentry/kernel/lock.h"
 #include "sentry/vfs/file.h"
 
 namespace cordon::sentry {
 
+class FileLocks;
 class Kernel;
 using InodeRef = std::shared_ptr<Inode>;
 
@@ -94,6 +96,9 @@ class FileSystem {
   virtual Result<FileSystemUsage> usage(Task& /*task*/) { return FileSystemUsage{}; }
   virtual Result<void> sync(Task& /*task*/) { return {}; }
 
+  // The VFS's kRename. Only its holder moves a dentry or holds more than one directory's mutex.
+  SleepingMutex rename_mutex;
+
  private:
   Kernel& kernel_;
   std::string type_;
@@ -163,6 +168,15 @@ class Inode : public std::enable_shared_from_this<Inode> {
 
   // The pipe of an open FIFO, or the socket that is bound here.
   std::weak_ptr<void> endpoint;
+
+  // What the VFS keeps for each file. File systems leave it alone.
+  struct VfsState {
+    SleepingMutex mutex;  // kDirectory, or kFileData for a regular file.
+    std::unique_ptr<FileLocks> locks;
+    int64_t writers = 0;         // Negative while the file is being executed.
+    bool linkable = false;       // May be given a name although it has none.
+    bool lacks_set_ids = false;  // Known, so that a write need not look.
+  } vfs;
 
  private:
   std::shared_ptr<FileSystem> file_system_;

@@ -7,7 +7,21 @@
 
 namespace cordon::sentry {
 
+// Arguments of an open call that are known to make sense.
+struct OpenRequest {
+  uint32_t flags;
+  uint32_t permissions;
+  uint64_t restrictions = 0;  // The RESOLVE_* flags of openat2.
+
+  // Both give EINVAL for flags that contradict one another. What does not apply is ignored by the
+  // first, as by open, and refused by the second, as by openat2.
+  static Result<OpenRequest> lenient(uint32_t flags, uint32_t permissions);
+  static Result<OpenRequest> strict(uint64_t flags, uint64_t permissions);
+};
+
 // As openat, but for making a descriptor.
+Result<FileRef> open_file(Task& task, Fd directory, std::string_view path,
+                          const OpenRequest& request);
 Result<FileRef> open_file(Task& task, Fd directory, std::string_view path, uint32_t flags,
                           uint32_t permissions = 0);
 

@@ -24,6 +24,8 @@ struct Path {
   [[nodiscard]] std::string describe(const Path& root) const;
   // The absolute path by which a task with that `root` gets here, if this lies below it.
   [[nodiscard]] std::optional<std::string> text_from(const Path& root) const;
+  // Whether this is `root` or lies below it, in the same mount or in one further down.
+  [[nodiscard]] bool is_within(const Path& root) const;
   bool operator==(const Path&) const = default;
 };
 

@@ -25,6 +25,9 @@ struct ResolveOptions {
 Result<Path> resolve(Task& task, Fd directory, std::string_view path,
                      const ResolveOptions& options = {});
 
+// The place of an open file, O_PATH or not, or the current directory for kCurrentDirectory.
+Result<Path> place_of(const Task& task, Fd fd);
+
 // One walk along a path, for callers that treat the last component in a way of their own.
 class Walk {
  public:
@@ -43,19 +46,20 @@ class Walk {
   [[nodiscard]] std::string_view name() const { return name_; }
   [[nodiscard]] bool has_trailing_slash() const { return !rest_.empty(); }
 
-  // Takes the last component. Nothing if it was a link to follow: the walk then stands before the
-  // last component of the link's target, as after `start`.
-  Result<std::optional<Path>> step();
   // Takes the last component, wherever it leads.
   Result<Path> finish();
+  // The same for O_CREAT: if the name that it leads to is missing, has `create` make it.
+  Result<Path> finish_creating(FunctionRef<Result<Path>(const Path&, std::string_view)> create);
 
  private:
   [[nodiscard]] bool restricted(uint64_t restrictions) const;
+  Result<void> go_to_start(Fd directory);
   Result<void> go_to_root();
   Result<void> go_to_last();
   void take_component();
   Result<bool> advance(bool follow);
   Result<void> ascend();
+  Result<Path> arrive();
   Result<void> enter_mounts(Path& path) const;
   Result<bool> follow_link(const Path& link);
 

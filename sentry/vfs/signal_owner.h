@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "sentry/kernel/budget.h"
+#include "sentry/kernel/credentials.h"
+#include "sentry/vfs/file.h"
+
+namespace cordon::sentry {
+
+class Process;
+class ProcessGroup;
+
+// Signal-driven I/O: whom a file with O_ASYNC tells that it is ready, and by which signal.
+class SignalOwner {
+ public:
+  // The values are those of F_OWNER_*.
+  enum class Kind : int32_t { kThread, kProcess, kGroup };
+
+  SignalOwner(File& file, Charge charge) : file_(file), charge_(std::move(charge)) {}
+
+  // Whether the file's kind can signal at all.
+  static bool supports(const Task& task, File& file);
+
+  // ESRCH if there is no such owner. Pid 0 is nobody.
+  Result<void> set(const Task& task, Kind kind, Pid id);
+  [[nodiscard]] Kind kind() const { return kind_; }
+  // 0 once the owner has gone.
+  [[nodiscard]] Pid id() const;
+
+  // For a file that `supports` it. `fd` is the number that the signals will name.
+  void start(const Task& task, Fd fd);
+  void stop() { watch_.reset(); }
+
+  // 0 is a plain SIGIO, which says nothing of the file.
+  int32_t signal = 0;
+
+ private:
+  void announce(Events events) const;
+  template <class Target>
+  void send(Target& target, const Credentials& receiver, Events events) const;
+
+  File& file_;
+  Charge charge_;
+  Kind kind_ = Kind::kThread;
+  std::weak_ptr<Task> thread_;
+  std::weak_ptr<Process> process_;
+  std::weak_ptr<ProcessGroup> group_;
+  Credentials::Ids setter_;
+  Fd fd_;
+  std::optional<Watch> watch_;
+};
+
+}  // namespace cordon::sentry
