@@ -11,8 +11,6 @@
 namespace cordon::sentry {
 namespace {
 
-constexpr size_t kSmallestTable = 16;
-
 // A negative number becomes one that no table has.
 size_t index_of(Fd fd) { return static_cast<uint32_t>(fd.value); }
 
@@ -142,7 +140,7 @@ bool FdTable::is_open(Fd fd) const {
 
 Result<void> FdTable::make_room_for(size_t index) {
   if (index < entries_.size()) return {};
-  const size_t size = std::max(std::bit_ceil(index + 1), kSmallestTable);
+  const size_t size = std::max(std::bit_ceil(index + 1), kSmallestCapacity);
   TRY(charge_.resize(size * sizeof(Entry)));
   entries_.resize(size);
   return {};

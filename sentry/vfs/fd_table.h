@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <vector>
 
@@ -41,6 +42,8 @@ class FdTable {
   [[nodiscard]] Result<FileRef> get_readable(Fd fd) const;
   [[nodiscard]] Result<FileRef> get_writable(Fd fd) const;
   [[nodiscard]] Result<FileRef> get_even_if_path(Fd fd) const;
+  // How many numbers the table has room for. It grows by Linux's steps, which select can observe.
+  [[nodiscard]] size_t capacity() const { return std::max(entries_.size(), kSmallestCapacity); }
   // In ascending order.
   [[nodiscard]] std::vector<Fd> open_descriptors() const;
   [[nodiscard]] Result<CloseOnExec> close_on_exec(Fd fd) const;
@@ -58,6 +61,8 @@ class FdTable {
   void set_close_on_exec_range(uint32_t first, uint32_t last);
 
  private:
+  static constexpr size_t kSmallestCapacity = 64;
+
   struct Entry {
     FileRef file;
     bool close_on_exec = false;

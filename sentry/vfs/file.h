@@ -77,13 +77,16 @@ class File : public std::enable_shared_from_this<File> {
   // Whether EPIPE from `write` comes with SIGPIPE. On a datagram socket it does not.
   [[nodiscard]] virtual bool raises_sigpipe() const { return true; }
 
-  // Offers a directory's entries, each with the position that follows it, from the current position
-  // until `take` refuses one. ENOTDIR unless overridden.
-  using EntryTaker = FunctionRef<bool(const DirectoryEntry& entry, uint64_t next)>;
+  // Offers a directory's entries from the current position on, unless none are left, and moves past
+  // as many as `take` says that it took. Each entry takes one position. ENOTDIR unless overridden.
+  using EntryTaker =
+      FunctionRef<Result<size_t>(std::span<const DirectoryEntry>, uint64_t position)>;
   virtual Result<void> list(Task& task, EntryTaker take);
 
   // What holds now. `task` is the one asking; this never gives up the kernel lock.
   virtual Events poll(const Task& /*task*/) { return kReadable | kWritable; }
+  // Told what poll, select or epoll_ctl is about to look for.
+  virtual void note_interest(Events /*events*/) {}
   // Null for a file that is always ready, which epoll refuses.
   virtual WaitQueue* wait_queue(const Task& /*task*/) { return nullptr; }
   // How long a blocking read (kReadable) or write may wait before it gives EAGAIN.

@@ -50,6 +50,12 @@ Result<void> Inode::allocate(Task&, int, uint64_t, uint64_t) { return Errno{EOPN
 Result<std::shared_ptr<Backing>> Inode::backing(Task&, const MapAccess&) { return Errno{ENODEV}; }
 Result<uint64_t> Inode::control(Task&, int, uint64_t) { return Errno{EINVAL}; }
 
+Result<uint64_t> Inode::find_extent(Task& task, uint64_t offset, bool hole) {
+  const uint64_t size = TRY(attributes(task)).size;
+  if (offset >= size) return Errno{ENXIO};
+  return hole ? size : offset;
+}
+
 Result<FileRef> Inode::open(Task& task, const Path& path, uint32_t flags) {
   switch (type_) {
     case FileType::kRegular: return open_regular_file(task, path, flags);

@@ -55,6 +55,9 @@ struct AttributeChange {
   std::optional<uint64_t> size;
   std::optional<Timespec> accessed;
   std::optional<Timespec> modified;
+  // The time was asked for as "now", so a file system with a clock of its own may use that.
+  bool accessed_now = false;
+  bool modified_now = false;
 };
 
 struct NewNode {
@@ -146,13 +149,16 @@ class Inode : public std::enable_shared_from_this<Inode> {
   virtual Result<std::optional<Path>> jump(Task& /*task*/) { return std::optional<Path>(); }
 
   // Regular files. Their data is used only between `open_data` and the matching `close_data`, and
-  // stays usable there even if the file is removed. Opening for writing is what copies up.
+  // stays usable there even if the file is removed.
   virtual Result<void> open_data(Task& /*task*/, bool /*write*/) { return {}; }
   virtual void close_data(bool /*write*/) {}
   // These fall short only at the end of the file, at a fault or at an error.
   virtual Result<size_t> read(Task& task, Sink& sink, uint64_t offset);
   virtual Result<size_t> write(Task& task, Source& source, uint64_t offset);
   virtual Result<size_t> append(Task& task, Source& source, uint64_t& offset_written);
+  // lseek's SEEK_DATA, or SEEK_HOLE. ENXIO from the end of the file on. Unless overridden, all of
+  // it is data.
+  virtual Result<uint64_t> find_extent(Task& task, uint64_t offset, bool hole);
   // `mode` is fallocate's. EOPNOTSUPP unless overridden.
   virtual Result<void> allocate(Task& task, int mode, uint64_t offset, uint64_t size);
   // Mappings of it agree with `read` and `write`. ENODEV unless overridden.

@@ -112,12 +112,9 @@ class RegularFile final : public File {
   Result<uint64_t> destination(Task& task, int64_t offset, int whence) {
     if (whence == SEEK_SET) return offset_from(0, offset);
     if (whence == SEEK_CUR) return offset_from(position_, offset);
-    const uint64_t size = TRY(inode().attributes(task)).size;
-    if (whence == SEEK_END) return offset_from(size, offset);
-    // A file system may call all of a file data, with the one hole at its end.
-    const auto start = static_cast<uint64_t>(offset);
-    if (start >= size) return Errno{ENXIO};
-    return whence == SEEK_DATA ? start : size;
+    if (whence == SEEK_END) return offset_from(TRY(inode().attributes(task)).size, offset);
+    if (offset < 0) return Errno{ENXIO};
+    return inode().find_extent(task, static_cast<uint64_t>(offset), whence == SEEK_HOLE);
   }
 
   Charge charge_;
@@ -149,7 +146,8 @@ class DirectoryFile final : public File {
     const Guard guard(task, position_mutex_, LockRank::kFileOffset);
     if (path().dentry->is_deleted()) return Errno{ENOENT};
     if (position_ == 0 || entries_.empty()) TRY(take_snapshot(task));
-    while (position_ < entries_.size() && take(entries_[position_], position_ + 1)) ++position_;
+    if (position_ >= entries_.size()) return {};
+    position_ += TRY(take(std::span(entries_).subspan(position_), position_));
     return {};
   }
 
@@ -203,9 +201,8 @@ Result<FileRef> open_regular_file(Task& task, const Path& path, uint32_t flags) 
   auto file = TRY(make_file<RegularFile>(task, path, flags));
   // The host may have changed the mode since the file was last open.
   path.inode().vfs.lacks_set_ids = false;
-  // In this order an overlay need not copy up what is about to be thrown away.
-  if ((flags & O_TRUNC) != 0) TRY(change_size(task, path.inode(), 0));
   TRY(file->open_data(task));
+  if ((flags & O_TRUNC) != 0) TRY(change_size(task, path.inode(), 0));
   return file;
 }
 

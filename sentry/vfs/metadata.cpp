@@ -1,5 +1,6 @@
 #include "sentry/vfs/metadata.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "sentry/kernel/task.h"
@@ -19,6 +20,12 @@ Result<void> apply(Task& task, Inode& inode, const AttributeChange& change) {
 Errno exceed_size_limit(Task& task) {
   raise_signal(task, SIGXFSZ);
   return Errno{EFBIG};
+}
+
+Result<void> check_growth(Task& task, Inode& inode, uint64_t size) {
+  if (size <= task.process().limit(RLIMIT_FSIZE).soft) return {};
+  if (size <= TRY(inode.attributes(task)).size) return {};
+  return exceed_size_limit(task);
 }
 
 Result<std::optional<Timespec>> time_to_set(Timespec wanted, Timespec now) {
@@ -63,7 +70,8 @@ Result<void> change_owner(Task& task, const Path& path, Uid uid, Gid gid) {
 
 Result<void> change_times(Task& task, const Path& path, Timespec accessed, Timespec modified) {
   const Timespec now = Timespec::from(task.kernel().realtime());
-  AttributeChange change;
+  AttributeChange change{.accessed_now = accessed.nanoseconds == UTIME_NOW,
+                         .modified_now = modified.nanoseconds == UTIME_NOW};
   change.accessed = TRY(time_to_set(accessed, now));
   change.modified = TRY(time_to_set(modified, now));
   TRY(path.mount->check_writable());
@@ -71,7 +79,7 @@ Result<void> change_times(Task& task, const Path& path, Timespec accessed, Times
   const Attributes file = TRY(path.inode().attributes(task));
   if (!acts_as_owner(task.credentials(), file)) {
     // Whoever may write a file may touch it, but not choose its times.
-    if (accessed.nanoseconds != UTIME_NOW || modified.nanoseconds != UTIME_NOW) return Errno{EPERM};
+    if (!change.accessed_now || !change.modified_now) return Errno{EPERM};
     if (!permits(task.credentials(), path.inode().type(), file, kMayWrite)) return Errno{EACCES};
   }
   return apply(task, path.inode(), change);
@@ -84,10 +92,11 @@ Result<void> change_size(Task& task, Inode& inode, uint64_t size) {
   return apply(task, inode, {.size = size});
 }
 
-Result<void> check_growth(Task& task, Inode& inode, uint64_t size) {
-  if (size <= task.process().limit(RLIMIT_FSIZE).soft) return {};
-  if (size <= TRY(inode.attributes(task)).size) return {};
-  return exceed_size_limit(task);
+Result<void> change_space(Task& task, Inode& inode, int mode, uint64_t offset, uint64_t size) {
+  const SleepingMutex::Guard guard(task, inode.vfs.mutex, LockRank::kFileData);
+  if ((mode & FALLOC_FL_KEEP_SIZE) == 0) TRY(check_growth(task, inode, offset + size));
+  TRY(clear_set_ids(task, inode));
+  return inode.allocate(task, mode, offset, size);
 }
 
 Result<void> limit_write(Task& task, Source& source, uint64_t offset) {
