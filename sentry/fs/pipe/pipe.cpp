@@ -15,7 +15,6 @@ namespace cordon::sentry {
 namespace {
 
 constexpr size_t kDefaultPages = 16;
-constexpr uint64_t kMaxUnprivilegedSize = kMiB;  // fs.pipe-max-size
 constexpr uint64_t kMaxSize = 2 * kGiB;
 constexpr uint64_t kPipeOverhead = kKiB;
 
@@ -151,7 +150,8 @@ Result<size_t> Pipe::write(Source& source, bool packets) {
 Result<uint64_t> Pipe::resize(const Credentials& credentials, uint32_t size) {
   if (size > kMaxSize) return Errno{EINVAL};
   const uint64_t rounded = std::bit_ceil(std::max<uint64_t>(size, kPageSize));
-  if (rounded > std::max(capacity(), kMaxUnprivilegedSize) && !credentials.has(CAP_SYS_RESOURCE)) {
+  if (rounded > std::max(capacity(), kMaxUnprivilegedPipeSize) &&
+      !credentials.has(CAP_SYS_RESOURCE)) {
     return Errno{EPERM};
   }
   if (rounded / kPageSize < pages_.count()) return Errno{EBUSY};

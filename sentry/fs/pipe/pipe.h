@@ -1,9 +1,12 @@
 // Pipes and FIFOs.
 #pragma once
 
+#include "platform/base/arithmetic.h"
 #include "sentry/vfs/file.h"
 
 namespace cordon::sentry {
+
+inline constexpr uint64_t kMaxUnprivilegedPipeSize = kMiB;  // fs.pipe-max-size
 
 struct PipeEnds {
   FileRef reader;
