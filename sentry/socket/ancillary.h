@@ -1,0 +1,42 @@
+// The control messages that go with a message's data.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "sentry/abi/socket.h"
+#include "sentry/vfs/fd_table.h"
+
+namespace cordon::sentry {
+
+using ByteString = std::vector<std::byte>;
+
+template <Plain T>
+ByteString to_byte_string(const T& value) {
+  const Bytes bytes = bytes_of(value);
+  return {bytes.begin(), bytes.end()};
+}
+
+struct ControlMessage {
+  int32_t level;
+  int32_t type;
+  ByteString data;
+};
+
+struct Ancillary {
+  std::vector<FileRef> files;                  // SCM_RIGHTS
+  std::optional<PeerCredentials> credentials;  // SCM_CREDENTIALS
+  std::vector<ControlMessage> others;          // For the socket's family to interpret.
+
+  // Parses sendmsg's buffer, and checks that `task` may send what it names.
+  static Result<Ancillary> read(const Task& task, Iovec buffer);
+
+  struct Written {
+    uint64_t size = 0;
+    bool truncated = false;
+  };
+  // Fills recvmsg's buffer, giving `task` a descriptor for each file that fits.
+  Written write(Task& task, Iovec buffer, CloseOnExec close_on_exec) const;
+};
+
+}  // namespace cordon::sentry

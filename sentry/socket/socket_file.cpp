@@ -1,0 +1,89 @@
+#include "sentry/socket/socket_file.h"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+
+#include <linux/sockios.h>
+
+#include "sentry/kernel/task.h"
+#include "sentry/vfs/transfer.h"
+
+namespace cordon::sentry {
+
+SocketFile::SocketFile(Path path, uint32_t flags, SocketRef socket)
+    : File(std::move(path), O_RDWR | (flags & O_NONBLOCK)), socket_(std::move(socket)) {}
+
+Result<std::shared_ptr<SocketFile>> SocketFile::get(const Task& task, Fd fd) {
+  auto file = std::dynamic_pointer_cast<SocketFile>(TRY(task.fds().get(fd)));
+  if (!file) return Errno{ENOTSOCK};
+  return file;
+}
+
+Result<void> SocketFile::connect(Task& task, const SocketAddress& address) {
+  TRY(retry_until_ready(task, *this, kWritable, [&]() -> Result<size_t> {
+    TRY(socket_->connect(task, address));
+    return size_t{0};
+  }));
+  return {};
+}
+
+Result<SocketRef> SocketFile::accept(Task& task) {
+  SocketRef connection;
+  TRY(retry_until_ready(task, *this, kReadable, [&]() -> Result<size_t> {
+    connection = TRY(socket_->accept(!nonblocking()));
+    return size_t{0};
+  }));
+  return connection;
+}
+
+Result<size_t> SocketFile::send(Task& task, Source& source, Outgoing message) {
+  message.flags |= implied_flags();
+  const auto attempt = [&] { return socket_->send(task, source, message); };
+  const bool dont_wait = (message.flags & MSG_DONTWAIT) != 0;
+  const auto sent = transfer_all(task, *this, kWritable, source, attempt, dont_wait);
+  if (sent.failed_with(EPIPE) && raises_sigpipe() && (message.flags & MSG_NOSIGNAL) == 0) {
+    ignore(send_signal(task, signal_from(task, SIGPIPE, SI_USER)));  // Only real-time ones fail.
+  }
+  return sent;
+}
+
+Result<size_t> SocketFile::receive(Task& task, Sink& sink, Incoming& message) {
+  message.flags |= implied_flags();
+  const auto has = [&](uint32_t flag) { return (message.flags & flag) != 0; };
+  size_t enough = 1;
+  if (socket_->is_stream() && !has(MSG_PEEK)) {
+    enough = has(MSG_WAITALL) ? SIZE_MAX : socket_->options().receive_low_water;
+  }
+  const auto attempt = [&]() -> Result<size_t> {
+    if (sink.done() >= enough) return size_t{0};
+    return socket_->receive(task, sink, message);
+  };
+  const size_t size = TRY(transfer_all(task, *this, kReadable, sink, attempt, has(MSG_DONTWAIT)));
+  return has(MSG_TRUNC) ? size + message.cut_off : size;
+}
+
+Result<size_t> SocketFile::read(Task& task, Sink& sink) {
+  // Unlike recv, this neither waits nor takes a datagram when it has no room.
+  if (sink.remaining() == 0) return size_t{0};
+  Incoming message{.flags = implied_flags()};
+  return socket_->receive(task, sink, message);
+}
+
+Result<size_t> SocketFile::write(Task& task, Source& source) {
+  Outgoing message{.flags = implied_flags()};
+  return socket_->send(task, source, message);
+}
+
+std::optional<Duration> SocketFile::timeout(Events direction) const {
+  const SocketOptions& options = socket_->options();
+  return (direction & kReadable) != 0 ? options.receive_timeout : options.send_timeout;
+}
+
+Result<uint64_t> SocketFile::ioctl(Task& task, uint32_t request, Address argument) {
+  if (request != SIOCINQ && request != SIOCOUTQ) return File::ioctl(task, request, argument);
+  const size_t size = request == SIOCINQ ? TRY(socket_->bytes_to_read()) : socket_->bytes_unsent();
+  TRY(task.copy_out(argument, bytes_of(static_cast<uint32_t>(size))));
+  return uint64_t{0};
+}
+
+}  // namespace cordon::sentry

@@ -1,0 +1,139 @@
+#include "sentry/socket/socket_file.h"
+#include "sentry/syscalls/row.h"
+#include "sentry/syscalls/socket_arguments.h"
+#include "sentry/vfs/open.h"
+
+namespace cordon::sentry {
+namespace {
+
+constexpr uint32_t kTypeBits = 0xf;
+using SocketFlags = Flags<SOCK_CLOEXEC | SOCK_NONBLOCK>;
+
+// socket and socketpair take the type and the flags in one word.
+Result<std::shared_ptr<SocketFile>> open_socket(Task& task, int32_t family, uint32_t type,
+                                                int32_t protocol) {
+  TRY(SocketFlags{type & ~kTypeBits}.known_or(EINVAL));
+  auto path = TRY(anonymous_path(task, FileType::kSocket));
+  const SocketKind kind{family, static_cast<int32_t>(type & kTypeBits), protocol};
+  return std::make_shared<SocketFile>(std::move(path), type, TRY(create_socket(task, kind)));
+}
+
+CloseOnExec close_on_exec(uint32_t flags) { return {(flags & SOCK_CLOEXEC) != 0}; }
+
+Result<Fd> sys_socket(Task& task, int32_t family, uint32_t type, int32_t protocol) {
+  return task.fds().add(task, TRY(open_socket(task, family, type, protocol)), close_on_exec(type));
+}
+
+Result<void> sys_socketpair(Task& task, int32_t family, uint32_t type, int32_t protocol,
+                            Out<std::array<Fd, 2>> out) {
+  TRY(SocketFlags{type & ~kTypeBits}.known_or(EINVAL));
+  auto first_slot = TRY(task.fds().reserve(task));
+  auto second_slot = TRY(task.fds().reserve(task));
+  TRY(out.write(task, {first_slot.fd(), second_slot.fd()}));
+
+  auto first = TRY(open_socket(task, family, type, protocol));
+  auto second = TRY(open_socket(task, family, type, protocol));
+  TRY(first->socket().pair_with(task, second->socket()));
+  std::move(first_slot).install(std::move(first), close_on_exec(type));
+  std::move(second_slot).install(std::move(second), close_on_exec(type));
+  return {};
+}
+
+Result<void> sys_bind(Task& task, Fd fd, In<std::byte> address, int32_t size) {
+  const auto file = TRY(SocketFile::get(task, fd));
+  const SocketAddress name = TRY(read_address(task, address, size));
+  return file->socket().bind(task, name, TRY(file->inode().attributes(task)).permissions);
+}
+
+Result<void> sys_listen(Task& task, Fd fd, uint32_t backlog) {
+  return TRY(SocketFile::get(task, fd))->socket().listen(task, backlog);
+}
+
+Result<Fd> sys_accept4(Task& task, Fd fd, Out<std::byte> address, InOut<int32_t> size,
+                       SocketFlags requested) {
+  TRY(task.fds().get(fd));
+  const auto flags = TRY(requested.known_or(EINVAL));
+  auto slot = TRY(task.fds().reserve(task));
+  const auto listener = TRY(SocketFile::get(task, fd));
+  auto path = TRY(anonymous_path(task, FileType::kSocket));
+
+  auto file =
+      std::make_shared<SocketFile>(std::move(path), flags.bits, TRY(listener->accept(task)));
+  if (!address.is_null()) {
+    const auto peer = file->socket().peer_address();
+    if (!peer.ok()) return Errno{ECONNABORTED};
+    TRY(write_address(task, *peer, address, size));
+  }
+  return std::move(slot).install(std::move(file), close_on_exec(flags.bits));
+}
+
+Result<Fd> sys_accept(Task& task, Fd fd, Out<std::byte> address, InOut<int32_t> size) {
+  return sys_accept4(task, fd, address, size, {});
+}
+
+Result<void> sys_connect(Task& task, Fd fd, In<std::byte> address, int32_t size) {
+  TRY(task.fds().get(fd));
+  const SocketAddress peer = TRY(read_address(task, address, size));
+  const auto file = TRY(SocketFile::get(task, fd));
+  return file->connect(task, peer);
+}
+
+Result<void> sys_getsockname(Task& task, Fd fd, Out<std::byte> address, InOut<int32_t> size) {
+  const auto file = TRY(SocketFile::get(task, fd));
+  return write_address(task, file->socket().local_address(), address, size);
+}
+
+Result<void> sys_getpeername(Task& task, Fd fd, Out<std::byte> address, InOut<int32_t> size) {
+  const auto file = TRY(SocketFile::get(task, fd));
+  return write_address(task, TRY(file->socket().peer_address()), address, size);
+}
+
+Result<void> sys_shutdown(Task& task, Fd fd, int32_t how) {
+  const auto file = TRY(SocketFile::get(task, fd));
+  if (how < SHUT_RD || how > SHUT_RDWR) return Errno{EINVAL};
+  return file->socket().shutdown(how);
+}
+
+Result<void> sys_setsockopt(Task& task, Fd fd, int32_t level, int32_t name, In<std::byte> value,
+                            int32_t size) {
+  const auto file = TRY(SocketFile::get(task, fd));
+  if (size < 0) return Errno{EINVAL};
+  const auto source = TRY(Source::guest(task, {value.address, static_cast<uint64_t>(size)}));
+  return file->socket().set_option(task, level, name, source);
+}
+
+Result<void> sys_getsockopt(Task& task, Fd fd, int32_t level, int32_t name, Out<std::byte> out,
+                            InOut<int32_t> size) {
+  const auto file = TRY(SocketFile::get(task, fd));
+  const int32_t room = TRY(size.in().read(task));
+  if (room < 0) return Errno{EINVAL};
+  ByteString value = TRY(file->socket().get_option(level, name));
+  value.resize(std::min(value.size(), static_cast<size_t>(room)));
+  TRY(out.write_array(task, value));
+  return size.out().write(task, static_cast<int32_t>(value.size()));
+}
+
+}  // namespace
+
+std::span<const Syscall> socket_syscalls() {
+  constexpr const char* kOptions =
+      "The common SOL_SOCKET options. No filters, SO_PEEK_OFF, SO_PEERGROUPS or SO_TIMESTAMPING.";
+  static constexpr std::array kRows{
+      syscall<sys_socket>(41, "socket", "family type protocol")
+          .partial("AF_UNIX only. Other families give EAFNOSUPPORT."),
+      syscall<sys_connect>(42, "connect", "fd address size"),
+      syscall<sys_accept>(43, "accept", "fd address size"),
+      syscall<sys_shutdown>(48, "shutdown", "fd how"),
+      syscall<sys_bind>(49, "bind", "fd address size"),
+      syscall<sys_listen>(50, "listen", "fd backlog"),
+      syscall<sys_getsockname>(51, "getsockname", "fd address size"),
+      syscall<sys_getpeername>(52, "getpeername", "fd address size"),
+      syscall<sys_socketpair>(53, "socketpair", "family type protocol fds"),
+      syscall<sys_setsockopt>(54, "setsockopt", "fd level name value size").partial(kOptions),
+      syscall<sys_getsockopt>(55, "getsockopt", "fd level name value size").partial(kOptions),
+      syscall<sys_accept4>(288, "accept4", "fd address size flags"),
+  };
+  return kRows;
+}
+
+}  // namespace cordon::sentry
