@@ -1,0 +1,273 @@
+# shellcheck shell=bash
+# shellcheck disable=SC2016,SC2317 # Scripts for the guest are quoted, and cases are called by name.
+# The cases that `run` runs, from a directory of their own that holds a copy of cordon.
+set -euo pipefail
+
+host=$1
+shift
+top=$PWD
+
+fail() {
+  echo "FAILED: $*" >&2
+  exit 1
+}
+
+expect() { [[ $2 == "$3" ]] || fail "$1: expected '$3', got '$2'"; }
+
+# Waits up to 20 seconds for a command to succeed.
+eventually() {
+  local tries=400
+  until "$@"; do
+    ((--tries)) || fail "never came true: $*"
+    sleep 0.05
+  done
+}
+
+# Makes ./root, a root file system of nothing but busybox, and ./outside, which is never mounted.
+make_trees() {
+  mkdir -p root/{bin,etc} outside shared
+  cp "$(command -v busybox)" root/bin
+  local name
+  for name in $(busybox --list | grep -vx busybox); do ln -s busybox "root/bin/$name"; done
+  echo private >outside/secret
+}
+
+# inside [OPTION...] SCRIPT
+inside() { timeout 200 "$top/cordon" "do" --rootfs root "${@:1:$#-1}" -- sh -c "${!#}"; }
+
+# All that can be said of some trees but when they were read.
+manifest() {
+  find "$@" -printf '%p %y %m %U %G %n %s %T@ %C@ %l\n' 2>/dev/null | sort || true
+}
+
+status_field() { awk -v name="$2:" '$1 == name { print $2 }' "/proc/$1/status"; }
+
+# Starts a sandbox with busy, sleeping and stopped guests. Sets launcher, sentry, gofer and family.
+start_family() {
+  "$top/cordon" "do" --rootfs root -v "$PWD/shared:/shared:rw" -- sh -c '
+    trap "" HUP TERM
+    while :; do :; done &
+    setsid sleep 600 &
+    sleep 600 & kill -STOP $!
+    touch /shared/ready
+    sleep 600' >output 2>errors 7<outside &
+  launcher=$!
+  trap 'kill -KILL "$launcher" 2>/dev/null || true' EXIT
+  eventually test -e shared/ready
+  sentry=$(pgrep -P "$launcher" -x cordon-sentry)
+  gofer=$(pgrep -P "$launcher" -x cordon-gofer)
+  mapfile -t family < <(pgrep -s "$sentry,$gofer")
+  ((${#family[@]} >= 8)) || fail "only ${#family[@]} processes are in the sandbox's sessions"
+}
+
+# Sets status.
+wait_for_launcher() {
+  status=0
+  wait "$launcher" 2>/dev/null || status=$?
+  trap - EXIT
+}
+
+# A zombie is the business of whoever inherits it.
+none_is_alive() { ! pgrep -s "$sentry,$gofer" -r R,S,D,T,t >/dev/null; }
+none_exists() { ! pgrep -s "$sentry,$gofer" >/dev/null; }
+
+case_dot_dot_and_links_stay_inside() {
+  ln -s "$PWD/outside/secret" shared/absolute
+  ln -s "$PWD/outside" shared/directory
+  ln -s ../outside/secret shared/relative
+  echo visible >shared/file
+  local before sharing
+  before=$(manifest outside)
+  for sharing in ro rw cow; do
+    expect "$sharing" "$(inside -v "$PWD/shared:/shared:$sharing" '
+      cd /shared
+      for path in file absolute relative directory/secret ../outside/secret \
+          /../../outside/secret /proc/self/root/../outside/secret /proc/self/cwd/../outside/secret
+      do cat "$path" 2>/dev/null; done
+      for path in absolute relative directory/new ../outside/new
+      do (echo changed >"$path") 2>/dev/null; done
+      cd -P ../.. && pwd')" $'visible\n/'
+  done
+  expect "the outside" "$(manifest outside)" "$before"
+}
+
+case_mount_points_are_not_made_on_the_host() {
+  ln -s "$PWD/outside/made" root/link
+  local before
+  before=$(manifest root outside shared)
+  inside -v "$PWD/shared:/link/a/b:ro" 'test -d /link/a/b'
+  status=0
+  inside -v "$PWD/shared:/shared:rw" -v "$PWD/root:/shared/new:ro" true 2>errors || status=$?
+  expect "a mount point in a shared directory" "$status" 125
+  expect "the host" "$(manifest root outside shared)" "$before"
+}
+
+# The host keeps swapping a directory for a link that leads out, and carrying it out and back.
+case_concurrent_renames_do_not_lead_out() {
+  mkdir -p shared/real/deep
+  echo decoy >shared/real/secret
+  ln -s "$PWD/outside" shared/link
+  python3 -c '
+import os
+while not os.path.exists("shared/done"):
+    for name in "real", "link":
+        os.rename("shared/" + name, "shared/swapped")
+        os.rename("shared/swapped", "shared/" + name)
+    os.rename("shared/real", "outside/real")
+    os.rename("outside/real", "shared/real")' &
+  local renamer=$!
+  inside -v "$PWD/shared:/shared:rw" '
+    look() { read -r line <"$1" && echo "$line"; }
+    until cd /shared/real/deep; do :; done
+    until look /shared/swapped/secret; do :; done
+    for round in $(seq 3000); do
+      look /shared/swapped/secret
+      look ../../secret
+      look /shared/real/deep/../../secret
+    done
+    echo finished' >seen 2>/dev/null || true
+  touch shared/done
+  wait "$renamer"
+  expect "what the guest read" "$(sort -u seen)" $'decoy\nfinished'
+}
+
+case_removing_everything_leaves_the_host_alone() {
+  local name before
+  for name in ro cow rw; do
+    mkdir -p "$name/directory"
+    echo data >"$name/directory/file"
+    ln -s "$PWD/outside" "$name/link"
+  done
+  before=$(manifest root outside ro cow)
+  expect "what is left" "$(inside -v "$PWD/ro:/ro:ro" -v "$PWD/cow:/cow:cow" -v "$PWD/rw:/rw:rw" '
+    echo changed >/cow/directory/file
+    chmod -R 777 /bin /ro /cow 2>&-
+    rm -rf /* 2>&-
+    echo /bin/* /cow/* /rw/* /ro/*')" '/bin/* /cow/* /rw/* /ro/directory /ro/link'
+  expect "the host" "$(manifest root outside ro cow)" "$before"
+  expect "the volume that was shared" "$(ls -A rw)" ''
+
+  # Only now that it has proved safe on trees of the test's own. It is slow, so once is enough.
+  [[ $host == caller ]] || return 0
+  before=$(manifest /etc /usr/bin "$PWD/cow")
+  expect "what is left of the default root" "$(cd cow && timeout 500 "$top/cordon" "do" -- sh -c '
+    rm -rf --no-preserve-root / 2>&-
+    echo *')" '*'
+  expect "the host" "$(manifest /etc /usr/bin "$PWD/cow")" "$before"
+}
+
+case_killing_the_launcher_leaves_nothing() {
+  start_family
+  kill -KILL "$launcher"
+  wait_for_launcher
+  eventually none_is_alive
+}
+
+# A stopped sentry cannot notice that its channel has closed.
+case_killing_the_launcher_needs_no_cooperation() {
+  start_family
+  kill -STOP "$sentry" "$gofer"
+  kill -KILL "$launcher"
+  wait_for_launcher
+  eventually none_is_alive
+}
+
+case_killing_a_role_leaves_nothing() {
+  local role
+  for role in sentry gofer; do
+    rm -f shared/ready
+    start_family
+    kill -KILL "${!role}"
+    wait_for_launcher
+    none_exists || fail "processes outlived the launcher"
+    expect "the status" "$status" 125
+    expect "the message" "$(<errors)" "cordon: the $role was killed by SIGKILL"
+  done
+}
+
+case_guests_die_with_the_sentry_alone() {
+  start_family
+  kill -STOP "$launcher"
+  kill -KILL "$sentry"
+  eventually none_is_alive
+  kill -CONT "$launcher"
+  wait_for_launcher
+}
+
+case_background_guests_end_with_the_command() {
+  start_family
+  kill -USR1 "$launcher"
+  wait_for_launcher
+  expect "the status" "$status" $((128 + $(kill -l USR1)))
+  none_exists || fail "processes outlived the launcher"
+}
+
+case_roles_hold_nothing_of_the_callers() {
+  start_family
+  local pid path kind
+  for pid in "$sentry" "$gofer"; do
+    expect "$pid's environment" "$(tr -d '\0' <"/proc/$pid/environ")" ''
+    expect "$pid's session and terminal" "$(ps -o sid=,tty= -p "$pid" | xargs)" "$pid ?"
+    expect "$pid's no_new_privs" "$(status_field "$pid" NoNewPrivs)" 1
+    for path in "/proc/$pid/fd/"{0,1,2}; do
+      [[ $(readlink "$path") == pipe:* ]] || fail "$path is $(readlink "$path")"
+    done
+    for path in "/proc/$pid/fd/"*; do
+      [[ ! $path -ef outside ]] || fail "$path was inherited"
+    done
+    [[ $(awk '/core file/ { print $6 }' "/proc/$pid/limits") == [01] ]] || fail "$pid may dump core"
+  done
+
+  # The stubs share this table.
+  for path in "/proc/$sentry/fd/"*; do
+    [[ ! -d $path && ! -c $path && ! -b $path ]] || fail "$path is $(readlink "$path")"
+  done
+  local filters
+  filters=$(status_field $$ Seccomp_filters)
+  for pid in "${family[@]}"; do
+    for path in "/proc/$pid/task/"*; do
+      (($(status_field "${path#/proc/}" Seccomp_filters) > filters)) || fail "$path has no filter"
+    done
+    # The gofer may keep CAP_CHOWN, CAP_DAC_OVERRIDE and CAP_FOWNER.
+    for kind in CapInh CapPrm CapEff CapAmb; do
+      (((0x$(status_field "$pid" $kind) & ~(pid == gofer ? 0xb : 0)) == 0)) ||
+        fail "$pid has capabilities in $kind"
+    done
+  done
+
+  if unshare --map-root-user --mount --pid --fork true 2>/dev/null; then
+    for pid in "$sentry" "$gofer"; do
+      for kind in pid mnt net ipc uts; do
+        [[ ! /proc/$pid/ns/$kind -ef /proc/$$/ns/$kind ]] || fail "$pid shares the caller's $kind"
+      done
+      expect "$pid's root" "$(ls -A "/proc/$pid/root/")" ''
+      expect "$pid's mounts" "$(cut -d ' ' -f 5,6 "/proc/$pid/mountinfo")" \
+        '/ ro,nosuid,nodev,noexec,relatime'
+    done
+  fi
+}
+
+if [[ $host == neither || $host == no-namespaces ]]; then
+  status=0
+  "$top/cordon" "do" --workspace none -- true 2>errors || status=$?
+  if [[ $host == neither ]]; then
+    expect "the status" "$status" 125
+    expect "the lines of the refusal" "$(grep -c 'neither namespaces .* nor Landlock' errors)" 1
+    exit
+  fi
+  # This host has no Landlock to fall back on.
+  if grep -q 'nor Landlock (\(Function not implemented\|Operation not supported\))' errors; then
+    exit 77
+  fi
+fi
+
+(($#)) || mapfile -t all < <(compgen -A function case_)
+for name in "$@" "${all[@]}"; do
+  echo "${name#case_}"
+  mkdir "$name"
+  (
+    cd "$name"
+    make_trees
+    "$name"
+  )
+done

@@ -1,0 +1,221 @@
+// Each call is made in a forked child, with arguments that name nothing, so that it would be
+// harmless even if the filter let it through.
+
+#include "platform/seccomp/filters.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <linux/futex.h>
+
+#include <set>
+#include <thread>
+
+#include <gtest/gtest.h>
+
+#include "gofer/server/role.h"
+#include "platform/base/function_ref.h"
+#include "platform/seccomp/host_calls.h"
+#include "platform/stub/pages.h"
+#include "tools/cordon/sandbox/filters.h"
+
+namespace cordon::jail {
+namespace {
+
+using platform::seccomp::control_thread_filter;
+using platform::seccomp::guest_thread_filter;
+using sandbox::kSentryFilter;
+
+constexpr int64_t kNothing = -1;              // As a descriptor.
+constexpr int64_t kNobody = 1 << 30;          // As a pid: above any pid_max.
+constexpr int64_t kBadClone = CLONE_SIGHAND;  // EINVAL without CLONE_VM.
+constexpr int64_t kX32 = 0x40000000;
+
+struct Call {
+  const char* name;
+  int64_t number;
+  std::array<int64_t, 6> arguments{};
+};
+#define CALL(name, ...) (Call{#name "(" #__VA_ARGS__ ")", SYS_##name, {__VA_ARGS__}})
+
+enum Stage { kNotConfined, kConfined, kReturned };
+
+// "killed" only if SIGSYS came during `action`, and neither before nor after it.
+std::string fate(const Program& program, FunctionRef<void()> action) {
+  auto* stage = static_cast<volatile Stage*>(
+      mmap(nullptr, sizeof(Stage), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+  const pid_t child = fork();
+  if (child == 0) {
+    prctl(PR_SET_DUMPABLE, 0);
+    const bool has_pid = program.placeholder_count != 0;
+    if ((has_pid ? program.install({kNobody}) : program.install()).ok()) {
+      *stage = kConfined;
+      action();
+      *stage = kReturned;
+    }
+    __builtin_trap();  // The one way out that every filter leaves.
+  }
+  int status = 0;
+  waitpid(child, &status, 0);
+  const Stage reached = *stage;
+  munmap(const_cast<Stage*>(stage), sizeof(Stage));
+  if (reached == kConfined && WTERMSIG(status) == SIGSYS) return "killed";
+  if (reached == kReturned && WTERMSIG(status) == SIGILL) return "returned";
+  return "stage " + std::to_string(reached) + ", status " + std::to_string(status);
+}
+
+void expect_fate(const Program& program, const char* expected, std::initializer_list<Call> calls) {
+  for (const Call& call : calls) {
+    const auto& a = call.arguments;
+    EXPECT_EQ(fate(program, [&] { syscall(call.number, a[0], a[1], a[2], a[3], a[4], a[5]); }),
+              expected)
+        << program.name << ": " << call.name;
+  }
+}
+
+std::array<const Program*, 4> all_programs() {
+  return {&kSentryFilter, &gofer::kFilter, &control_thread_filter(), &guest_thread_filter()};
+}
+
+TEST(Filters, NoneAllowsProgramsSocketsOrReachingOtherProcesses) {
+  for (const Program* program : all_programs()) {
+    expect_fate(*program, "killed",
+                {CALL(execve),
+                 CALL(execveat, kNothing),
+                 CALL(socket, -1),
+                 CALL(socketpair, -1),
+                 CALL(connect, kNothing),
+                 CALL(bind, kNothing),
+                 CALL(sendto, kNothing),
+                 CALL(kill, kNobody),
+                 CALL(tkill, kNobody),
+                 CALL(tgkill, kNobody + 1, kNobody),
+                 CALL(rt_sigqueueinfo, kNobody),
+                 CALL(pidfd_open, kNobody),
+                 CALL(pidfd_getfd, kNothing),
+                 CALL(ptrace, -1, kNobody),
+                 CALL(prlimit64, kNobody),
+                 CALL(setpriority, -1),
+                 CALL(sched_setaffinity, kNobody),
+                 CALL(fcntl, kNothing, F_SETOWN),
+                 CALL(ioctl, kNothing, FIOSETOWN),
+                 CALL(ioctl, kNothing, TIOCSTI),
+                 CALL(clone, kBadClone),
+                 CALL(clone, kBadClone | CLONE_NEWUSER),
+                 CALL(unshare, 0),
+                 CALL(setns, kNothing),
+                 CALL(mount),
+                 CALL(open_by_handle_at, kNothing),
+                 CALL(io_uring_setup),
+                 CALL(bpf, -1),
+                 CALL(keyctl, -1),
+                 CALL(userfaultfd, -1),
+                 CALL(setsid),
+                 CALL(setpgid, kNobody),
+                 CALL(prctl, PR_SET_PDEATHSIG, 0)});
+  }
+}
+
+TEST(Filters, NoneAllowsAnotherCallingConvention) {
+  for (const Program* program : all_programs()) {
+    expect_fate(*program, "killed", {{"x32 sched_yield", kX32 | SYS_sched_yield}});
+    const std::string i386 = fate(*program, [] {
+      int64_t sched_yield_number = 158;
+      asm volatile("int $0x80" : "+a"(sched_yield_number) : : "r8", "r9", "r10", "r11", "memory");
+    });
+    // A host without i386 emulation faults instead.
+    if (i386 != "stage 1, status " + std::to_string(SIGSEGV)) {
+      EXPECT_EQ(i386, "killed") << program->name;
+    }
+  }
+}
+
+TEST(Filters, EveryRuleHasAReason) {
+  for (const Program* program : all_programs()) {
+    EXPECT_FALSE(program->entries().empty());
+    for (const Program::Entry& entry : program->entries()) {
+      EXPECT_TRUE(entry.reason.ends_with('.')) << program->name << ": " << entry.syscall;
+    }
+  }
+}
+
+TEST(Filters, TheSentryAndItsStubsHaveAtMostFiftyCalls) {
+  std::set<std::string_view> allowed;
+  for (const Program* program : {&kSentryFilter, &control_thread_filter()}) {
+    for (const Program::Entry& entry : program->entries()) {
+      if (entry.outcome == "allow") allowed.insert(entry.syscall);
+    }
+  }
+  EXPECT_LE(allowed.size(), 50U);
+}
+
+TEST(SentryFilter, DeniesPaths) {
+  expect_fate(kSentryFilter, "killed",
+              {CALL(open), CALL(openat, kNothing), CALL(openat2, kNothing), CALL(creat), CALL(stat),
+               CALL(newfstatat, kNothing), CALL(statx, kNothing), CALL(readlink), CALL(unlink),
+               CALL(chmod), CALL(truncate), CALL(chdir), CALL(getdents64, kNothing)});
+}
+
+TEST(SentryFilter, DeniesWhatAReadOnlyDescriptorWouldAllow) {
+  expect_fate(kSentryFilter, "killed",
+              {CALL(fchmod, kNothing), CALL(fchown, kNothing), CALL(utimensat, kNothing),
+               CALL(fsetxattr, kNothing), CALL(fremovexattr, kNothing), CALL(flock, kNothing),
+               CALL(fcntl, kNothing, F_SETLK), CALL(fcntl, kNothing, F_SETLEASE),
+               CALL(fcntl, kNothing, F_SETFL), CALL(ioctl, kNothing, FIONBIO)});
+}
+
+TEST(SentryFilter, LooksAtArguments) {
+  constexpr int64_t kPlain = MAP_PRIVATE | MAP_ANONYMOUS;
+  expect_fate(kSentryFilter, "returned",
+              {CALL(mmap, 0, 0, PROT_READ, kPlain), CALL(mprotect, 0, 0, PROT_READ),
+               CALL(madvise, 0, 0, MADV_DONTNEED), CALL(futex, 0, FUTEX_WAKE_PRIVATE),
+               CALL(pidfd_send_signal, kNothing), CALL(clone3)});
+  expect_fate(kSentryFilter, "killed",
+              {CALL(mmap, 0, 0, PROT_READ | PROT_EXEC, kPlain), CALL(mprotect, 0, 0, PROT_EXEC),
+               CALL(madvise, 0, 0, MADV_MERGEABLE), CALL(futex, 0, FUTEX_LOCK_PI),
+               CALL(pidfd_send_signal, kNothing, 0, 0, 4), CALL(fork), CALL(vfork)});
+}
+
+TEST(SentryFilter, LetsThreadsStartAndHoldsThemToo) {
+  EXPECT_EQ(fate(kSentryFilter, [] { std::thread([] { syscall(SYS_kill, kNobody, 0); }).join(); }),
+            "killed");
+}
+
+TEST(GoferFilter, LooksAtArguments) {
+  expect_fate(gofer::kFilter, "returned",
+              {CALL(mknodat, kNothing, 0, S_IFIFO | 0644), CALL(openat, kNothing, 0, O_RDWR)});
+  expect_fate(gofer::kFilter, "killed",
+              {CALL(mknodat, kNothing, 0, S_IFCHR | 0644), CALL(openat, kNothing, 0, O_CREAT),
+               CALL(write, kNothing), CALL(process_vm_readv, kNobody),
+               CALL(mmap, 0, 0, PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS)});
+}
+
+TEST(ControlThreadFilter, SignalsOnlyTheProcessThatWasBound) {
+  expect_fate(control_thread_filter(), "returned", {CALL(tgkill, kNobody, kNobody, SIGNAL_DONE)});
+  expect_fate(control_thread_filter(), "killed",
+              {CALL(tgkill, kNobody + 1, kNobody, SIGNAL_DONE),
+               CALL(tgkill, kFirstPlaceholder, kNobody, SIGNAL_DONE),
+               CALL(tgkill, kNobody, kNobody, SIGKILL), CALL(read, kNothing), CALL(write, kNothing),
+               CALL(close, kNothing)});
+}
+
+TEST(GuestThreadFilter, LeavesOnlyWaiting) {
+  constexpr auto kInStub = static_cast<int64_t>(stub::kBase);
+  expect_fate(guest_thread_filter(), "returned",
+              {CALL(sched_yield), CALL(futex, kInStub, FUTEX_WAKE)});
+  expect_fate(guest_thread_filter(), "killed",
+              {CALL(futex, 0, FUTEX_WAKE), CALL(futex, kInStub, FUTEX_REQUEUE), CALL(getpid),
+               CALL(tgkill, kNobody, kNobody, SIGNAL_DONE), CALL(mmap), CALL(munmap),
+               CALL(read, kNothing), CALL(write, kNothing), CALL(close, kNothing)});
+}
+
+}  // namespace
+}  // namespace cordon::jail
