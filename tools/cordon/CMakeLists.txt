@@ -1,0 +1,18 @@
+add_subdirectory(sandbox)
+
+cordon_library(cordon_cli DIRS cli USES cordon_base cordon_jail cordon_sentry cordon_sandbox)
+set_source_files_properties(cli/command_line.cpp PROPERTIES
+  COMPILE_DEFINITIONS CORDON_VERSION="${PROJECT_VERSION}"
+  # Optimizing CLI11 for speed doubles its size and its time to compile, for a few arguments.
+  COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+
+add_executable(cordon main.cpp)
+set_target_properties(cordon PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_link_libraries(cordon PRIVATE cordon_options cordon_cli)
+if(NOT CORDON_SANITIZE)
+  # Every role executes this file again, so there is no dynamic linking to do. The linker warns of
+  # calls such as getpwnam, which would load the host's NSS modules into a static binary.
+  target_link_options(cordon PRIVATE -static-pie
+    LINKER:--gc-sections,--fatal-warnings,-z,relro,-z,now,-z,noexecstack)
+endif()
+install(TARGETS cordon)

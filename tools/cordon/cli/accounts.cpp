@@ -1,0 +1,82 @@
+#include "tools/cordon/cli/accounts.h"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "tools/cordon/cli/text.h"
+
+namespace cordon::cli {
+namespace {
+
+// Both files start a line with a name, a password and an id.
+using Entry = std::vector<std::string_view>;
+constexpr size_t kName = 0;
+constexpr size_t kId = 2;
+constexpr size_t kUserGroup = 3;
+constexpr size_t kUserHome = 5;
+constexpr size_t kGroupMembers = 3;
+
+// To Linux, the highest number means "no id".
+std::optional<uint32_t> parse_id(std::string_view text) {
+  const auto id = parse_number(text);
+  return id == UINT32_MAX ? std::nullopt : id;
+}
+
+std::vector<Entry> entries(std::string_view text, size_t last_field) {
+  std::vector<Entry> result;
+  for (const std::string_view line : lines(text)) {
+    Entry entry = split(line, ':');
+    if (entry.size() > last_field && parse_id(entry[kId])) result.push_back(std::move(entry));
+  }
+  return result;
+}
+
+uint32_t id_of(const Entry& entry) { return parse_id(entry[kId]).value_or(0); }
+
+// Empty if there is none.
+Entry find_entry(const std::vector<Entry>& all, std::string_view name_or_id) {
+  const auto id = parse_id(name_or_id);
+  for (const Entry& entry : all) {
+    if (id ? id_of(entry) == *id : entry[kName] == name_or_id) return entry;
+  }
+  return {};
+}
+
+Outcome<uint32_t> find_id(const Entry& entry, std::string_view name_or_id, std::string_view file) {
+  if (!entry.empty()) return id_of(entry);
+  if (const auto id = parse_id(name_or_id)) return *id;
+  return Failure{fmt::format("--user: '{}' is neither an id nor a name in {}", name_or_id, file)};
+}
+
+}  // namespace
+
+Outcome<Account> find_account(const HostView& host, std::string_view root, std::string_view text) {
+  const auto parts = split(text, ':');
+  if (parts.size() > 2) return Failure{fmt::format("--user '{}': expected USER[:GROUP]", text)};
+
+  const std::string users = host.text_of("/etc/passwd", root);
+  const Entry user = find_entry(entries(users, kUserHome), parts[0]);
+  Account account{.uid = TRY(find_id(user, parts[0], join_path(root, "etc/passwd")))};
+  if (!user.empty()) {
+    account.gid = parse_id(user[kUserGroup]).value_or(0);
+    if (user[kUserHome].starts_with('/')) account.home = user[kUserHome];
+  }
+
+  const std::string group_text = host.text_of("/etc/group", root);
+  const auto groups = entries(group_text, kGroupMembers);
+  if (parts.size() == 2 && !parts[1].empty()) {
+    account.gid =
+        TRY(find_id(find_entry(groups, parts[1]), parts[1], join_path(root, "etc/group")));
+  } else if (!user.empty()) {
+    for (const Entry& group : groups) {
+      const auto members = split(group[kGroupMembers], ',');
+      if (std::count(members.begin(), members.end(), user[kName]) != 0) {
+        account.groups.push_back(id_of(group));
+      }
+    }
+  }
+  return account;
+}
+
+}  // namespace cordon::cli

@@ -1,0 +1,22 @@
+// Users and groups, from a root's own /etc/passwd and /etc/group. A static binary has no NSS.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tools/cordon/cli/host_view.h"
+
+namespace cordon::cli {
+
+struct Account {
+  uint32_t uid = 0;
+  uint32_t gid = 0;
+  std::vector<uint32_t> groups;
+  std::string home = "/";
+};
+
+// Reads USER[:GROUP] as Docker does. Each is a name or a number. A number needs no entry, and a
+// user without one is in group 0. Naming a group leaves out the user's other groups.
+Outcome<Account> find_account(const HostView& host, std::string_view root, std::string_view text);
+
+}  // namespace cordon::cli

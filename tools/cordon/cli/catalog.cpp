@@ -1,0 +1,126 @@
+#include "tools/cordon/cli/catalog.h"
+
+#include "tools/cordon/cli/text.h"
+
+// Each list is one string of words, because an array of pointers would need a relocation for each
+// in every process of every sandbox.
+
+namespace cordon::cli {
+namespace {
+
+// The rest of /var is logs, mail, databases and the state of services.
+constexpr std::string_view kSystemPaths =
+    "/usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /opt /nix/store /gnu/store "
+    "/home/linuxbrew/.linuxbrew /var/lib/dpkg /var/lib/rpm /var/lib/gems /var/lib/ghc "
+    "/var/lib/texmf /var/cache/fontconfig";
+
+// System trees show only what everyone may read. These are hidden even if their modes are lax.
+constexpr std::string_view kSystemSecrets =
+    "/etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/security/opasswd /etc/krb5.keytab "
+    "/etc/ssh/ssh_host_rsa_key /etc/ssh/ssh_host_dsa_key /etc/ssh/ssh_host_ecdsa_key "
+    "/etc/ssh/ssh_host_ed25519_key /etc/ssl/private /etc/pki/tls/private /etc/letsencrypt "
+    "/etc/apt/auth.conf /etc/apt/auth.conf.d /etc/NetworkManager/system-connections /etc/netplan "
+    "/etc/wireguard /etc/openvpn /etc/ipsec.secrets /etc/docker /etc/kubernetes /etc/rancher "
+    "/etc/credstore /etc/environment";
+
+// Under the home directory. VARIABLE=path is one that the variable may move.
+constexpr std::string_view kToolchains =
+    // Python
+    "PYENV_ROOT=.pyenv UV_PYTHON_INSTALL_DIR=.local/share/uv/python "
+    "UV_TOOL_DIR=.local/share/uv/tools .local/bin .local/lib .local/pipx .local/share/pipx "
+    ".local/share/pypoetry .local/share/virtualenvs .cache/pypoetry/virtualenvs .virtualenvs "
+    "miniconda3 anaconda3 miniforge3 .conda/envs "
+    // JavaScript
+    "NVM_DIR=.nvm VOLTA_HOME=.volta .local/share/fnm .local/share/pnpm .npm-global .bun .deno/bin "
+    // Rust and Go
+    "RUSTUP_HOME=.rustup CARGO_HOME=.cargo go/bin go/pkg/mod "
+    // The JVM
+    "SDKMAN_DIR=.sdkman .jdks .m2/repository "
+    // Others, and managers of many
+    "RBENV_ROOT=.rbenv .rvm .gem .local/share/gem .ghcup .opam .elan .juliaup .julia/juliaup "
+    "ASDF_DATA_DIR=.asdf .tool-versions MISE_DATA_DIR=.local/share/mise .nix-profile";
+
+constexpr std::string_view kVersionVariables = "PYENV_VERSION RUSTUP_TOOLCHAIN RBENV_VERSION";
+
+// Each is a toolchain as above, or a plain directory of home, and then a path in it.
+constexpr std::string_view kCredentials =
+    "CARGO_HOME=.cargo:credentials CARGO_HOME=.cargo:credentials.toml NVM_DIR=.nvm:.npmrc "
+    ".npm-global:etc/npmrc .gem:credentials .local/share/gem:credentials .rvm:user "
+    ".local/share/uv:credentials miniconda3:.condarc anaconda3:.condarc miniforge3:.condarc";
+
+// Cargo also takes tokens from its settings, which it needs otherwise.
+constexpr std::string_view kCargoSettings =
+    "CARGO_HOME=.cargo:config CARGO_HOME=.cargo:config.toml";
+
+struct Place {
+  std::string usual;
+  std::string variable;
+  std::string moved;  // Empty unless the variable names another place.
+};
+
+Place locate(const HostView& host, const std::string& home, std::string_view word) {
+  const auto parts = split(word, '=');
+  Place place{.usual = join_path(home, parts.back())};
+  if (parts.size() == 1) return place;
+  place.variable = parts[0];
+  const std::string value = host.caller().variable(place.variable);
+  if (value.starts_with('/') && normal_path(value) != place.usual) place.moved = value;
+  return place;
+}
+
+// Where the files in a list like kCredentials would be.
+std::vector<std::string> files_in(const HostView& host, const std::string& home,
+                                  std::string_view list) {
+  std::vector<std::string> files;
+  for (const std::string_view word : split(list, ' ')) {
+    const auto parts = split(word, ':');
+    const Place place = locate(host, home, parts[0]);
+    for (const std::string& directory : {place.usual, place.moved}) {
+      const auto found = host.resolve(directory);
+      if (found.ok()) files.push_back(join_path(found->path, parts[1]));
+    }
+  }
+  return files;
+}
+
+bool sets_a_token(std::string_view toml) {
+  for (const std::string_view line : lines(toml)) {
+    const auto pieces = split(line, '=');
+    for (size_t i = 0; i + 1 < pieces.size(); ++i) {
+      if (trim(pieces[i]).ends_with("token")) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+std::vector<std::string> system_paths() {
+  const auto words = split(kSystemPaths, ' ');
+  return {words.begin(), words.end()};
+}
+
+Toolchains find_toolchains(const HostView& host, const std::string& home) {
+  Toolchains toolchains;
+  for (const std::string_view word : split(kToolchains, ' ')) {
+    const Place place = locate(host, home, word);
+    toolchains.paths.push_back(place.moved.empty() ? place.usual : place.moved);
+    if (!place.moved.empty()) toolchains.variables[place.variable] = place.moved;
+  }
+  for (const std::string_view name : split(kVersionVariables, ' ')) {
+    const std::string value = host.caller().variable(name);
+    if (!value.empty()) toolchains.variables.emplace(name, value);
+  }
+  return toolchains;
+}
+
+std::vector<std::string> secret_paths(const HostView& host, const std::string& home) {
+  std::vector<std::string> secrets = files_in(host, home, kCredentials);
+  for (std::string& file : files_in(host, home, kCargoSettings)) {
+    if (sets_a_token(host.text_of(file))) secrets.push_back(std::move(file));
+  }
+  for (const std::string_view path : split(kSystemSecrets, ' ')) secrets.emplace_back(path);
+  return secrets;
+}
+
+}  // namespace cordon::cli

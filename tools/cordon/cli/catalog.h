@@ -1,0 +1,25 @@
+// Which of the host's files a sandbox gets without asking, and which it never does.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tools/cordon/cli/host_view.h"
+
+namespace cordon::cli {
+
+// Programs, libraries, and the settings and package lists that they read. Any may be missing.
+std::vector<std::string> system_paths();
+
+struct Toolchains {
+  std::vector<std::string> paths;  // Any may be missing.
+  // The caller's variables that move a toolchain from its usual place, or pick one of its versions.
+  Environment variables;
+};
+
+Toolchains find_toolchains(const HostView& host, const std::string& home);
+
+// Absolute paths, without symlinks above their last name. Any may be missing.
+std::vector<std::string> secret_paths(const HostView& host, const std::string& home);
+
+}  // namespace cordon::cli

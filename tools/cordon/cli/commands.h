@@ -1,0 +1,13 @@
+// Carries out a command. Each returns the program's exit status; a failure is Cordon's own.
+#pragma once
+
+#include "tools/cordon/cli/command_line.h"
+
+namespace cordon::cli {
+
+Outcome<int> run(const DoCommand& command);
+Outcome<int> run(const SyscallsCommand& command);
+Outcome<int> run(const DoctorCommand& command);
+Outcome<int> run(const PrintCommand& command);
+
+}  // namespace cordon::cli

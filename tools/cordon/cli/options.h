@@ -1,0 +1,61 @@
+// What the user asked of a sandbox, and the formats of the options' values, which are Docker's.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "platform/base/result.h"
+#include "sentry/control/protocol.h"
+
+namespace cordon::cli {
+
+struct Volume {
+  std::string source;
+  std::string target;
+  control::Sharing sharing = control::Sharing::kReadWrite;
+};
+
+struct Variable {
+  std::string name;
+  std::optional<std::string> value;  // If absent, the caller's.
+};
+
+// Bit n is capability n.
+struct CapabilityNames {
+  uint64_t named = 0;
+  bool all = false;
+};
+
+struct SandboxOptions {
+  std::string rootfs;
+  bool read_only = false;
+  bool no_workspace = false;
+  std::optional<control::Sharing> workspace;
+  std::string workspace_root;
+  std::vector<Volume> volumes;
+
+  std::vector<std::string> environment_files;
+  std::vector<Variable> variables;
+  std::string directory;
+  std::string user;
+  CapabilityNames added_capabilities;
+  CapabilityNames dropped_capabilities;
+  std::string host_name = "cordon";
+  bool strace = false;
+};
+
+// A failure says what is wrong with the value, and leaves it to the caller to name the option.
+
+std::optional<control::Sharing> parse_sharing(std::string_view word);
+// SRC:DST[:ro|rw|cow]
+Outcome<Volume> parse_volume(std::string_view text);
+// NAME[=VALUE]
+Outcome<Variable> parse_variable(std::string_view text);
+// A variable on each line. A value is taken as it stands: quotes, blanks and # are part of it.
+Outcome<std::vector<Variable>> parse_environment_file(std::string_view text);
+// Adds a list such as "chown,CAP_KILL" or "ALL" to `names`.
+Outcome<void> parse_capabilities(std::string_view text, CapabilityNames& names);
+Outcome<std::string> parse_host_name(std::string_view text);
+
+}  // namespace cordon::cli

@@ -1,0 +1,346 @@
+#include "tools/cordon/cli/plan.h"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "sentry/kernel/credentials.h"
+#include "tools/cordon/cli/accounts.h"
+#include "tools/cordon/cli/catalog.h"
+#include "tools/cordon/cli/git.h"
+#include "tools/cordon/cli/text.h"
+
+namespace cordon::cli {
+namespace {
+
+using control::Sharing;
+using Origin = Layout::Origin;
+
+constexpr const char* kStandardPath =
+    "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+constexpr size_t kMaxEnvironmentFileSize = 1 << 20;
+
+bool is_kernel_tree(std::string_view path) {
+  return is_within(path, "/proc") || is_within(path, "/sys") ||
+         (is_within(path, "/dev") && !is_within(path, "/dev/shm"));
+}
+
+// Service accounts have homes such as / and /usr/sbin, which must stay what they are.
+bool can_be_emptied(const std::string& home) {
+  const auto system = system_paths();
+  return !is_kernel_tree(home) && parent_path(home) != "/usr" &&
+         std::none_of(system.begin(), system.end(),
+                      [&](const std::string& path) { return is_within(path, home); });
+}
+
+class Planner {
+ public:
+  Planner(const SandboxOptions& options, const HostView& host)
+      : options_(options), host_(host), caller_(host.caller()) {}
+
+  Outcome<Plan> plan(std::vector<std::string> arguments) {
+    add_essentials();
+    TRY(options_.rootfs.empty() ? borrow_from_host() : use_rootfs());
+    TRY(add_volumes());
+    if (options_.read_only) make_read_only();
+    TRY(add_requested_variables());
+
+    control::Command command{.arguments = std::move(arguments),
+                             .directory = starting_directory(),
+                             .uid = account_.uid,
+                             .gid = account_.gid,
+                             .groups = account_.groups,
+                             .capabilities = capabilities(account_.uid == 0),
+                             .bounding_capabilities = capabilities(true)};
+    for (const auto& [name, value] : environment_) {
+      command.environment.push_back(fmt::format("{}={}", name, value));
+    }
+    return Plan{std::move(layout_), std::move(command), std::move(home_)};
+  }
+
+ private:
+  void add_essentials() {
+    using enum control::KernelTree;
+    layout_.add({"/proc", kProc}, Origin::kEssential);
+    layout_.add({"/sys", kSys}, Origin::kEssential);
+    layout_.add({"/dev", kDev}, Origin::kEssential);
+    layout_.add({"/dev/pts", kDevpts}, Origin::kEssential);
+    layout_.add({"/dev/shm", control::Tmpfs{}}, Origin::kEssential);
+    // Programs look up their own host's name, and there is no resolver to ask.
+    const std::string& name = options_.host_name;
+    layout_.add({"/etc/hostname", control::TextFile{name + "\n"}});
+    layout_.add(
+        {"/etc/hosts", control::TextFile{fmt::format(
+                           "127.0.0.1\tlocalhost\n::1\tlocalhost\n127.0.1.1\t{}\n", name)}});
+  }
+
+  Outcome<std::string> find_directory(std::string_view option, const std::string& path) const {
+    auto found = host_.resolve(path);
+    if (found.ok() && !found->facts.is_directory()) found = Errno{ENOTDIR};
+    return TRY(std::move(found).context(fmt::format("{} '{}'", option, path))).path;
+  }
+
+  Outcome<void> use_rootfs() {
+    if (options_.workspace || !options_.workspace_root.empty()) {
+      return Failure{"--rootfs has no workspace; mount what the command needs with -v SRC:DST"};
+    }
+    const std::string root = TRY(find_directory("--rootfs", options_.rootfs));
+    layout_.add_host({root}, "/", Sharing::kCopyOnWrite);
+    if (options_.read_only) {
+      layout_.add({"/tmp", control::Tmpfs{}}, Origin::kEssential);
+    } else {
+      layout_.add({"/tmp", control::Directory{{01777}}});
+    }
+    account_ = TRY(find_account(host_, root, options_.user.empty() ? "0" : options_.user));
+    environment_ = {{"PATH", kStandardPath}, {"HOME", account_.home}};
+    pass_on("TERM");
+    return {};
+  }
+
+  Outcome<void> borrow_from_host() {
+    account_ = {.uid = caller_.uid, .gid = caller_.gid, .groups = caller_.groups};
+    if (!options_.user.empty()) account_ = TRY(find_account(host_, "/", options_.user));
+    const Resolved home = find_home();
+    home_ = home.path;
+    secrets_ = secret_paths(host_, home_);
+    has_own_home_ = can_be_emptied(home_);
+    if (has_own_home_) secrets_.push_back(home_);
+
+    add_system();
+    add_home(home);
+    const auto repository = find_repository(host_, caller_.directory);
+    TRY(add_workspace(repository));
+
+    environment_.merge(git_identity(host_, home_, repository));
+    environment_["PATH"] = kStandardPath;
+    for (const char* name : {"PATH", "TERM", "LANG"}) pass_on(name);
+    return {};
+  }
+
+  void pass_on(const std::string& name) {
+    const auto found = caller_.environment.find(name);
+    if (found != caller_.environment.end()) environment_[name] = found->second;
+  }
+
+  // Sets HOME as well.
+  Resolved find_home() {
+    const auto own = find_account(host_, "/", std::to_string(caller_.uid));
+    const std::string listed = own.ok() ? own->home : "/";
+    listed_home_ = host_.resolve(listed).value_or({}).path;
+    const std::string home =
+        caller_.variable("HOME").starts_with('/') ? caller_.variable("HOME") : listed;
+    environment_["HOME"] = home;
+    return host_.resolve(home).value_or({.path = normal_path(home)});
+  }
+
+  // `path`, less the secrets in it.
+  [[nodiscard]] sandbox::HostPath guarded(const std::string& path, bool public_only) const {
+    sandbox::HostPath source{.path = path, .public_only = public_only};
+    for (const std::string& secret : secrets_) {
+      if (secret != path && is_within(secret, path)) {
+        source.hidden.push_back(relative_path(secret, path));
+      }
+    }
+    return source;
+  }
+
+  // Puts whatever `path` leads to at its own path, if there is such a thing.
+  void borrow(const std::string& path, Origin origin) {
+    const bool is_system = origin == Origin::kDefault;
+    const auto found = host_.resolve(path);
+    if (!found.ok() || found->path == "/" || is_kernel_tree(found->path)) return;
+    if (!is_system && is_within(home_, found->path)) return;
+    if (!found->facts.is_directory() && !found->facts.is_regular()) return;
+    layout_.add_links_to(*found, origin);
+    own_parents(path);
+    // A toolchain gets a mount even in a system tree, which would hide what only its owner may
+    // read.
+    if (is_system ? layout_.mirrors(found->path) : layout_.has_entry_at(found->path)) return;
+    layout_.add_host(guarded(found->path, is_system), found->path, Sharing::kCopyOnWrite, origin);
+  }
+
+  void add_system() {
+    layout_.add({"/", control::Tmpfs{{0755}}});
+    layout_.add({"/tmp", control::Tmpfs{}}, Origin::kEssential);
+    layout_.add({"/var/tmp", control::Directory{{01777}}});
+    layout_.add({"/run/lock", control::Directory{{01777}}});
+    layout_.add({"/var/run", control::Symlink{"/run"}});
+    layout_.add({"/var/lock", control::Symlink{"/run/lock"}});
+    for (const std::string& path : system_paths()) borrow(path, Origin::kDefault);
+  }
+
+  void add_home(const Resolved& home) {
+    if (has_own_home_) {
+      layout_.add_links_to(home);
+      layout_.add({home_, control::Tmpfs{{0755, account_.uid, account_.gid}}}, Origin::kHome);
+    }
+    Toolchains toolchains = find_toolchains(host_, home_);
+    environment_.merge(toolchains.variables);
+    for (const std::string& path : toolchains.paths) borrow(path, Origin::kHome);
+  }
+
+  // ~/.local, say, must be the user's to write in, even if it is only there to hold ~/.local/bin.
+  void own_parents(const std::string& path) {
+    const std::string parent = parent_path(path);
+    if (!has_own_home_ || !is_within(parent, home_) || layout_.has_entry_at(parent) ||
+        layout_.tree_at(parent)->host_tree() != nullptr) {
+      return;
+    }
+    layout_.add({parent, control::Directory{{0755, account_.uid, account_.gid}}});
+    own_parents(parent);
+  }
+
+  [[nodiscard]] bool needs_asking(const std::string& directory) const {
+    return directory == "/" || directory == home_ || directory == listed_home_ ||
+           is_kernel_tree(directory);
+  }
+
+  // Empty if there is to be none.
+  Outcome<std::string> choose_workspace(const std::optional<Repository>& repository) const {
+    if (!options_.workspace_root.empty()) {
+      if (options_.no_workspace) return Failure{"--workspace none contradicts --workspace-root"};
+      return find_directory("--workspace-root", options_.workspace_root);
+    }
+    if (options_.no_workspace) return "";
+    if (caller_.directory.empty()) {
+      return Failure{"the current directory is gone; change to another, or use --workspace none"};
+    }
+    const bool whole = repository && !needs_asking(repository->work_tree);
+    const std::string root = whole ? repository->work_tree : caller_.directory;
+    // Only a private layer can have an empty home put in place of the hidden one.
+    const bool exposes_home =
+        has_own_home_ && is_within(home_, root) && workspace_sharing() != Sharing::kCopyOnWrite;
+    if (!needs_asking(root) && !exposes_home) return root;
+    if (!options_.workspace) return "";
+    return Failure{
+        fmt::format("{} is too wide to be the workspace unasked; add --workspace-root {}", root,
+                    shell_quoted(root))};
+  }
+
+  [[nodiscard]] Sharing workspace_sharing() const {
+    return options_.workspace.value_or(Sharing::kCopyOnWrite);
+  }
+
+  Outcome<void> add_workspace(const std::optional<Repository>& enclosing) {
+    workspace_ = TRY(choose_workspace(enclosing));
+    if (workspace_.empty()) return {};
+    const bool asked = !options_.workspace_root.empty();
+    if (asked) std::erase(secrets_, home_);
+    if (asked || !is_within(home_, workspace_)) layout_.remove(workspace_, Origin::kHome);
+
+    const auto add = [&](const std::string& path) {
+      const bool is_system = is_within(path, "/etc") || path == "/var" || path == "/var/lib";
+      layout_.add_host(guarded(path, is_system), path, workspace_sharing(), Origin::kWorkspace);
+      own_parents(path);
+    };
+    add(workspace_);
+    const auto repository = asked ? find_repository(host_, workspace_) : enclosing;
+    if (repository && repository->work_tree == workspace_) {
+      const std::string& common = repository->common_directory;
+      if (!common.empty() && !is_within(common, workspace_)) add(common);
+    }
+    // Arguments such as "$PWD/x" spell the shell's name for the current directory.
+    const auto named = host_.resolve(caller_.variable("PWD"));
+    if (named.ok() && named->path == caller_.directory) layout_.add_links_to(*named);
+    return {};
+  }
+
+  // A shell expands ~ only at the start of a word.
+  [[nodiscard]] std::string expanded(const std::string& path) const {
+    const std::string home = caller_.variable("HOME");
+    return path.starts_with("~/") && home.starts_with('/') ? join_path(home, path.substr(2)) : path;
+  }
+
+  Outcome<void> add_volumes() {
+    std::vector<std::string> targets;
+    for (const Volume& volume : options_.volumes) {
+      const std::string what = fmt::format("--volume '{}:{}'", volume.source, volume.target);
+      const Resolved source = TRY(host_.resolve(expanded(volume.source)).context(what));
+      if (!source.facts.is_directory() && !source.facts.is_regular()) {
+        return Failure{what + ": only directories and regular files can be mounted"};
+      }
+      const std::string target = normal_path(expanded(volume.target));
+      if (target == "/") return Failure{what + ": to replace the root, use --rootfs"};
+      if (std::count(targets.begin(), targets.end(), target) != 0) {
+        return Failure{fmt::format("{}: another volume is at {}", what, target)};
+      }
+      targets.push_back(target);
+      layout_.remove(target, Origin::kHome);
+      layout_.add_host({source.path}, target, volume.sharing, Origin::kVolume);
+      own_parents(target);
+    }
+    return {};
+  }
+
+  void make_read_only() {
+    for (Layout::Entry& entry : layout_.entries()) {
+      entry.mount.read_only = entry.origin <= Origin::kHome;
+    }
+  }
+
+  Outcome<void> add_requested_variables() {
+    const auto set = [&](const std::vector<Variable>& variables) {
+      for (const auto& [name, value] : variables) {
+        environment_.erase(name);
+        if (value) environment_[name] = *value;
+        if (!value) pass_on(name);
+      }
+    };
+    for (const std::string& path : options_.environment_files) {
+      const std::string what = fmt::format("--env-file '{}'", path);
+      const std::string text = TRY(host_.read(path, kMaxEnvironmentFileSize + 1).context(what));
+      if (text.size() > kMaxEnvironmentFileSize) return Failure{what + ": it is over 1 MiB"};
+      const auto variables = parse_environment_file(text);
+      if (!variables.ok()) return Failure{what + ": " + variables.error().message};
+      set(*variables);
+    }
+    set(options_.variables);
+    return {};
+  }
+
+  [[nodiscard]] std::string starting_directory() const {
+    const std::string& current = caller_.directory;
+    std::string start = "/";
+    if (!options_.workspace_root.empty() && !is_within(current, workspace_)) {
+      start = workspace_;
+    } else if (!workspace_.empty() || (options_.rootfs.empty() && is_visible(current))) {
+      start = current;
+    } else if (layout_.has_entry_at(home_)) {
+      start = home_;
+    }
+    return join_path(start, options_.directory);
+  }
+
+  [[nodiscard]] bool is_visible(const std::string& path) const {
+    return !path.empty() && (layout_.mirrors(path) || layout_.has_entry_at(path));
+  }
+
+  // As in Docker, a name outweighs ALL, and adding outweighs dropping.
+  [[nodiscard]] uint64_t capabilities(bool all_by_default) const {
+    const CapabilityNames& added = options_.added_capabilities;
+    const CapabilityNames& dropped = options_.dropped_capabilities;
+    const bool all = added.all || (all_by_default && !dropped.all);
+    return ((all ? sentry::kAllCapabilities : 0) & ~dropped.named) | added.named;
+  }
+
+  const SandboxOptions& options_;
+  const HostView& host_;
+  const Caller& caller_;
+  Layout layout_;
+  Account account_;
+  Environment environment_;
+  std::string home_;
+  std::string listed_home_;  // In /etc/passwd, if HOME says otherwise.
+  bool has_own_home_ = false;
+  std::string workspace_;
+  std::vector<std::string> secrets_;
+};
+
+}  // namespace
+
+Outcome<Plan> make_plan(const SandboxOptions& options, std::vector<std::string> arguments,
+                        const HostView& host) {
+  return Planner(options, host).plan(std::move(arguments));
+}
+
+}  // namespace cordon::cli
