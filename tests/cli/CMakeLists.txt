@@ -1,0 +1,12 @@
+foreach(script IN ITEMS commands files process streams)
+  add_test(NAME cli.${script}
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${script}.sh $<TARGET_FILE:cordon>)
+  set_tests_properties(cli.${script} PROPERTIES TIMEOUT 300)
+endforeach()
+
+add_executable(cli_tests terminal_test.cpp socket_test.cpp)
+target_compile_options(cli_tests PRIVATE -O0)
+target_compile_definitions(cli_tests PRIVATE CORDON_PATH="$<TARGET_FILE:cordon>")
+target_link_libraries(cli_tests PRIVATE cordon_base GTest::gmock GTest::gtest_main)
+add_test(NAME cli.terminals_and_sockets COMMAND cli_tests --gtest_brief=1)
+set_tests_properties(cli.terminals_and_sockets PROPERTIES TIMEOUT 300)

@@ -1,0 +1,136 @@
+#!/usr/bin/env bash
+# How the command of `cordon do` starts, takes signals and ends.
+# shellcheck disable=SC2016 # The sandbox's shell expands these.
+# shellcheck source=tests/cli/harness.sh
+source "$(dirname "$0")/harness.sh"
+
+# start SCRIPT: in the background, as $launcher, once it has printed something to ../output.
+start() {
+  rm -f ../output
+  env --default-signal "$binary" 'do' sh -c "$1" >../output &
+  launcher=$!
+  trap 'kill -KILL "$launcher" 2>/dev/null || true' EXIT
+  await ../output
+}
+
+test_arguments_arrive_unchanged() {
+  prints '<-e><><--><--help><a b><[c,d]>' cordon 'do' printf '<%s>' -e '' -- --help 'a b' '[c,d]'
+}
+
+test_the_environment_is_clean() {
+  export TOKEN=secret TERM=vt100 LANG=C
+  prints "$(printf '%s\n' "HOME=$HOME" LANG=C "PATH=$PATH" TERM=vt100)" cordon 'do' env
+}
+
+test_variables() {
+  export PASSED=yes
+  printf '\xef\xbb\xbf# A comment\r\nA=file\r\n\r\nB="two words" \r\nPASSED\r\n' >variables
+  prints 'option|"two words" |yes' inside 'echo "$A|$B|$PASSED"' -e A=option --env-file variables
+  prints 'yes|unset|piped' inside 'echo "$PASSED|${NONE-unset}|$C"' -e PASSED -e NONE \
+    --env-file <(echo C=piped)
+}
+
+test_users() {
+  prints "$(id -u) $(id -g)" inside 'echo $(id -u) $(id -g)'
+  prints '1234 5678' inside 'touch ~/mine && echo $(id -u) $(id -G)' -u 1234:5678
+  prints "$(id nobody)" inside id --user nobody
+}
+
+test_capabilities() {
+  local show='echo $(grep -E "Cap(Eff|Bnd)" /proc/self/status | cut -f2)'
+  prints '0000000000000000 000001ffffffffff' inside "$show" -u 1234
+  prints '0000000000000020 000001ffffffffff' inside "$show" -u 1234 --cap-add KILL
+  prints '0000000000000020 0000000000000020' inside "$show" -u 0 --cap-drop ALL --cap-add KILL
+  exits 1 inside 'touch /tmp/file; chown 5 /tmp/file' -u 0 --cap-drop chown
+}
+
+test_directory_and_host_name() {
+  mkdir below
+  prints /usr inside pwd -w /usr
+  prints "$PWD/below" inside pwd --workdir below
+  prints cordon inside 'uname -n'
+  prints 'box box 127.0.1.1 box' inside 'echo $(uname -n; cat /etc/hostname; getent hosts box)' \
+    --hostname box
+}
+
+test_strace() {
+  cordon 'do' --strace echo hello >out 2>trace
+  prints hello cat out
+  grep 'write(.*hello' trace
+}
+
+test_inherits_what_a_bare_command_would() {
+  umask 027
+  ulimit -Sn 200
+  prints '0027 200' inside 'echo $(umask; ulimit -n)'
+  prints "$(nproc)" inside nproc
+  prints survived env --ignore-signal=HUP "$binary" 'do' sh -c 'kill -HUP $$; echo survived'
+  exits 3 env --ignore-signal=CHLD "$binary" 'do' sh -c 'exit 3'
+}
+
+test_exit_status() {
+  prints '' inside 'exit 0'
+  exits 42 inside 'exit 42'
+  exits 143 inside 'kill -TERM $$'
+  exits 137 inside 'kill -KILL $$'
+  exits 7 inside 'sleep 1000 & exit 7'
+}
+
+test_not_executable() {
+  echo text >plain
+  script unmarked 'echo no first line'
+  refuses 126 './plain: cannot execute: Permission denied' 'do' ./plain
+  refuses 126 '/usr: cannot execute' 'do' /usr
+  refuses 126 'starts with #!' 'do' ./unmarked
+}
+
+test_not_found() {
+  script orphan '#!/no/such/shell'
+  script windows $'#!/bin/sh\r'
+  refuses 127 'no-such-command: command not found' 'do' no-such-command
+  refuses 127 './missing: No such file' 'do' ./missing
+  refuses 127 'its interpreter /no/such/shell does not exist' 'do' ./orphan
+  refuses 127 'Windows line endings' 'do' ./windows
+}
+
+test_the_advised_volume_fixes_a_missing_program() {
+  script "$top/tools/bin/tool" '#!/bin/sh' 'echo ran'
+  script direct "#!$top/tools/bin/tool"
+  script searched '#!/usr/bin/env tool'
+  PATH+=:$top/tools/bin
+  local volume=$top/tools:$top/tools:ro command
+  for command in tool "$top/tools/bin/tool" ./direct; do
+    refuses 127 "add -v $volume" 'do' "$command"
+    prints ran cordon 'do' -v "$volume" "$command"
+  done
+  exits 127 cordon 'do' ./searched 2>said
+  grep -F -- "add -v $volume" said
+}
+
+test_signals_reach_the_command() {
+  local signal
+  for signal in HUP INT QUIT TERM USR1 ABRT WINCH; do
+    start "trap 'exit 9' $signal; echo ready; sleep 30 & wait"
+    kill -s "$signal" "$launcher"
+    exits 9 wait "$launcher"
+  done
+  start 'echo ready; exec sleep 30'
+  kill "$launcher"
+  exits 143 wait "$launcher"
+}
+
+test_a_stop_from_inside_does_not_strand_the_launcher() {
+  prints resumed setsid -w timeout 60 "$binary" 'do' \
+    sh -c '(sleep 0.2; kill -CONT $$) & kill -STOP $$; echo resumed'
+}
+
+test_an_idle_launcher_never_wakes() {
+  start 'echo ready; exec sleep 30'
+  sleep 1
+  local before
+  before=$(grep ctxt_switches "/proc/$launcher/status")
+  sleep 1
+  prints "$before" grep ctxt_switches "/proc/$launcher/status"
+}
+
+run_tests

@@ -1,0 +1,280 @@
+// `cordon do` on a terminal, mostly under an interactive bash.
+//
+// The terminal echoes what is typed, so a test waits only for text that is not in its own command.
+#include <fcntl.h>
+#include <pty.h>
+#include <utmp.h>
+
+#include <optional>
+
+#include <gmock/gmock.h>
+
+#include "platform/base/unique_fd.h"
+#include "tests/cli/child.h"
+
+namespace cordon::test {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+
+class Terminal : public testing::Test {
+ protected:
+  void SetUp() override {
+    int keyboard = -1;
+    int device = -1;
+    const winsize size{.ws_row = 24, .ws_col = 200};
+    ASSERT_EQ(openpty(&keyboard, &device, nullptr, nullptr, &size), 0);
+    master.reset(keyboard);
+    slave.reset(device);
+  }
+
+  void start(const std::string& command) {
+    child.emplace(command, [&] {
+      master.reset();
+      login_tty(slave.get());
+    });
+  }
+
+  // A shell with job control, in which `c` is `cordon do`.
+  void start_shell() {
+    start("PS1='prompt> ' HISTFILE= exec bash --norc --noediting -i");
+    until("prompt> ");
+    run("set -b; alias c='\"$cordon\" do'");
+  }
+
+  void type(std::string_view keys) {
+    EXPECT_EQ(write(master.get(), keys.data(), keys.size()), keys.size());
+  }
+
+  // Returns what comes before `text`.
+  std::string until(const std::string& text) {
+    while (!HasFailure() && screen_.find(text) == std::string::npos) {
+      const std::string more = read_some(master.get());
+      EXPECT_FALSE(more.empty()) << "waited for: " << text << "\nsaw: " << screen_;
+      screen_ += more;
+    }
+    std::string before = screen_.substr(0, screen_.find(text));
+    screen_.erase(0, before.size() + text.size());
+    return before;
+  }
+
+  void enter(const std::string& line) {
+    type(line + "\n");
+    until(line + "\r\n");
+  }
+
+  std::string run(const std::string& line) {
+    enter(line);
+    return until("prompt> ");
+  }
+
+  bool is_raw() {
+    termios settings{};
+    EXPECT_EQ(tcgetattr(slave.get(), &settings), 0);
+    return (settings.c_lflag & ICANON) == 0;
+  }
+
+  void await_raw() {
+    EXPECT_TRUE(!HasFailure() && Child::eventually([&] { return is_raw(); }));
+  }
+
+  UniqueFd master;
+  UniqueFd slave;
+  std::optional<Child> child;
+
+ private:
+  std::string screen_;
+};
+
+TEST_F(Terminal, HasTheCallersSettingsAndSize) {
+  start_shell();
+  run("stty erase ^H -ixon");
+  EXPECT_EQ(run("c stty -a"), run("stty -a"));
+  EXPECT_EQ(run("c sh -c 'test -t 0 && test -t 2 && echo yes >/dev/tty'"), "yes\r\n");
+  EXPECT_EQ(run("c sh -c 'test -t 1 || echo no' | cat"), "no\r\n");
+}
+
+TEST_F(Terminal, OutputIsWholeAndUnchanged) {
+  start_shell();
+  EXPECT_TRUE(run("c seq 50000") == run("seq 50000"));
+  EXPECT_EQ(run("c printf 'a\\r\\nb\\rc'"), "a\r\r\nb\rc");
+}
+
+TEST_F(Terminal, AFullScreenProgramGetsBareLineFeeds) {
+  start_shell();
+  enter("c sh -c 'stty raw -echo; head -c1; printf \"a\\nb\"'");
+  await_raw();
+  type("x");
+  EXPECT_THAT(until("prompt> "), HasSubstr("xa\nb"));
+  EXPECT_EQ(run("echo after"), "after\r\n");
+}
+
+TEST_F(Terminal, LinesAreEditedAndEchoedOnce) {
+  start_shell();
+  const std::string settings = run("stty -g");
+  enter("c tr a-z A-Z");
+  await_raw();
+  type("onx\177e\r\4");
+  EXPECT_EQ(until("prompt> "), "onx\b \be\r\nONE\r\n");
+  EXPECT_EQ(run("stty -g"), settings);
+}
+
+TEST_F(Terminal, AnEndOfFileMayBeTypedAhead) {
+  type("abc\n\4");
+  start("exec \"$cordon\" do wc -c");
+  until("4\r\n");
+  EXPECT_EQ(child->exit_status(), 0);
+}
+
+TEST_F(Terminal, KeysThatTheCommandDoesNotReadStayForTheShell) {
+  start_shell();
+  enter("c sh -c 'echo started; sleep 1'");
+  until("started");
+  EXPECT_FALSE(is_raw());
+  type("echo $((6 * 7))\n");
+  until("42");
+}
+
+TEST_F(Terminal, APagerHasTheKeyboard) {
+  start_shell();
+  enter("c sh -c 'echo page; sleep 1' | { head -1; read -r key </dev/tty; echo \"<$key>\"; }");
+  until("page");
+  type("q\n");
+  until("<q>");
+}
+
+TEST_F(Terminal, PipedInputLeavesItAloneUntilTheCommandAsks) {
+  start_shell();
+  EXPECT_EQ(run("echo x | c cat"), "x\r\n");
+  enter("echo x | c sh -c 'cat; read -r key </dev/tty; echo \"<$key>\"'");
+  await_raw();
+  type("y\r");
+  until("<y>");
+}
+
+TEST_F(Terminal, CtrlCEndsTheCommandAndTheScriptAroundIt) {
+  start_shell();
+  for (const std::string command : {"sleep 100", "cat"}) {
+    enter("bash -c '\"$cordon\" do sh -c \"echo started; " + command + "\"; echo went on'");
+    until("started");
+    if (command == "cat") await_raw();
+    type("\3");
+    EXPECT_THAT(until("prompt> "), Not(HasSubstr("went on")));
+    EXPECT_EQ(run("echo $?"), "130\r\n");
+  }
+}
+
+TEST_F(Terminal, CtrlCIsAnExitStatusWithoutAShell) {
+  start("exec \"$cordon\" do cat");
+  await_raw();
+  type("\3");
+  EXPECT_EQ(child->exit_status(), 130);
+  EXPECT_FALSE(is_raw());
+}
+
+TEST_F(Terminal, CtrlZAndFg) {
+  start_shell();
+  enter("c tr a-z A-Z | cat");
+  await_raw();
+  type("\32");
+  EXPECT_THAT(until("prompt> "), HasSubstr("Stopped"));
+  enter("fg");
+  await_raw();
+  type("back\r\4");
+  EXPECT_THAT(until("prompt> "), HasSubstr("BACK\r\n"));
+}
+
+TEST_F(Terminal, CtrlZAndBg) {
+  start_shell();
+  enter("c sh -c 'trap \"echo $((6 * 7)); exit\" CONT; echo started; sleep 100 & wait'");
+  until("started");
+  type("\32");
+  EXPECT_THAT(until("prompt> "), HasSubstr("Stopped"));
+  enter("bg");
+  until("42");
+  until("Done");
+}
+
+TEST_F(Terminal, CtrlZDoesNothingWithoutAShell) {
+  start("exec \"$cordon\" do tr a-z A-Z");
+  await_raw();
+  type("\32");
+  until("^Z");
+  usleep(500'000);
+  await_raw();
+  type("alive\r");
+  until("ALIVE");
+}
+
+TEST_F(Terminal, ABackgroundJobRunsUntilItReads) {
+  start_shell();
+  enter("c sh -c 'sleep 0.2; echo $((6 * 7))' &");
+  until("42");
+  EXPECT_THAT(until("Done"), Not(HasSubstr("Stopped")));
+  enter("c tr a-z A-Z &");
+  until("Stopped");
+  EXPECT_FALSE(is_raw());
+  enter("fg");
+  await_raw();
+  type("back\r");
+  until("BACK");
+}
+
+TEST_F(Terminal, AShellInsideHasJobControlOfItsOwn) {
+  start_shell();
+  enter("c -e PS1=in\\>\\  bash --norc");
+  until("in> ");
+  await_raw();
+  type("sh -c 'echo $((6 * 7)); exec sleep 100'\r");
+  until("42");
+  type("\32");
+  until("Stopped");
+  until("in> ");
+  type("kill -9 %1; wait; exit 3\r");
+  until("prompt> ");
+  EXPECT_EQ(run("echo $?"), "3\r\n");
+}
+
+TEST_F(Terminal, ResizingReachesTheCommand) {
+  start("exec \"$cordon\" do sh -c 'trap \"stty size\" WINCH; echo started; sleep 100 & wait'");
+  until("started");
+  const winsize size{.ws_row = 50, .ws_col = 132};
+  ASSERT_EQ(ioctl(master.get(), TIOCSWINSZ, &size), 0);
+  until("50 132");
+}
+
+TEST_F(Terminal, IsRestoredWhenTheCommandIsKilled) {
+  start("exec \"$cordon\" do sh -c 'stty raw; sleep 100'");
+  await_raw();
+  kill(child->pid(), SIGTERM);
+  EXPECT_EQ(child->exit_status(), 128 + SIGTERM);
+  EXPECT_FALSE(is_raw());
+}
+
+TEST_F(Terminal, IsRestoredWhenTheLauncherCrashes) {
+  start("ulimit -c 0; exec \"$cordon\" do cat");
+  await_raw();
+  kill(child->pid(), SIGSEGV);
+  EXPECT_TRUE(Child::eventually([&] { return !is_raw(); }));
+}
+
+TEST_F(Terminal, AHangUpEndsTheCommand) {
+  start("exec \"$cordon\" do sh -c 'echo started; exec sleep 100'");
+  until("started");
+  master.reset();
+  EXPECT_EQ(child->exit_status(), 128 + SIGHUP);
+}
+
+TEST_F(Terminal, OneLineTellsOfDiscardedChanges) {
+  start_shell();
+  run("cd \"$(mktemp -d /tmp/cordon-test.XXXXXX)\"");
+  EXPECT_THAT(run("c touch a b"),
+              testing::MatchesRegex("cordon: discarded 2 changes in [^\n]*--workspace rw\r\n"));
+  EXPECT_EQ(run("c touch /tmp/a"), "");
+  EXPECT_EQ(run("c touch a 2>&1 | cat"), "");
+  EXPECT_EQ(run("rmdir \"$PWD\""), "");
+}
+
+}  // namespace
+}  // namespace cordon::test
