@@ -24,8 +24,7 @@ struct TmpfsOptions {
 // The root of a new, empty file system.
 Result<InodeRef> make_tmpfs(Kernel& kernel, TmpfsOptions options);
 
-// A regular file with no links, in the file system of `directory`, which is a tmpfs. Unlike any
-// other, it accepts seals.
-Result<InodeRef> make_sealable_file(Inode& directory, const NewNode& node);
+// A regular file that is in no directory and never goes to disk, as memfd_create makes.
+Result<InodeRef> make_memory_file(Kernel& kernel, const NewNode& node, bool sealable);
 
 }  // namespace cordon::sentry

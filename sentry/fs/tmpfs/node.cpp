@@ -1,0 +1,74 @@
+#include "sentry/fs/tmpfs/node.h"
+
+#include <linux/magic.h>
+
+#include "sentry/kernel/kernel.h"
+
+namespace cordon::sentry::tmpfs {
+
+Volume::Volume(Kernel& kernel, ScratchFiles scratch_files)
+    : FileSystem(kernel, "tmpfs", TMPFS_MAGIC), scratch_files_(std::move(scratch_files)) {}
+
+Timespec Volume::now() const { return Timespec::from(kernel().realtime()); }
+
+Result<Charge> Volume::charge(uint64_t amount) {
+  auto charge = Charge::of(kernel().heap(), amount);
+  if (!charge.ok()) return Errno{ENOSPC};
+  return charge;
+}
+
+// All of a sandbox's private file systems draw on the same budgets, so they report the same.
+Result<FileSystemUsage> Volume::usage(Task& /*task*/) {
+  const Budget& disk = kernel().disk();
+  const Budget& heap = kernel().heap();
+  return FileSystemUsage{.total_bytes = disk.limit(),
+                         .free_bytes = disk.limit() - disk.used(),
+                         .total_files = heap.limit() / (kInodeCost + kNameCost),
+                         .free_files = (heap.limit() - heap.used()) / (kInodeCost + kNameCost)};
+}
+
+Node::Node(const std::shared_ptr<Volume>& volume, const NewNode& node, Charge charge)
+    : Inode(volume, node.type),
+      attributes_{.device = volume->device(),
+                  .number = volume->next_inode_number(),
+                  .permissions = node.permissions,
+                  .links = 0,
+                  .uid = node.uid,
+                  .gid = node.gid,
+                  .represented_device = node.represented_device},
+      charge_(std::move(charge)) {
+  note_modification();
+  attributes_.accessed = attributes_.modified;
+}
+
+Result<Attributes> Node::attributes(Task& /*task*/) { return attributes_; }
+
+Result<void> Node::set_attributes(Task& /*task*/, const AttributeChange& change) {
+  attributes_.permissions = change.permissions.value_or(attributes_.permissions);
+  attributes_.uid = change.uid.value_or(attributes_.uid);
+  attributes_.gid = change.gid.value_or(attributes_.gid);
+  attributes_.accessed = change.accessed.value_or(attributes_.accessed);
+  attributes_.modified = change.modified.value_or(attributes_.modified);
+  note_change();
+  return {};
+}
+
+void Node::gain_name() { ++attributes_.links; }
+
+void Node::lose_name() {
+  --attributes_.links;
+  note_change();
+}
+
+// By Linux's default rule, relatime.
+void Node::note_access() {
+  constexpr int64_t kDay = 24 * 60 * 60;
+  const Timespec now = volume().now();
+  Timespec& accessed = attributes_.accessed;
+  if (accessed <= attributes_.modified || accessed <= attributes_.changed ||
+      accessed.seconds <= now.seconds - kDay) {
+    accessed = now;
+  }
+}
+
+}  // namespace cordon::sentry::tmpfs

@@ -1,0 +1,56 @@
+// What every inode of a tmpfs has.
+#pragma once
+
+#include "sentry/fs/tmpfs/tmpfs.h"
+#include "sentry/kernel/budget.h"
+
+namespace cordon::sentry::tmpfs {
+
+class Volume : public FileSystem, public std::enable_shared_from_this<Volume> {
+ public:
+  // What the heap is charged for an inode, and for a name on top of its length.
+  static constexpr uint64_t kInodeCost = 576;
+  static constexpr uint64_t kNameCost = 128;
+
+  Volume(Kernel& kernel, ScratchFiles scratch_files);
+
+  [[nodiscard]] const ScratchFiles& scratch_files() const { return scratch_files_; }
+  [[nodiscard]] Timespec now() const;
+  uint64_t next_inode_number() { return ++last_inode_number_; }
+  // Heap for inodes, names and the like. Without it the file system is full: ENOSPC.
+  Result<Charge> charge(uint64_t amount);
+
+  Result<FileSystemUsage> usage(Task& task) override;
+
+ private:
+  ScratchFiles scratch_files_;
+  uint64_t last_inode_number_ = 0;
+};
+
+// On its own, a FIFO, a socket or a device.
+class Node : public Inode {
+ public:
+  // It starts with no links.
+  Node(const std::shared_ptr<Volume>& volume, const NewNode& node, Charge charge);
+
+  [[nodiscard]] uint64_t number() const { return attributes_.number; }
+  Result<Attributes> attributes(Task& task) override;
+  Result<void> set_attributes(Task& task, const AttributeChange& change) override;
+
+  // A name in some directory has come to stand for this, or has ceased to.
+  virtual void gain_name();
+  virtual void lose_name();
+  void note_change() { attributes_.changed = volume().now(); }
+
+ protected:
+  [[nodiscard]] Volume& volume() const { return static_cast<Volume&>(file_system()); }
+  void note_modification() { attributes_.modified = attributes_.changed = volume().now(); }
+  void note_access();
+
+  Attributes attributes_;
+
+ private:
+  Charge charge_;
+};
+
+}  // namespace cordon::sentry::tmpfs
