@@ -7,10 +7,19 @@
 
 namespace cordon::sentry {
 
+// Which files the upper layer may be asked to hold as they are. The rest are stored as data.
+enum class UpperAttributes {
+  kAny,
+  // Directories, regular files and links that have the root's owner, let that owner in, and have no
+  // special mode bits: what an unprivileged gofer can make, and what is harmless on the host.
+  kOrdinary,
+};
+
 // The root of a new overlay. `lower` is a directory, a regular file, or null for an empty tree.
 // `upper` is a directory that nothing else changes: an empty one, or one that an earlier overlay
 // left. The root has the type, owner and mode of `lower` if there is one, and else of `upper`.
-Result<InodeRef> make_overlay(Task& task, InodeRef lower, InodeRef upper);
+Result<InodeRef> make_overlay(Task& task, InodeRef lower, InodeRef upper,
+                              UpperAttributes attributes = UpperAttributes::kAny);
 
 struct OverlayChange {
   enum class Kind { kAdded, kModified, kRemoved };
