@@ -60,25 +60,25 @@ long sys(long number, Argument a, Argument b, Argument c, Argument d, Argument e
   return number;
 }
 
-testing::AssertionResult matches(const char* call, const char* /*expected_text*/, long actual,
-                                 Expected expected, Where where) {
+testing::AssertionResult Matcher::operator()(const char* /*expanded*/, long actual,
+                                             Where where) const {
   note_progress(where);
   std::string wanted;
   std::string got;
-  if (expected.kind == Expected::kWaitStatus) {
+  if (expected_.kind == Expected::kWaitStatus) {
     // Whether a core is dumped is the host's choice.
     if (WIFSIGNALED(actual)) actual &= ~WCOREFLAG;
-    if (actual == expected.value) return testing::AssertionSuccess();
-    wanted = describe_status(expected.value);
+    if (actual == expected_.value) return testing::AssertionSuccess();
+    wanted = describe_status(expected_.value);
     got = describe_status(actual);
   } else {
-    const bool any = expected.kind == Expected::kSuccess;
-    if (any ? !is_error(actual) : actual == expected.value) return testing::AssertionSuccess();
-    wanted = any ? "succeeds" : describe_result(expected.value);
+    const bool any = expected_.kind == Expected::kSuccess;
+    if (any ? !is_error(actual) : actual == expected_.value) return testing::AssertionSuccess();
+    wanted = any ? "succeeds" : describe_result(expected_.value);
     got = describe_result(actual);
   }
   return testing::AssertionFailure()
-         << call << "\n  Expected: " << wanted << "\n    Actual: " << got;
+         << call_ << "\n  Expected: " << wanted << "\n    Actual: " << got;
 }
 
 long must(long result, Where where) {

@@ -43,8 +43,8 @@
   void program_##name([[maybe_unused]] const Strings& args)
 
 // Google Mock's spelling, without the seconds that its matchers add to compiling each file.
-#define EXPECT_THAT(actual, expected) EXPECT_PRED_FORMAT2(matches, actual, expected)
-#define ASSERT_THAT(actual, expected) ASSERT_PRED_FORMAT2(matches, actual, expected)
+#define EXPECT_THAT(actual, expected) EXPECT_PRED_FORMAT1(Matcher(#actual, expected), actual)
+#define ASSERT_THAT(actual, expected) ASSERT_PRED_FORMAT1(Matcher(#actual, expected), actual)
 
 namespace cordon::conformance {
 
@@ -116,8 +116,17 @@ inline Expected ExitsWith(int code) { return {Expected::kWaitStatus, W_EXITCODE(
 inline Expected DiesOf(int signal) { return {Expected::kWaitStatus, W_EXITCODE(0, signal)}; }
 inline Expected StopsWith(int signal) { return {Expected::kWaitStatus, W_STOPCODE(signal)}; }
 inline Expected Continues() { return {Expected::kWaitStatus, 0xffff}; }
-testing::AssertionResult matches(const char* call, const char* expected_text, long actual,
-                                 Expected expected, Where where = {});
+
+class Matcher {
+ public:
+  // Takes the call's text as written, before SYS_x and the flags have become numbers.
+  Matcher(const char* call, Expected expected) : call_(call), expected_(expected) {}
+  testing::AssertionResult operator()(const char* expanded, long actual, Where where = {}) const;
+
+ private:
+  const char* call_;
+  Expected expected_;
+};
 
 // Passes a call's result through, or fails the test and ends the process.
 long must(long result, Where where = {});

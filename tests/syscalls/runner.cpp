@@ -63,7 +63,11 @@ class Recorder : public testing::EmptyTestEventListener {
     entry.skipped = result.skipped();
     entry.line = result.line_number();
     snprintf(entry.file, sizeof entry.file, "%s", result.file_name());
-    snprintf(entry.message, sizeof entry.message, "%s", result.message());
+    // The runner's ADD_FAILURE_AT says this again.
+    constexpr std::string_view kHeading = "Failed\n";
+    const size_t skip =
+        std::string_view(result.message()).starts_with(kHeading) ? kHeading.size() : 0;
+    snprintf(entry.message, sizeof entry.message, "%s", result.message() + skip);
   }
 };
 
