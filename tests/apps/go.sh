@@ -1,0 +1,70 @@
+#!/usr/bin/env bash
+# The Go compiler and a program of its making, whose runtime makes its own syscalls.
+# shellcheck source=tests/apps/harness.bash
+source "$(dirname "$0")/harness.bash"
+
+cat >main.go <<'EOF'
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"os/signal"
+	"runtime"
+	"syscall"
+	"time"
+)
+
+func fault(pointer *int) (message interface{}) {
+	defer func() { message = recover() }()
+	return *pointer
+}
+
+func main() {
+	// Only a signal can take the processor from this loop, which each collection has to.
+	go func() {
+		for {
+		}
+	}()
+
+	sizes := make(chan int)
+	for i := 1; i <= 100; i++ {
+		go func(size int) { sizes <- len(make([]byte, size<<10)) }(i)
+	}
+	total := 0
+	for i := 0; i < 100; i++ {
+		total += <-sizes
+	}
+	runtime.GC()
+	fmt.Println(total)
+	fmt.Println(fault(nil))
+
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGUSR1)
+	syscall.Kill(os.Getpid(), syscall.SIGUSR1)
+	fmt.Println(<-signals)
+
+	reader, writer, _ := os.Pipe()
+	defer writer.Close()
+	reader.SetDeadline(time.Now().Add(10 * time.Millisecond))
+	_, err := io.ReadAll(reader)
+	fmt.Println(os.IsTimeout(err))
+
+	output, err := exec.Command("echo", "child").Output()
+	fmt.Printf("%q %v\n", output, err)
+}
+EOF
+
+check "build and run" <<'EOF'
+export GOCACHE=$PWD/cache GOPATH=$PWD/path GOPROXY=off CGO_ENABLED=0
+go build -o program main.go
+./program
+--- prints
+5171200
+runtime error: invalid memory address or nil pointer dereference
+user defined signal 1
+true
+"child\n" <nil>
+EOF
