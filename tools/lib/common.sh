@@ -8,6 +8,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
   build_packages=(g++ cmake ninja-build ccache libseccomp-dev libfmt-dev libcli11-dev
     nlohmann-json3-dev libgtest-dev libgmock-dev python3)
   test_packages=(bash busybox-static gcc git golang-go make musl-tools nodejs procps sqlite3 tar)
+  bench_packages=(bubblewrap gcc git make nodejs sqlite3 tar)
   lint_packages=(clang-format clang-tidy git shellcheck)
 }
 

@@ -1,0 +1,43 @@
+// Starting the processes that are measured, and looking at them from outside.
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+#include <vector>
+
+#include "platform/base/result.h"
+#include "platform/base/unique_fd.h"
+
+namespace cordon::bench {
+
+using Command = std::vector<std::string>;
+
+// A process whose stdout is read by this one. If it is still there at the end, it is told to stop.
+class Child {
+ public:
+  static Outcome<Child> start(const Command& command);
+  Child(Child&& other) noexcept;
+  ~Child();
+
+  // Without the newline. Empty at the end of the output.
+  std::string read_line();
+  // Fails unless the exit status is 0.
+  Outcome<void> wait();
+
+ private:
+  Child(std::string name, pid_t pid, UniqueFd output)
+      : name_(std::move(name)), pid_(pid), output_(std::move(output)) {}
+
+  std::string name_;
+  pid_t pid_;
+  UniqueFd output_;
+};
+
+// Runs `command` to its end, and gives the first line that it printed.
+Outcome<std::string> run(const Command& command);
+
+// The proportional set size, in bytes, of every process below this one.
+Outcome<uint64_t> memory_of_descendants();
+
+}  // namespace cordon::bench
