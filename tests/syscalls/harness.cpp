@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <setjmp.h>
+#include <sys/ioctl.h>
 #include <sys/time.h>
 
 #include <algorithm>
@@ -164,6 +165,12 @@ long fill(int fd, Where where) {
     if (written == -EAGAIN) return total;
     total += must(written, where);
   }
+}
+
+int unread(int fd, Where where) {
+  int count = -1;
+  must(sys(SYS_ioctl, fd, FIONREAD, &count), where);
+  return count;
 }
 
 void set_nonblocking(int fd, bool on, Where where) {

@@ -155,6 +155,8 @@ std::string read_exactly(int fd, size_t size, Where where = {});
 void write_all(int fd, const std::string& bytes, Where where = {});
 // Makes the descriptor non-blocking, writes until it is full, and returns how much it took.
 long fill(int fd, Where where = {});
+// What FIONREAD says.
+int unread(int fd, Where where = {});
 void set_nonblocking(int fd, bool on = true, Where where = {});
 // Does not follow a symbolic link.
 struct stat stat_of(const std::string& path, Where where = {});

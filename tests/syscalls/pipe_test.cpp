@@ -1,17 +1,9 @@
 // Pipes and FIFOs.
 
-#include <sys/ioctl.h>
-
 #include "tests/syscalls/harness.h"
 
 namespace cordon::conformance {
 namespace {
-
-int unread(int fd) {
-  int count = -1;
-  must(sys(SYS_ioctl, fd, FIONREAD, &count));
-  return count;
-}
 
 long capacity(int fd) { return sys(SYS_fcntl, fd, F_GETPIPE_SZ); }
 

@@ -1,0 +1,476 @@
+// Pseudo-terminals: the line discipline, and the terminal's part in job control.
+
+#include <sys/ioctl.h>
+#include <sys/sysmacros.h>
+
+#include <asm/termbits.h>
+
+#include "tests/syscalls/harness.h"
+
+namespace cordon::conformance {
+namespace {
+
+// Linux hands input to the line discipline in the background, so these tests wait for its effects
+// instead of expecting them when a write returns.
+class Pty {
+ public:
+  Pty() {
+    const int unlocked = 0;
+    must(sys(SYS_ioctl, master, TIOCSPTLCK, &unlocked));
+    int number = -1;
+    must(sys(SYS_ioctl, master, TIOCGPTN, &number));
+    path = "/dev/pts/" + std::to_string(number);
+    slave = open_file(path, O_RDWR | O_NOCTTY);
+  }
+
+  [[nodiscard]] termios settings() const {
+    termios current{};
+    must(sys(SYS_ioctl, slave, TCGETS, &current));
+    return current;
+  }
+  void change(FunctionRef<void(termios&)> edit) const {
+    termios wanted = settings();
+    edit(wanted);
+    must(sys(SYS_ioctl, slave, TCSETS, &wanted));
+  }
+  void make_raw(cc_t minimum = 1, cc_t tenths = 0) const {
+    change([&](termios& raw) {
+      raw.c_iflag = raw.c_oflag = raw.c_lflag = 0;
+      raw.c_cc[VMIN] = minimum;
+      raw.c_cc[VTIME] = tenths;
+    });
+  }
+  void type(const std::string& keys) const { write_all(master, keys); }
+  // What one read returns after these keys.
+  [[nodiscard]] std::string line_after(const std::string& keys, Where where = {}) const {
+    type(keys);
+    return read_some(slave, 2 * kPage, where);
+  }
+  // All output so far, found by writing a marker after it.
+  [[nodiscard]] std::string screen(Where where = {}) const {
+    write_all(slave, "$");
+    std::string shown;
+    while (!shown.ends_with('$')) shown += read_some(master, kPage, where);
+    shown.pop_back();
+    return shown;
+  }
+  void await_unread(int count, Where where = {}) const {
+    eventually([&] { return unread(slave) == count; }, where);
+  }
+
+  void take_control() const { must(sys(SYS_ioctl, slave, TIOCSCTTY, 0)); }
+  [[nodiscard]] long set_foreground(pid_t group) const {
+    return sys(SYS_ioctl, slave, TIOCSPGRP, &group);
+  }
+
+  const int master = open_file("/dev/ptmx", O_RDWR | O_NOCTTY);
+  int slave = -1;
+  std::string path;
+};
+
+// The pid that the request returns, or its error.
+long ask_for_pid(int fd, long request) {
+  pid_t pid = -1;
+  const long result = sys(SYS_ioctl, fd, request, &pid);
+  return result < 0 ? result : pid;
+}
+
+long open_own_terminal() { return sys(SYS_open, "/dev/tty", O_RDWR); }
+
+pid_t spawn_job(FunctionRef<void()> body, Where where = {}) {
+  const pid_t job = spawn(
+      [&] {
+        must(sys(SYS_setpgid, 0, 0));
+        body();
+      },
+      where);
+  setpgid(job, job);
+  return job;
+}
+
+TEST(Pty, SlaveIsLockedAtFirst) {
+  const int master = open_file("/dev/ptmx", O_RDWR | O_NOCTTY);
+  int number = -1;
+  EXPECT_THAT(sys(SYS_ioctl, master, TIOCGPTN, &number), Returns(0));
+  const std::string path = "/dev/pts/" + std::to_string(number);
+  EXPECT_TRUE(S_ISCHR(stat_of(path).st_mode));
+  EXPECT_EQ(stat_of(path).st_rdev, makedev(136, number));
+  EXPECT_EQ(stat_of(path).st_uid, geteuid());
+  EXPECT_THAT(sys(SYS_open, path, O_RDWR | O_NOCTTY), FailsWith(EIO));
+}
+
+TEST(Pty, SlaveCanBeOpenedFromTheMasterAndNamed) {
+  const Pty pty;
+  const int peer = must(sys(SYS_ioctl, pty.master, TIOCGPTPEER, O_RDWR | O_NOCTTY));
+  EXPECT_STREQ(ttyname(peer), pty.path.c_str());
+  EXPECT_NE(Pty().path, pty.path);
+}
+
+TEST(Pty, Errors) {
+  const Pty pty;
+  for (const long request : {TCGETS, TCSETS, TIOCGWINSZ, TIOCSWINSZ, FIONREAD}) {
+    EXPECT_THAT(sys(SYS_ioctl, pty.slave, request, kBadAddress), FailsWith(EFAULT)) << request;
+  }
+  EXPECT_THAT(ask_for_pid(pty.slave, TIOCGPTN), FailsWith(ENOTTY));
+  EXPECT_THAT(sys(SYS_ioctl, pty.slave, TCFLSH, 9), FailsWith(EINVAL));
+  EXPECT_THAT(sys(SYS_lseek, pty.slave, 0, SEEK_SET), FailsWith(ESPIPE));
+  EXPECT_THAT(sys(SYS_write, pty.master, kBadAddress, 1), FailsWith(EFAULT));
+}
+
+TEST(Pty, MasterReadsAnErrorWhileNoSlaveIsOpen) {
+  const Pty pty;
+  write_all(pty.slave, "last");
+  close(pty.slave);
+  EXPECT_EQ(read_exactly(pty.master, 4), "last");
+  char byte = 0;
+  EXPECT_THAT(sys(SYS_read, pty.master, &byte, 1), FailsWith(EIO));
+  EXPECT_EQ(readiness(pty.master), POLLOUT | POLLHUP);
+  open_file(pty.path, O_RDWR | O_NOCTTY);
+  EXPECT_EQ(readiness(pty.master), POLLOUT);
+}
+
+TEST(Pty, ClosingTheMasterHangsUpTheSlave) {
+  const Pty pty;
+  close(pty.master);
+  EXPECT_NE(readiness(pty.slave) & POLLHUP, 0);
+  EXPECT_EQ(read_some(pty.slave), "");
+  EXPECT_THAT(sys(SYS_write, pty.slave, "x", 1), FailsWith(EIO));
+  termios settings{};
+  EXPECT_THAT(sys(SYS_ioctl, pty.slave, TCGETS, &settings), FailsWith(EIO));
+}
+
+TEST(Termios, Defaults) {
+  const termios settings = Pty().settings();
+  EXPECT_EQ(settings.c_iflag, ICRNL | IXON);
+  EXPECT_EQ(settings.c_oflag, OPOST | ONLCR);
+  EXPECT_EQ(settings.c_cflag, B38400 | CS8 | CREAD);
+  EXPECT_EQ(settings.c_lflag, ISIG | ICANON | ECHO | ECHOE | ECHOK | ECHOCTL | ECHOKE | IEXTEN);
+  const char characters[NCCS] = "\3\34\177\25\4\0\1\0\21\23\32\0\22\17\27\26";
+  EXPECT_EQ(memcmp(settings.c_cc, characters, NCCS), 0);
+}
+
+TEST(Termios, MasterReachesTheSettingsOfTheSlave) {
+  const Pty pty;
+  termios settings = pty.settings();
+  settings.c_cc[VINTR] = 'q';
+  EXPECT_THAT(sys(SYS_ioctl, pty.master, TCSETSW, &settings), Returns(0));
+  EXPECT_EQ(pty.settings().c_cc[VINTR], 'q');
+  termios2 with_speeds{};
+  EXPECT_THAT(sys(SYS_ioctl, pty.slave, TCGETS2, &with_speeds), Returns(0));
+  EXPECT_EQ(with_speeds.c_ospeed, 38400);
+}
+
+TEST(Termios, FlushingDiscardsInput) {
+  const Pty pty;
+  pty.type("one\n");
+  pty.await_unread(4);
+  EXPECT_THAT(sys(SYS_ioctl, pty.slave, TCFLSH, TCIFLUSH), Returns(0));
+  pty.type("three\n");
+  pty.await_unread(6);
+  const termios settings = pty.settings();
+  EXPECT_THAT(sys(SYS_ioctl, pty.slave, TCSETSF, &settings), Returns(0));
+  EXPECT_EQ(unread(pty.slave), 0);
+  EXPECT_THAT(sys(SYS_ioctl, pty.slave, TCSBRK, 1), Returns(0)) << "this is tcdrain";
+}
+
+TEST(Canonical, ReadsOneLineAtATime) {
+  const Pty pty;
+  pty.type("one\rtwo\nthr");
+  pty.await_unread(8);
+  EXPECT_EQ(read_some(pty.slave), "one\n");
+  EXPECT_EQ(read_some(pty.slave, 2), "tw");
+  EXPECT_EQ(read_some(pty.slave), "o\n");
+  EXPECT_EQ(readiness(pty.slave), POLLOUT);
+  EXPECT_EQ(pty.line_after("ee\n"), "three\n");
+  EXPECT_EQ(pty.screen(), "one\r\ntwo\r\nthree\r\n");
+}
+
+TEST(Canonical, EndOfFileEndsALineAndIsDropped) {
+  const Pty pty;
+  EXPECT_EQ(pty.line_after("ab\4"), "ab");
+  EXPECT_EQ(pty.line_after("\4"), "");
+  pty.change([](termios& settings) { settings.c_cc[VEOL] = ';'; });
+  EXPECT_EQ(pty.line_after("cd;"), "cd;");
+  EXPECT_EQ(pty.screen(), "abcd;");
+}
+
+TEST(Canonical, Editing) {
+  const Pty pty;
+  EXPECT_EQ(pty.line_after("\177abx\177c\n"), "abc\n");
+  EXPECT_EQ(pty.screen(), "abx\b \bc\r\n");
+  EXPECT_EQ(pty.line_after("xy\25z\n"), "z\n");
+  EXPECT_EQ(pty.screen(), "xy\b \b\b \bz\r\n");
+  EXPECT_EQ(pty.line_after("one two  \27three\n"), "one three\n");
+  EXPECT_EQ(pty.line_after("\26\177\26\3\26\n\n"), "\177\3\n\n");
+}
+
+TEST(Canonical, ErasesWholeUtf8Characters) {
+  const Pty pty;
+  EXPECT_EQ(pty.line_after("a\xc3\xa9\177\n"), "a\xc3\n");
+  pty.change([](termios& settings) { settings.c_iflag |= IUTF8; });
+  EXPECT_EQ(pty.line_after("a\xc3\xa9\177\n"), "a\n");
+}
+
+TEST(Canonical, OverlongLineIsCutButStillEnds) {
+  const Pty pty;
+  pty.change([](termios& settings) { settings.c_lflag &= ~ECHO; });
+  const std::string line = pty.line_after(std::string(5000, 'x') + "\n");
+  EXPECT_EQ(line.size(), 4096);
+  EXPECT_TRUE(line.ends_with('\n'));
+}
+
+TEST(Canonical, LeavingItReleasesAnUnfinishedLine) {
+  const Pty pty;
+  pty.type("abc");
+  EXPECT_EQ(read_exactly(pty.master, 3), "abc");
+  pty.make_raw();
+  EXPECT_EQ(read_some(pty.slave), "abc");
+}
+
+TEST(Echo, ShowsControlCharactersOrNothing) {
+  const Pty pty;
+  EXPECT_EQ(pty.line_after("\1\t\33\n"), "\1\t\33\n");
+  EXPECT_EQ(pty.screen(), "^A\t^[\r\n");
+  pty.change([](termios& settings) { settings.c_lflag = ICANON | ECHONL; });
+  EXPECT_EQ(pty.line_after("secret\n"), "secret\n");
+  EXPECT_EQ(pty.screen(), "\r\n");
+}
+
+TEST(Translation, OfInput) {
+  const Pty pty;
+  pty.make_raw(2);
+  const auto translate = [&](tcflag_t flags, const std::string& keys) {
+    pty.change([&](termios& settings) { settings.c_iflag = flags; });
+    return pty.line_after(keys);
+  };
+  EXPECT_EQ(translate(IGNCR, "a\rb"), "ab");
+  EXPECT_EQ(translate(INLCR, "a\n"), "a\r");
+  EXPECT_EQ(translate(ISTRIP, "\xe1\xe2"), "ab");
+}
+
+TEST(Translation, OfOutput) {
+  const Pty pty;
+  const auto translate = [&](tcflag_t flags, const std::string& text) {
+    pty.change([&](termios& settings) { settings.c_oflag = flags; });
+    EXPECT_THAT(sys(SYS_write, pty.slave, text, text.size()), Returns(text.size()));
+    return pty.screen();
+  };
+  EXPECT_EQ(translate(OPOST | ONLCR | XTABS, "\nab\tc"), "\r\nab      c");
+  EXPECT_EQ(translate(OPOST | OCRNL, "\r"), "\n");
+  EXPECT_EQ(translate(ONLCR, "\n"), "\n");
+}
+
+TEST(Raw, PassesEveryByteInBulk) {
+  const Pty pty;
+  pty.make_raw();
+  std::string bytes(200'000, '\0');
+  for (size_t i = 0; i < bytes.size(); ++i) bytes[i] = static_cast<char>(i + i / 256);
+  const Thread typing([&] { pty.type(bytes); }), printing([&] { write_all(pty.slave, bytes); });
+  EXPECT_TRUE(read_exactly(pty.slave, bytes.size()) == bytes);
+  EXPECT_TRUE(read_exactly(pty.master, bytes.size()) == bytes);
+}
+
+TEST(Raw, MinimumIsAwaitedUnlessLessIsAsked) {
+  const Pty pty;
+  pty.make_raw(3);
+  pty.type("ab");
+  pty.await_unread(2);
+  EXPECT_EQ(readiness(pty.slave), POLLOUT);
+  EXPECT_EQ(read_some(pty.slave, 1), "a");
+  const Thread reader([&] { EXPECT_EQ(read_some(pty.slave), "bcd"); });
+  settle();
+  pty.type("cd");
+}
+
+TEST(Raw, TimeoutsEndARead) {
+  const Pty pty;
+  pty.make_raw(0, 0);
+  EXPECT_EQ(read_some(pty.slave), "");
+  pty.make_raw(0, 1);
+  const int64_t start = now();
+  EXPECT_EQ(read_some(pty.slave), "");
+  EXPECT_GE(now() - start, 50 * kMillisecond);
+  pty.make_raw(5, 1);
+  EXPECT_EQ(pty.line_after("a"), "a");
+  set_nonblocking(pty.slave);
+  char byte = 0;
+  EXPECT_THAT(sys(SYS_read, pty.slave, &byte, 1), FailsWith(EAGAIN));
+}
+
+TEST(FlowControl, StopsAndRestartsOutput) {
+  const Pty pty;
+  EXPECT_EQ(pty.line_after("\23\n"), "\n");
+  set_nonblocking(pty.slave);
+  EXPECT_THAT(sys(SYS_write, pty.slave, "x", 1), FailsWith(EAGAIN));
+  pty.type("\21");
+  await_events(pty.slave, POLLOUT);
+  EXPECT_THAT(sys(SYS_write, pty.slave, "x", 1), Returns(1));
+}
+
+TEST(WindowSize, ChangeSignalsTheForeground) {
+  const Pty pty;
+  pty.take_control();
+  block_signals(bit(SIGWINCH));
+  winsize size{24, 80};
+  EXPECT_THAT(sys(SYS_ioctl, pty.master, TIOCSWINSZ, &size), Returns(0));
+  EXPECT_EQ(take_signal(SIGWINCH).si_code, SI_KERNEL);
+  size = {};
+  EXPECT_THAT(sys(SYS_ioctl, pty.slave, TIOCGWINSZ, &size), Returns(0));
+  EXPECT_EQ(size.ws_col, 80);
+  must(sys(SYS_ioctl, pty.master, TIOCSWINSZ, &size));
+  EXPECT_EQ(pending_signals(), 0);
+}
+
+TEST(ControllingTerminal, IsAcquiredByALeaderThatOpensIt) {
+  const Pty pty;
+  EXPECT_THAT(open_own_terminal(), FailsWith(ENXIO));
+  EXPECT_THAT(ask_for_pid(pty.slave, TIOCGPGRP), FailsWith(ENOTTY));
+  in_child([&] {
+    open_file(pty.path, O_RDWR);
+    EXPECT_THAT(sys(SYS_ioctl, pty.slave, TIOCSCTTY, 0), FailsWith(EPERM));
+    EXPECT_THAT(open_own_terminal(), FailsWith(ENXIO));
+  });
+  open_file(pty.path, O_RDWR);
+  EXPECT_THAT(ask_for_pid(pty.slave, TIOCGSID), Returns(getpid()));
+  EXPECT_THAT(ask_for_pid(pty.master, TIOCGPGRP), Returns(getpid()));
+  in_child([] { write_all(must(open_own_terminal()), "hello"); });
+  EXPECT_EQ(pty.screen(), "hello");
+}
+
+TEST(ControllingTerminal, BelongsToOneSession) {
+  const Pty pty, other;
+  pty.take_control();
+  EXPECT_THAT(sys(SYS_ioctl, pty.slave, TIOCSCTTY, 0), Returns(0));
+  EXPECT_THAT(sys(SYS_ioctl, other.slave, TIOCSCTTY, 0), FailsWith(EPERM));
+  in_child([&] {
+    must(sys(SYS_setsid));
+    EXPECT_THAT(open_own_terminal(), FailsWith(ENXIO));
+    EXPECT_THAT(sys(SYS_ioctl, pty.slave, TIOCSCTTY, 0), FailsWith(EPERM));
+  });
+}
+
+TEST(ControllingTerminal, CanBeGivenUp) {
+  const Pty pty;
+  pty.take_control();
+  block_signals(bit(SIGHUP));
+  in_child([&] {
+    EXPECT_THAT(sys(SYS_ioctl, pty.slave, TIOCNOTTY), Returns(0));
+    EXPECT_THAT(open_own_terminal(), FailsWith(ENXIO));
+  });
+  EXPECT_EQ(pending_signals(), 0);
+  EXPECT_THAT(sys(SYS_ioctl, pty.slave, TIOCNOTTY), Returns(0));
+  EXPECT_EQ(pending_signals(), bit(SIGHUP));
+  EXPECT_THAT(sys(SYS_ioctl, pty.slave, TIOCNOTTY), FailsWith(ENOTTY));
+}
+
+TEST(ControllingTerminal, HangUpSignalsTheLeader) {
+  const Pty pty;
+  pty.take_control();
+  block_signals(bit(SIGHUP) | bit(SIGCONT));
+  close(pty.master);
+  EXPECT_EQ(take_signal(SIGHUP).si_code, SI_KERNEL);
+  EXPECT_EQ(take_signal(SIGCONT).si_code, SI_KERNEL);
+  EXPECT_THAT(open_own_terminal(), FailsWith(ENXIO));
+}
+
+TEST(ControllingTerminal, ExitOfTheLeaderHangsUpTheForeground) {
+  const Pty pty;
+  const Gate hung_up;
+  in_child([&] {
+    must(sys(SYS_setsid));
+    pty.take_control();
+    block_signals(bit(SIGHUP));
+    must(pty.set_foreground(spawn_job([&] {
+      take_signal(SIGHUP);
+      hung_up.open();
+    })));
+  });
+  hung_up.wait();
+  EXPECT_THAT(sys(SYS_ioctl, pty.slave, TIOCSCTTY, 0), Returns(0)) << "it is free again";
+}
+
+TEST(Foreground, GetsTheSignalKeys) {
+  const Pty pty;
+  pty.take_control();
+  const struct {
+    const char* key;
+    Expected outcome;
+  } cases[] = {{"\3", DiesOf(SIGINT)}, {"\34", DiesOf(SIGQUIT)}, {"\32", StopsWith(SIGTSTP)}};
+  signal(SIGTTOU, SIG_IGN);
+  for (const auto& [key, outcome] : cases) {
+    const pid_t job = spawn_job([] { pause(); });
+    EXPECT_THAT(pty.set_foreground(job), Returns(0));
+    EXPECT_THAT(ask_for_pid(pty.slave, TIOCGPGRP), Returns(job));
+    pty.type(key);
+    EXPECT_THAT(wait_for(job, WUNTRACED), outcome);
+  }
+}
+
+TEST(Foreground, SignalKeyDiscardsInputUnlessToldNotTo) {
+  const Pty pty;
+  EXPECT_EQ(pty.line_after("lost\3kept\n"), "kept\n");
+  EXPECT_TRUE(pty.screen().ends_with("^Ckept\r\n"));
+  pty.change([](termios& settings) { settings.c_lflag |= NOFLSH; });
+  EXPECT_EQ(pty.line_after("a\3b\n"), "ab\n");
+  pty.change([](termios& settings) { settings.c_lflag &= ~ISIG; });
+  EXPECT_EQ(pty.line_after("a\3b\n"), "a\3b\n");
+}
+
+TEST(Foreground, MustBeAGroupOfTheSession) {
+  const Pty pty;
+  EXPECT_THAT(pty.set_foreground(getpid()), FailsWith(ENOTTY));
+  pty.take_control();
+  const pid_t stranger = spawn([] {
+    setsid();
+    pause();
+  });
+  eventually([&] { return getsid(stranger) == stranger; });
+  EXPECT_THAT(pty.set_foreground(stranger), FailsWith(EPERM));
+  EXPECT_THAT(pty.set_foreground(kNoSuchPid), FailsWith(ESRCH));
+  EXPECT_THAT(pty.set_foreground(-1), FailsWith(EINVAL));
+}
+
+TEST(Background, ReadStopsTheJobUntilItIsBroughtForward) {
+  const Pty pty;
+  pty.take_control();
+  const pid_t job = spawn_job([&] { EXPECT_EQ(read_some(pty.slave), "line\n"); });
+  EXPECT_THAT(wait_for(job, WUNTRACED), StopsWith(SIGTTIN));
+  kill(job, SIGCONT);
+  EXPECT_THAT(wait_for(job, WUNTRACED), StopsWith(SIGTTIN));
+  must(pty.set_foreground(job));
+  kill(job, SIGCONT);
+  pty.type("line\n");
+  EXPECT_THAT(wait_for(job, WUNTRACED), ExitsWith(0));
+}
+
+TEST(Background, ReadFailsIfTheJobCannotBeStopped) {
+  const Pty pty;
+  pty.take_control();
+  char byte = 0;
+  const pid_t job = spawn_job([&] {
+    signal(SIGTTIN, SIG_IGN);
+    EXPECT_THAT(sys(SYS_read, pty.slave, &byte, 1), FailsWith(EIO));
+  });
+  EXPECT_THAT(wait_for(job, WUNTRACED), ExitsWith(0));
+  must(pty.set_foreground(spawn_job([] { pause(); })));
+  EXPECT_THAT(sys(SYS_read, pty.slave, &byte, 1), FailsWith(EIO)) << "our group is orphaned";
+}
+
+TEST(Background, WriteStopsTheJobOnlyWithTostopButChangesAlwaysDo) {
+  const Pty pty;
+  pty.take_control();
+  const auto outcome = [](FunctionRef<void()> body) {
+    return wait_for(spawn_job(body), WUNTRACED);
+  };
+  const auto print = [&] { write_all(pty.slave, "x"); };
+  EXPECT_THAT(outcome(print), ExitsWith(0));
+  EXPECT_THAT(outcome([&] { pty.make_raw(); }), StopsWith(SIGTTOU));
+  EXPECT_THAT(outcome([&] { must(pty.set_foreground(getpid())); }), StopsWith(SIGTTOU));
+  pty.change([](termios& settings) { settings.c_lflag |= TOSTOP; });
+  EXPECT_THAT(outcome(print), StopsWith(SIGTTOU));
+  block_signals(bit(SIGTTOU));
+  EXPECT_THAT(outcome(print), ExitsWith(0));
+}
+
+}  // namespace
+}  // namespace cordon::conformance
