@@ -11,6 +11,7 @@ include(cmake/Layers.cmake)
 add_subdirectory(platform)
 add_subdirectory(gofer)
 add_subdirectory(sentry)
+add_subdirectory(tools/cordon)
 
 if(CORDON_TESTS)
   enable_testing()

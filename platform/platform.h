@@ -81,6 +81,7 @@ struct Map {
   int fd = -1;  // Negative for private zero pages.
   uint64_t offset = 0;
   bool populate = false;  // A hint that every page is about to be touched.
+  bool sparse = false;  // Most pages never will be, so the host need not be able to hold them all.
 };
 struct Unmap {
   Range range;
@@ -99,11 +100,13 @@ struct Move {
 struct Discard {
   Range range;
 };
-// Writes shared pages to their file's storage.
-struct Sync {
+// Keeps pages in memory: all of them now, or each once it is touched. A fork does not inherit it.
+struct Pin {
+  enum class When { kNow, kOnTouch, kNever };
   Range range;
+  When when;
 };
-using Change = std::variant<Map, Unmap, Protect, Move, Discard, Sync>;
+using Change = std::variant<Map, Unmap, Protect, Move, Discard, Pin>;
 
 // A guest's memory. Paging and copy-on-write happen behind this interface. Any thread may call.
 class AddressSpace {

@@ -1,5 +1,6 @@
 #include "platform/base/channel.h"
 
+#include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -17,6 +18,18 @@ struct alignas(cmsghdr) ControlBuffer {
   std::array<char, CMSG_SPACE(Channel::kMaxDescriptors * sizeof(int))> bytes;
 };
 
+// Waits even if an event loop has made the socket non-blocking.
+template <class Call>
+Result<size_t> blocking(int socket, int16_t event, Call call) {
+  for (;;) {
+    const ssize_t size = call();
+    if (size >= 0) return static_cast<size_t>(size);
+    if (errno != EAGAIN && errno != EINTR) return Errno{errno == ECONNRESET ? EPIPE : errno};
+    pollfd request{.fd = socket, .events = event};
+    poll(&request, 1, -1);
+  }
+}
+
 Result<void> send_packet(int socket, Bytes payload, Remaining remaining, std::span<const int> fds) {
   std::array parts{iovec{&remaining, sizeof remaining},
                    iovec{const_cast<std::byte*>(payload.data()), payload.size()}};
@@ -31,8 +44,8 @@ Result<void> send_packet(int socket, Bytes payload, Remaining remaining, std::sp
     rights->cmsg_type = SCM_RIGHTS;
     std::memcpy(CMSG_DATA(rights), fds.data(), fds.size_bytes());
   }
-  if (TEMP_FAILURE_RETRY(sendmsg(socket, &header, MSG_NOSIGNAL)) >= 0) return {};
-  return Errno{errno == ECONNRESET ? EPIPE : errno};
+  TRY(blocking(socket, POLLOUT, [&] { return sendmsg(socket, &header, MSG_NOSIGNAL); }));
+  return {};
 }
 
 void adopt_descriptors(msghdr& header, std::vector<UniqueFd>& fds) {
@@ -74,13 +87,12 @@ Result<Channel::Message> Channel::receive() {
                   .msg_iovlen = parts.size(),
                   .msg_control = &control,
                   .msg_controllen = sizeof control};
-    const ssize_t received = TEMP_FAILURE_RETRY(recvmsg(fd(), &header, MSG_CMSG_CLOEXEC));
-    if (received < 0) return Errno{errno == ECONNRESET ? EPIPE : errno};
+    const size_t size =
+        TRY(blocking(fd(), POLLIN, [&] { return recvmsg(fd(), &header, MSG_CMSG_CLOEXEC); }));
     adopt_descriptors(header, message.fds);
-    if (received == 0) return Errno{EPIPE};
+    if (size == 0) return Errno{EPIPE};
     message.fds_lost |= (header.msg_flags & MSG_CTRUNC) != 0;
 
-    const auto size = static_cast<size_t>(received);
     if (size < sizeof remaining || (header.msg_flags & MSG_TRUNC) != 0) return Errno{EBADMSG};
     const Bytes payload = Bytes(packet_).first(size - sizeof remaining);
     if ((remaining != 0 && payload.size() != kPacketPayload) ||

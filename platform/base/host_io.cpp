@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -35,6 +36,11 @@ Result<size_t> write_at(int fd, Bytes from, uint64_t offset) {
   return retried([&] { return pwrite(fd, from.data(), from.size(), static_cast<off_t>(offset)); });
 }
 
+Result<size_t> append(int fd, Bytes from) {
+  const iovec part{const_cast<std::byte*>(from.data()), from.size()};
+  return retried([&] { return pwritev2(fd, &part, 1, -1, RWF_APPEND); });
+}
+
 Result<uint64_t> seek(int fd, int64_t offset, int whence) {
   return retried([&] { return lseek(fd, offset, whence); });
 }
@@ -60,6 +66,12 @@ Result<void> allocate(int fd, int mode, uint64_t offset, uint64_t size) {
 Result<void> sync(int fd) {
   TRY(retried([&] { return fsync(fd); }));
   return {};
+}
+
+Result<size_t> bytes_waiting(int fd) {
+  int count = 0;
+  TRY(retried([&] { return ioctl(fd, FIONREAD, &count); }));
+  return static_cast<size_t>(count);
 }
 
 Result<uint32_t> poll_now(int fd, uint32_t events) {

@@ -28,6 +28,9 @@ using Gid = uint32_t;
 // In calls that set ids: leave this one as it is.
 inline constexpr uint32_t kNoId = ~uint32_t{0};
 
+// Linux tells bad user addresses from impossible ones by this, in some of its errors.
+inline constexpr Address kUserSpaceEnd{0x7fff'ffff'f000};
+
 struct Iovec {
   Address base;
   uint64_t size;

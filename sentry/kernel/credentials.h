@@ -28,6 +28,9 @@ struct Credentials {
     [[nodiscard]] bool includes(uint32_t id) const {
       return id == real || id == effective || id == saved;
     }
+    [[nodiscard]] bool are_all(uint32_t id) const {
+      return id == real && id == effective && id == saved;
+    }
     bool operator==(const Ids&) const = default;
   };
 

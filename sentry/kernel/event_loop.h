@@ -59,15 +59,15 @@ class Alarm {
 };
 
 // Tells when a host pipe or socket becomes ready. The descriptor must outlive the watch, and have
-// no other. Its flags are left alone.
+// no other. Watching makes it non-blocking, so it must not be the caller's own.
 class HostWatch {
  public:
   static Result<std::unique_ptr<HostWatch>> create(Kernel& kernel, int fd,
                                                    std::function<void(Events)> callback);
   ~HostWatch();
 
-  // Asks for one callback, with kReadable or kWritable, when that holds or the other end has gone.
-  // Asking again before it comes changes nothing. The callback may destroy the watch.
+  // Asks for one callback, with kReadable, kWritable or kError, when that holds or the other end
+  // has gone. Asking again before it comes changes nothing. The callback may destroy the watch.
   void expect(Events events);
 
  private:

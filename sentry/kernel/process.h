@@ -38,6 +38,7 @@ class Process : public std::enable_shared_from_this<Process> {
     uint32_t personality = 0;
     bool dumpable = true;
     bool huge_pages_disabled = false;
+    bool left_terminal = false;  // By TIOCNOTTY. A new session clears it.
     int32_t oom_score_adjustment = 0;
   };
 
@@ -48,7 +49,11 @@ class Process : public std::enable_shared_from_this<Process> {
   [[nodiscard]] Kernel& kernel() const { return kernel_; }
   [[nodiscard]] Pid pid() const { return pid_; }
   // The task whose tid is the pid. It stays, even after it exits, until the process is reaped.
-  [[nodiscard]] Task& leader() const { return *leader_; }
+  [[nodiscard]] Task& leader() const {
+    CHECK(!is_reaped());
+    return *leader_;
+  }
+  [[nodiscard]] bool is_reaped() const { return leader_ == nullptr; }
   // The tasks that have not exited.
   [[nodiscard]] const std::vector<Task*>& tasks() const { return tasks_; }
   // Null for an init.
@@ -96,6 +101,8 @@ class Process : public std::enable_shared_from_this<Process> {
   void begin_exit(WaitStatus status);
   void stop(Signal signal);
   void resume();
+  // Keeps `task` here for as long as the process is stopped.
+  void wait_while_stopped(Task& task);
   // Consumes `child.unreported()`. A zombie is gone afterwards.
   void collect(Process& child);
 
@@ -106,10 +113,13 @@ class Process : public std::enable_shared_from_this<Process> {
   std::optional<Signal> exit_signal;
   bool is_subreaper = false;
   bool has_execed = false;
+  // How many signals have come by way of its group. A fork must not straddle one.
+  uint64_t group_signal_count = 0;
   // For a child of init: told of each stop and continuation, and of the end.
   std::function<void(WaitStatus)> observer;
 
  private:
+  void report_stop_if_complete(const Task* stopping);
   void become_zombie();
   void give_children_away();
   void report(WaitStatus status);
@@ -129,8 +139,12 @@ class Process : public std::enable_shared_from_this<Process> {
   platform::CpuTime exited_tasks_cpu_time_;
   platform::CpuTime children_cpu_time_;
   bool stopped_ = false;
+  std::optional<Signal> unannounced_stop_;
   std::optional<WaitStatus> exit_status_;
   std::optional<WaitStatus> unreported_;
 };
+
+// What SIGCHLD and waitid say of `child`.
+SignalInfo child_info(const Process& child, WaitStatus status);
 
 }  // namespace cordon::sentry

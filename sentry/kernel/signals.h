@@ -54,8 +54,8 @@ struct TaskSignals {
   SignalSet blocked;
   // The mask to go back to once the signals that a temporary mask let in are delivered.
   std::optional<SignalSet> saved;
-  // What sigtimedwait is waiting for.
-  SignalSet awaited;
+  // This task, rather than another of its process, is to take the process's signals.
+  bool chosen = false;
   PendingSignals pending;
   SignalStack stack;
 };
@@ -73,6 +73,10 @@ void raise_signal(ProcessGroup& target, Signal signal);
 // For a fault: if the signal is blocked or ignored, it kills.
 void force_signal(Task& task, const SignalInfo& info);
 
+// For kill. Fails with ESRCH if the group is empty, and with EPERM if `sender` may signal none of
+// it.
+Result<void> send_signal(const Task& sender, ProcessGroup& target, std::optional<SignalInfo> info);
+
 // The info of a signal that `sender` sends with kill (SI_USER) or tkill (SI_TKILL).
 SignalInfo signal_from(const Task& sender, Signal signal, int32_t code);
 // Whether Linux lets `sender` signal `target`. `signal` may be 0.
@@ -81,6 +85,11 @@ bool may_signal(const Task& sender, const Task& target, int signal);
 // What is pending for the task or its process. Process::signal_arrivals() tells of more.
 SignalSet pending_signals(const Task& task);
 std::optional<SignalInfo> dequeue_signal(Task& task, SignalSet wanted);
+
+// What the task should be interrupted for.
+SignalSet deliverable_signals(const Task& task);
+// Finds other tasks to take the process's signals of `abandoned`, which `task` no longer will.
+void hand_on_signals(Task& task, SignalSet abandoned);
 
 // The only way to change a task's mask: it hands the process's signals on to other tasks.
 void set_blocked_signals(Task& task, SignalSet blocked);

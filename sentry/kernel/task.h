@@ -56,6 +56,8 @@ class Task : public std::enable_shared_from_this<Task> {
   [[nodiscard]] Kernel& kernel() const { return kernel_; }
   [[nodiscard]] Pid tid() const { return tid_; }
   [[nodiscard]] Process& process() const { return *process_; }
+  // Differs for each syscall, and grows as Kernel::unique_id does.
+  [[nodiscard]] uint64_t call_id() const { return call_id_; }
   [[nodiscard]] State state() const { return state_; }
 
   [[nodiscard]] Memory& memory() const { return *resources.memory; }
@@ -103,6 +105,8 @@ class Task : public std::enable_shared_from_this<Task> {
   void request_exit(WaitStatus status);
   // Lets go of everything and leaves the process. For a started task, its own thread does this.
   void finish();
+  // Does the exit duties. For exit and for exec.
+  void leave_address_space();
 
   Resources resources;
   Settings settings;
@@ -121,10 +125,12 @@ class Task : public std::enable_shared_from_this<Task> {
 
   void run();
   platform::Stop run_guest();
+  void signal_orphans();
 
   Kernel& kernel_;
   Charge slot_;
   Pid tid_;
+  uint64_t call_id_;
   std::shared_ptr<Process> process_;
   std::unique_ptr<platform::Context> context_;
   std::unique_ptr<platform::Parker> parker_;

@@ -5,6 +5,7 @@
 
 #include "platform/base/result.h"
 #include "platform/base/unique_fd.h"
+#include "sentry/kernel/budget.h"
 
 namespace cordon::sentry {
 
@@ -17,7 +18,9 @@ using SharedFd = std::shared_ptr<const UniqueFd>;
 // offset name a shared futex.
 class Backing : public std::enable_shared_from_this<Backing> {
  public:
-  explicit Backing(SharedFd file) : file_(std::move(file)) {}
+  // `charge` is for contents that no file system accounts for.
+  explicit Backing(SharedFd file, std::optional<Charge> charge = {})
+      : file_(std::move(file)), charge_(std::move(charge)) {}
 
   [[nodiscard]] const SharedFd& file() const { return file_; }
   // For another descriptor of the same host file, with no less access.
@@ -31,10 +34,15 @@ class Backing : public std::enable_shared_from_this<Backing> {
   // Takes kAddressSpace.
   void move_shared_mappings(Task& task, const std::shared_ptr<Backing>& successor);
 
+  // This, or what its shared mappings have been moved to.
+  std::shared_ptr<Backing> current() { return successor_ ? successor_ : shared_from_this(); }
+
  private:
   friend class BackingUse;
 
   SharedFd file_;
+  std::optional<Charge> charge_;
+  std::shared_ptr<Backing> successor_;
   std::map<Memory*, size_t> sharers_;
   size_t writers_ = 0;
 };

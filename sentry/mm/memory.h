@@ -37,6 +37,7 @@ class Memory : public std::enable_shared_from_this<Memory> {
     uint64_t size = 0;
     Placement placement = Placement::kAnywhere;
     bool populate = false;
+    bool sparse = false;
     Mapping mapping;  // But for its range and backing.
     std::shared_ptr<Backing> backing;
   };
@@ -77,8 +78,8 @@ class Memory : public std::enable_shared_from_this<Memory> {
   void grow_stack(Task& task, uint64_t limit);
   Result<void> advise(Task& task, Range range, int advice);
   Result<void> sync(Task& task, Range range, bool wait, bool invalidate);
-  Result<void> set_locked(Task& task, Range range, bool locked);
-  Result<void> set_all_locked(Task& task, bool locked);
+  Result<void> set_locked(Task& task, Range range, platform::Pin::When when);
+  Result<void> set_all_locked(Task& task, platform::Pin::When when);
   Result<void> residency(Task& task, Address start, MutableBytes pages);
 
   // EFAULT unless the word is mapped.
@@ -90,19 +91,24 @@ class Memory : public std::enable_shared_from_this<Memory> {
   void set_image(ProgramImage image);
   [[nodiscard]] const ProgramImage& image() const { return image_; }
 
-  bool lock_future_mappings = false;
+  platform::Pin::When lock_future_mappings = platform::Pin::When::kNever;
   // The kinds of membarrier that the program has said it will use.
   uint32_t registered_barriers = 0;
 
  private:
+  [[nodiscard]] Range guest_range() const;
+  [[nodiscard]] std::vector<Mapping> parts_of(Range range) const;
+  Mapping make_mapping(const MapRequest& request, Address start);
   Result<Address> place(const MapRequest& request) const;
   Result<void> check_growth(const Task& task, uint64_t size, const Mapping& like) const;
-  Result<void> make_room_in_table();
+  Result<void> check_locking(const Task& task, uint64_t more) const;
+  Result<void> make_room_in_table(size_t more = 2);
   Result<void> apply(Task& task, const platform::Change& change);
-  Result<void> install(Task& task, Mapping mapping, bool populate);
-  Result<void> remove(Task& task, Range range);
-  Result<Address> relocate(Task& task, const Mapping& source, Range to);
-  Result<void> discard(Task& task, const Mapping& part, int advice);
+  Result<Address> map_held(Task& task, const MapRequest& request);
+  Result<void> unmap_held(Task& task, Range range);
+  Result<void> pin(Task& task, Range range, platform::Pin::When when);
+  Result<Address> resize_or_move(Task& task, const RemapRequest& request);
+  Result<void> advise_part(Task& task, const Mapping& part, int advice);
 
   Kernel& kernel_;
   std::unique_ptr<platform::AddressSpace> space_;

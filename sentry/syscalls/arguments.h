@@ -82,6 +82,20 @@ struct InBytes {
   Address address;
   uint64_t size;
   Result<Source> source(const Task& task) const { return Source::guest(task, {address, size}); }
+
+  // A struct that has grown over Linux's versions, from `oldest_size`. Fields that the caller does
+  // not know are zero, and those that we do not know must be.
+  template <Plain T>
+  Result<T> read_extensible(const Task& task, size_t oldest_size) const {
+    if (size > kPageSize) return Errno{E2BIG};
+    if (size < oldest_size) return Errno{EINVAL};
+    auto bytes = TRY(In<std::byte>{address}.read_array(task, size));
+    bytes.resize(std::max(size, sizeof(T)));
+    for (const std::byte unknown : std::span(bytes).subspan(sizeof(T))) {
+      if (unknown != std::byte{}) return Errno{E2BIG};
+    }
+    return *load<T>(bytes);
+  }
 };
 
 struct OutBytes {
@@ -113,5 +127,12 @@ struct Flags {
     return *this;
   }
 };
+
+// For the many calls in which pid 0 means the caller.
+inline Result<std::shared_ptr<Task>> find_task_or_self(Task& task, Pid tid) {
+  auto found = tid.value == 0 ? task.shared_from_this() : task.pids().find_task(tid);
+  if (!found) return Errno{ESRCH};
+  return found;
+}
 
 }  // namespace cordon::sentry

@@ -46,6 +46,8 @@ struct Syscall {
   bool returns_address = false;
   Support support = Support::kNone;
   const char* note = "";
+  // Not implemented, and not worth a line in the log: ordinary programs try it and do without.
+  bool probed = false;
 
   // Says what is missing, in words for the user.
   [[nodiscard]] constexpr Syscall partial(const char* what) const {

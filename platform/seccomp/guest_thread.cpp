@@ -1,0 +1,91 @@
+#include "platform/seccomp/guest_thread.h"
+
+#include <linux/audit.h>
+
+#include <algorithm>
+
+#include "platform/seccomp/host_calls.h"
+#include "platform/stub/handoff.h"
+
+namespace cordon::platform::seccomp {
+namespace {
+
+constexpr uint64_t kLoadedFp = offsetof(stub::Mailbox, fp);
+
+// Copies from the mailbox exactly once: the compiler may not go back for a field after its check.
+template <class T>
+void snapshot(T& copy, const void* shared, size_t size = sizeof(T)) {
+  std::memcpy(static_cast<void*>(&copy), shared, size);
+  asm volatile("" : "+m"(copy));
+}
+
+}  // namespace
+
+GuestThread::GuestThread(std::shared_ptr<HostProcess> process, stub::Mailbox& mailbox,
+                         const FpLayout& layout, uint64_t& no_yield_until)
+    : process_(std::move(process)),
+      mailbox_(mailbox),
+      layout_(layout),
+      no_yield_until_(no_yield_until) {}
+
+GuestThread::~GuestThread() { process_->signal(SIGKILL); }
+
+Stop GuestThread::run(Registers& registers) {
+  const uint64_t no_yield_until = stub::read_once(no_yield_until_);
+  mailbox_.registers = registers;
+  mailbox_.load_fp = fp_offset_ == kLoadedFp ? 1 : 0;
+  mailbox_.no_yield_until = no_yield_until;
+  stub::pass(mailbox_.baton, stub::kSentry);
+  if (!process_->wait_for_baton(no_yield_until_)) return {Stop::Reason::kDied};
+  if (stub::read_once(mailbox_.no_yield_until) != no_yield_until) {
+    stub::write_once(no_yield_until_, stub::Moment::now().ticks + stub::kYieldHoliday);
+  }
+  return read_stop(registers);
+}
+
+Stop GuestThread::read_stop(Registers& registers) {
+  stub::Trap trap;
+  snapshot(trap, &mailbox_.trap);
+  snapshot(registers, &mailbox_.registers);
+  const bool fp_fits = trap.fp_offset <= sizeof mailbox_ - layout_.size;
+  fp_offset_ = fp_fits ? trap.fp_offset : kInitialFp;
+
+  if (trap.signal == SIGSYS) {
+    const bool native = trap.architecture == AUDIT_ARCH_X86_64;
+    return {native ? Stop::Reason::kSyscall : Stop::Reason::kForeignSyscall, trap.syscall_number};
+  }
+  if (std::ranges::count(kFaultSignals, trap.signal) == 0) return {Stop::Reason::kInterrupted};
+  return {.reason = Stop::Reason::kFault,
+          .fault = {trap.signal, trap.code, {trap.address}, trap.trap_number, trap.error_code}};
+}
+
+void GuestThread::interrupt() { process_->signal(kInterruptSignal); }
+
+void GuestThread::kill() { process_->signal(SIGKILL); }
+
+void GuestThread::save_fp(FpState& state) {
+  state = {};
+  if (fp_offset_ == kInitialFp) return;
+  snapshot(state, reinterpret_cast<const std::byte*>(&mailbox_) + fp_offset_, layout_.size);
+  state.features_in_use &= layout_.features;
+  if (!state.loadable(layout_)) state = {};
+}
+
+void GuestThread::load_fp(const FpState& state) {
+  mailbox_.fp = state;
+  mailbox_.fp.mark(layout_);
+  fp_offset_ = kLoadedFp;
+}
+
+CpuTime GuestThread::cpu_time() {
+  const auto reading = process_->cpu_time();
+  const std::lock_guard lock(time_mutex_);
+  // The split is an estimate; keep either part from running backwards, and their sum exact.
+  if (reading && reading->total() > time_.total()) {
+    time_.system = std::clamp(reading->system, time_.system, reading->total() - time_.user);
+    time_.user = reading->total() - time_.system;
+  }
+  return time_;
+}
+
+}  // namespace cordon::platform::seccomp

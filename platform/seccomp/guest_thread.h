@@ -1,0 +1,37 @@
+#pragma once
+
+#include "platform/seccomp/host_process.h"
+
+namespace cordon::platform::seccomp {
+
+// A Context that is a host process, which talks through a mailbox.
+class GuestThread final : public Context {
+ public:
+  // `no_yield_until` is shared by all threads, so that each need not learn that the machine is
+  // busy.
+  GuestThread(std::shared_ptr<HostProcess> process, stub::Mailbox& mailbox, const FpLayout& layout,
+              uint64_t& no_yield_until);
+  ~GuestThread() override;
+
+  Stop run(Registers& registers) override;
+  void interrupt() override;
+  void kill() override;
+  void save_fp(FpState& state) override;
+  void load_fp(const FpState& state) override;
+  CpuTime cpu_time() override;
+
+ private:
+  static constexpr uint64_t kInitialFp = 0;
+
+  Stop read_stop(Registers& registers);
+
+  std::shared_ptr<HostProcess> process_;
+  stub::Mailbox& mailbox_;
+  const FpLayout& layout_;
+  uint64_t& no_yield_until_;
+  uint64_t fp_offset_ = kInitialFp;  // Where in the mailbox the thread's FpState is.
+  std::mutex time_mutex_;
+  CpuTime time_;
+};
+
+}  // namespace cordon::platform::seccomp

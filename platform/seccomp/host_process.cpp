@@ -1,0 +1,149 @@
+#include "platform/seccomp/host_process.h"
+
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <future>
+
+#include "platform/stub/handoff.h"
+
+namespace cordon::platform::seccomp {
+namespace {
+
+constexpr auto kByPidfd = static_cast<idtype_t>(3);
+// The highest that Linux allows by default.
+constexpr int kMaxHostDescriptors = 1 << 20;
+
+bool send_signal(int pidfd, int number) {
+  return syscall(SYS_pidfd_send_signal, pidfd, number, nullptr, 0) == 0;
+}
+
+std::optional<Duration> read_cpu_clock(pid_t pid, int kind) {
+  timespec time{};
+  if (clock_gettime(~pid * 8 + kind, &time) != 0) return std::nullopt;
+  return Duration::seconds(time.tv_sec) + Duration::nanoseconds(time.tv_nsec);
+}
+
+// A false claim is only a bad place to start looking.
+int find_pidfd(pid_t pid, int claimed) {
+  if (claimed >= 0 && pidfd_owner(claimed) == pid) return claimed;
+  siginfo_t info{};
+  if (waitid(P_PID, static_cast<id_t>(pid), &info, WEXITED | WNOHANG | WNOWAIT | __WALL) != 0) {
+    return -1;
+  }
+  for (int fd = 0; fd < kMaxHostDescriptors; ++fd) {
+    if (pidfd_owner(fd) == pid) return fd;
+  }
+  return -1;
+}
+
+}  // namespace
+
+pid_t pidfd_owner(int fd) {
+  // PIDFD_GET_INFO, from Linux 6.13.
+  struct Info {
+    uint64_t mask;
+    uint64_t cgroup;
+    pid_t pid;
+    std::array<uint32_t, 11> rest;
+  } info{};
+  if (!send_signal(fd, 0)) return 0;
+  if (ioctl(fd, _IOWR(0xff, 11, Info), &info) == 0) return info.pid;
+  return pidfd_owner_by_stopping(fd);
+}
+
+pid_t pidfd_owner_by_stopping(int fd) {
+  // Another caller's SIGCONT could undo the stop before we had seen it.
+  static std::mutex one_at_a_time;
+  const std::lock_guard lock(one_at_a_time);
+  if (!send_signal(fd, SIGSTOP)) return 0;
+  siginfo_t info{};
+  const int result =
+      waitid(kByPidfd, static_cast<id_t>(fd), &info, WSTOPPED | WEXITED | WNOWAIT | __WALL);
+  send_signal(fd, SIGCONT);
+  return result == 0 ? info.si_pid : 0;
+}
+
+void HostProcess::signal(int number) const { send_signal(pidfd_.get(), number); }
+
+std::optional<CpuTime> HostProcess::cpu_time() const {
+  if (dead_) return std::nullopt;
+  // The total is exact, but its split is sampled at timer ticks.
+  const auto sampled_total = read_cpu_clock(pid_, 0);
+  const auto sampled_user = read_cpu_clock(pid_, 1);
+  const auto total = read_cpu_clock(pid_, 2);
+  if (!sampled_total || !sampled_user || !total) return std::nullopt;
+  const Duration system = std::clamp(*sampled_total - *sampled_user, Duration(), *total);
+  return CpuTime{*total - system, system};
+}
+
+bool HostProcess::wait_for_baton(uint64_t& no_yield_until) {
+  if (!stub::wait_awake(mailbox_->baton, stub::kSentry, no_yield_until)) {
+    has_sleeper_ = true;
+    while (!dead_ && !stub::wait_asleep(mailbox_->baton, stub::kSentry)) {
+    }
+    has_sleeper_ = false;
+  }
+  return !dead_;
+}
+
+void HostProcess::mark_dead() {
+  dead_ = true;
+  // Other guest threads can write the futex, so one wake could be made to miss.
+  while (has_sleeper_) {
+    stub::futex(mailbox_->baton.holder, FUTEX_WAKE, INT32_MAX);
+    sched_yield();
+  }
+}
+
+Result<void> Reaper::start(const std::function<void()>& become_template, int& pidfd) {
+  std::promise<int> cloned;
+  auto error = cloned.get_future();
+  thread_ = std::thread([&, cloned = std::move(cloned)]() mutable {
+    // With no exit signal, which its descendants inherit along with their parent.
+    const int64_t pid = syscall(SYS_clone, CLONE_FILES | CLONE_FS | CLONE_PIDFD, nullptr, &pidfd);
+    if (pid == 0) become_template();
+    cloned.set_value(pid < 0 ? errno : 0);
+    reap_all();
+  });
+  if (const int code = error.get(); code != 0) return Errno{code};
+  return {};
+}
+
+Reaper::~Reaper() {
+  if (thread_.joinable()) thread_.join();
+}
+
+Result<void> Reaper::adopt(const std::shared_ptr<HostProcess>& process, int claimed_pidfd,
+                           bool trusted) {
+  const int pidfd = trusted ? claimed_pidfd : find_pidfd(process->pid(), claimed_pidfd);
+  process->pidfd_.reset(pidfd);
+  const std::lock_guard lock(mutex_);
+  // Either it has been reaped already, or its reaping will find it in the table.
+  if (!send_signal(pidfd, 0)) return Errno{ENOMEM};
+  living_[process->pid()] = process;
+  return {};
+}
+
+void Reaper::reap_all() {
+  for (;;) {
+    siginfo_t info{};
+    if (waitid(P_ALL, 0, &info, WEXITED | __WALL) != 0) {
+      if (errno == EINTR) continue;
+      return;
+    }
+    std::unique_lock lock(mutex_);
+    const auto entry = living_.extract(info.si_pid);
+    lock.unlock();
+    if (entry) {
+      entry.mapped()->mark_dead();
+    } else {
+      ++stillborn_;
+    }
+  }
+}
+
+}  // namespace cordon::platform::seccomp

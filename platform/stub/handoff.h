@@ -1,0 +1,105 @@
+// Passing control between a guest thread and its sentry thread. Both sides run this code.
+//
+// Waiting decides the speed. Sleeping costs 10-20 us a call. Spinning costs almost nothing with a
+// spare core, and more than sleeping without one. So a waiter spins briefly if its peer is on
+// another CPU, then yields for a while, then sleeps. Beside busy processes a yield can lose a whole
+// time slice, so one that makes its waiter late turns yielding off for a time.
+#pragma once
+
+#include <sys/syscall.h>
+
+#include <linux/futex.h>
+
+#include "platform/stub/pages.h"
+
+namespace cordon::stub {
+
+enum Side : uint32_t { kSentry = 0, kGuest = 1 };
+inline constexpr uint32_t kSleeper = 2;
+
+// In ticks of the time-stamp counter, whose true rate is near enough on any machine.
+inline constexpr uint64_t kMicrosecond = 2500;
+inline constexpr uint64_t kSpinTime = 2 * kMicrosecond;
+inline constexpr uint64_t kYieldTime = 30 * kMicrosecond;
+inline constexpr uint64_t kLateness = 1000 * kMicrosecond;
+inline constexpr uint64_t kYieldHoliday = 250'000 * kMicrosecond;
+
+inline int64_t raw_syscall(int64_t number, uint64_t a = 0, uint64_t b = 0, uint64_t c = 0) {
+  asm volatile("xor %%r10d, %%r10d; syscall"
+               : "+a"(number)
+               : "D"(a), "S"(b), "d"(c)
+               : "rcx", "r10", "r11", "memory");
+  return number;
+}
+
+inline void futex(const uint32_t& word, int operation, uint32_t value) {
+  raw_syscall(SYS_futex, reinterpret_cast<uint64_t>(&word), static_cast<uint64_t>(operation),
+              value);
+}
+
+template <class T>
+T read_once(const T& shared) {
+  return __atomic_load_n(&shared, __ATOMIC_ACQUIRE);
+}
+
+template <class T>
+void write_once(T& shared, T value) {
+  __atomic_store_n(&shared, value, __ATOMIC_RELEASE);
+}
+
+// The time, and the CPU that it was read on.
+struct Moment {
+  uint64_t ticks;
+  uint32_t cpu;
+
+  static Moment now() {
+    Moment moment{};
+    moment.ticks = __builtin_ia32_rdtscp(&moment.cpu);
+    return moment;
+  }
+};
+
+inline Side peer_of(Side side) { return side == kSentry ? kGuest : kSentry; }
+
+inline bool holds(const Baton& baton, Side side) {
+  return (read_once(baton.holder) & ~kSleeper) == side;
+}
+
+inline void pass(Baton& baton, Side from) {
+  const Moment now = Moment::now();
+  write_once(baton.cpus[from], now.cpu);
+  write_once(baton.passed_at, now.ticks);
+  if ((__atomic_exchange_n(&baton.holder, peer_of(from), __ATOMIC_SEQ_CST) & kSleeper) != 0) {
+    futex(baton.holder, FUTEX_WAKE, 1);
+  }
+}
+
+// Waits for the baton for as long as that is better than sleeping. Returns whether it came.
+inline bool wait_awake(Baton& baton, Side side, uint64_t& no_yield_until) {
+  const Moment start = Moment::now();
+  uint64_t now = start.ticks;
+  if (read_once(baton.cpus[peer_of(side)]) != start.cpu) {
+    for (; now - start.ticks < kSpinTime; now = __builtin_ia32_rdtsc()) {
+      if (holds(baton, side)) return true;
+      __builtin_ia32_pause();
+    }
+  }
+  while (!holds(baton, side)) {
+    if (now - start.ticks > kYieldTime || now < read_once(no_yield_until)) return false;
+    raw_syscall(SYS_sched_yield);
+    now = __builtin_ia32_rdtsc();
+  }
+  if (now > read_once(baton.passed_at) + kLateness) write_once(no_yield_until, now + kYieldHoliday);
+  return true;
+}
+
+// Sleeps once, unless the baton has come. Returns whether it has.
+inline bool wait_asleep(Baton& baton, Side side) {
+  const uint32_t seen = __atomic_fetch_or(&baton.holder, kSleeper, __ATOMIC_SEQ_CST) | kSleeper;
+  if (seen != (side | kSleeper)) futex(baton.holder, FUTEX_WAIT, seen);
+  if (!holds(baton, side)) return false;
+  write_once(baton.holder, uint32_t{side});
+  return true;
+}
+
+}  // namespace cordon::stub

@@ -1,0 +1,44 @@
+// The stub's region: the top 4 GiB of every guest address space. Shared with assembly.
+//
+//   code        read, execute    control.S and guest_thread.cpp
+//   constants   read, execute    filled in once, before the template starts
+//   vDSO        read, execute
+//   orders      read             written by the sentry, carried out by the control thread
+//   report      read, write      what the control thread says back; the guest can forge it
+//   host vDSO                    the host's code and data for reading clocks
+//   mailboxes   read, write      one for each guest thread
+#pragma once
+
+#define STUB_CONSTANTS 0x1000
+#define STUB_VDSO 0x2000
+#define STUB_ORDERS 0x4000
+#define STUB_REPORT 0x5000
+#define STUB_HOST_VDSO 0x6000
+#define STUB_MAILBOXES 0x40000
+#define STUB_MAILBOX_SIZE 0x4000
+
+// Where code starts, from the start of the region.
+#define STUB_ENTRY_BOOT 0
+#define STUB_ENTRY_SIGNAL 8
+#define STUB_ENTRY_SIGRETURN 16
+
+// Offsets in Constants, OrderPage and Report.
+#define CONSTANTS_SENTRY_PID 8
+#define CONSTANTS_MEMORY_FD 12
+#define CONSTANTS_GUEST_FILTER 16
+#define ORDERS_SEQUENCE 0
+#define ORDERS_WAITER 4
+#define ORDERS_LIST 64
+#define ORDER_SIZE 56
+#define REPORT_ERROR 0
+
+// An order is a host syscall, or one of these.
+#define ORDER_END (-1)               // Reports success.
+#define ORDER_FORK (-2)              // Clone's arguments; the sixth is the child's order page.
+#define ORDER_THREAD (-3)            // Clone's arguments; the sixth is the child's mailbox.
+#define ORDER_COMPARE_EXCHANGE (-4)  // Address, expected, desired. Fails if the word differs.
+
+// What the control thread, or a new child, sends the waiting sentry thread. These are real-time
+// signals, so that they queue.
+#define SIGNAL_DONE 40
+#define SIGNAL_FAILED 41

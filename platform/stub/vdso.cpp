@@ -1,0 +1,50 @@
+// The guest's vDSO. The page before it starts with the address of a function that reads the
+// machine's clocks, or with zero. Whatever that cannot answer becomes a syscall.
+#include <sys/time.h>
+#include <time.h>
+
+#include "platform/stub/handoff.h"
+
+using ClockReader = int (*)(clockid_t, timespec*);
+extern "C" [[gnu::visibility("hidden")]] const ClockReader clock_reader;
+
+namespace {
+
+int read_clock(clockid_t clock, timespec* time) {
+  constexpr uint32_t kMachineClocks =
+      1 << CLOCK_REALTIME | 1 << CLOCK_MONOTONIC | 1 << CLOCK_MONOTONIC_RAW | 1 << CLOCK_BOOTTIME;
+  // The sentry stamps files by the fine clocks, and a coarse reading would lag behind those.
+  if (clock == CLOCK_REALTIME_COARSE) clock = CLOCK_REALTIME;
+  if (clock == CLOCK_MONOTONIC_COARSE) clock = CLOCK_MONOTONIC;
+  const auto index = static_cast<uint32_t>(clock);
+  if (clock_reader != nullptr && index < 32 && (kMachineClocks >> index & 1) != 0) {
+    return clock_reader(clock, time);
+  }
+  return static_cast<int>(
+      cordon::stub::raw_syscall(SYS_clock_gettime, index, reinterpret_cast<uint64_t>(time)));
+}
+
+}  // namespace
+
+extern "C" {
+
+int __vdso_clock_gettime(clockid_t clock, timespec* time) { return read_clock(clock, time); }
+
+int __vdso_gettimeofday(timeval* time, struct timezone* zone) {
+  if (time != nullptr) {
+    timespec now{};
+    read_clock(CLOCK_REALTIME, &now);
+    *time = {now.tv_sec, now.tv_nsec / 1000};
+  }
+  if (zone != nullptr) *zone = {};
+  return 0;
+}
+
+time_t __vdso_time(time_t* seconds) {
+  timespec now{};
+  read_clock(CLOCK_REALTIME, &now);
+  if (seconds != nullptr) *seconds = now.tv_sec;
+  return now.tv_sec;
+}
+
+}  // extern "C"

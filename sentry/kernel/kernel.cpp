@@ -1,0 +1,50 @@
+#include "sentry/kernel/kernel.h"
+
+#include "sentry/kernel/census.h"
+#include "sentry/kernel/event_loop.h"
+#include "sentry/kernel/task.h"
+
+namespace cordon::sentry {
+
+Kernel::Kernel(platform::Platform& platform, platform::Host& host, Options options)
+    : platform_(platform),
+      host_(host),
+      options_(std::move(options)),
+      heap_(options_.heap_limit, Errno{ENOMEM}),
+      disk_(options_.disk_limit, Errno{ENOSPC}),
+      task_slots_(options_.task_limit, Errno{EAGAIN}),
+      event_loop_(std::make_unique<EventLoop>(*this)) {}
+
+Kernel::~Kernel() {
+  std::unique_lock held(lock_);
+  Census& census = subsystem<Census>();
+  for (const auto& init : census.inits) {
+    for (const auto& process : init->pids().processes()) {
+      process->observer = nullptr;
+      process->begin_exit(WaitStatus::killed(SIGKILL));
+    }
+  }
+  census.thread_left.wait(held, [&] { return census.host_threads == 0; });
+  for (const auto& init : std::exchange(census.inits, {})) init->finish();
+  do {
+    release_doomed();
+    if (!subsystems_.empty()) {
+      // Its destructor may still look for the others.
+      const auto last = std::move(subsystems_.back().second);
+      subsystems_.pop_back();
+    }
+  } while (!subsystems_.empty() || !doomed_.empty());
+}
+
+void Kernel::log(std::string_view line) const {
+  if (options_.log) options_.log(line);
+}
+
+void Kernel::release_doomed() {
+  while (!doomed_.empty()) {
+    const std::shared_ptr<void> object = std::move(doomed_.back());
+    doomed_.pop_back();
+  }
+}
+
+}  // namespace cordon::sentry

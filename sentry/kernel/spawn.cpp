@@ -1,0 +1,148 @@
+#include "sentry/kernel/spawn.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include "sentry/kernel/census.h"
+#include "sentry/kernel/exec.h"
+#include "sentry/kernel/process_timers.h"
+#include "sentry/vfs/fd_table.h"
+#include "sentry/vfs/open.h"
+
+namespace cordon::sentry {
+namespace {
+
+using Refusal = SpawnRequest::Refusal;
+
+// Where execvp would look, in order.
+std::vector<std::string> candidates_for(const SpawnRequest& request) {
+  const std::string& name = request.arguments.front();
+  if (name.empty() || name.find('/') != std::string::npos) return {name};
+  std::string_view rest = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+  for (const std::string_view variable : request.environment) {
+    if (variable.starts_with("PATH=")) rest = variable.substr(5);
+  }
+  std::vector<std::string> candidates;
+  for (size_t start = 0; start <= rest.size();) {
+    const size_t end = std::min(rest.find(':', start), rest.size());
+    const std::string_view directory = end == start ? "." : rest.substr(start, end - start);
+    candidates.push_back(std::string(directory) + "/" + name);
+    start = end + 1;
+  }
+  return candidates;
+}
+
+Result<Program, Refusal> find_command(Task& task, const SpawnRequest& request) {
+  Refusal refusal{.error = Errno{ENOENT}, .path = request.arguments.front()};
+  const std::vector<std::string> candidates = candidates_for(request);
+  for (const std::string& path : candidates) {
+    auto file = open_executable(task, kCurrentDirectory, path, 0);
+    if (!file.ok()) {
+      // A file that cannot be run says more than a directory that does not have it.
+      const bool absent = file.failed_with(ENOENT) || file.failed_with(ENOTDIR);
+      const bool out_of_reach = file.failed_with(EACCES) && candidates.size() > 1 &&
+                                !open_file(task, kCurrentDirectory, path, O_PATH).ok();
+      if (!absent && !out_of_reach) refusal = {.error = file.error(), .path = path};
+      continue;
+    }
+    Program program{
+        .name = path, .arguments = request.arguments, .environment = request.environment};
+    const Result<void> prepared = prepare_program(task, program, file.take());
+    if (prepared.ok()) return program;
+    const bool is_interpreter = !program.last_interpreter.empty();
+    return Refusal{.error = prepared.error(),
+                   .path = is_interpreter ? program.last_interpreter : path,
+                   .is_interpreter = is_interpreter};
+  }
+  return refusal;
+}
+
+Result<void, Refusal> start_command(Task& task, const SpawnRequest& request) {
+  if (request.prepare) {
+    const Outcome<void> prepared = request.prepare(task);
+    if (!prepared.ok()) return Refusal{.preparation = prepared.error()};
+  }
+  const Program program = TRY(find_command(task, request));
+  const Result<void> started = execute(task, program);
+  // A signal that came this early ends the command like any other.
+  if (started.ok() || task.is_killed()) return {};
+  return Refusal{.error = started.failed_with(EINVAL) ? Errno{ENOEXEC} : started.error(),
+                 .path = program.name};
+}
+
+}  // namespace
+
+Result<std::shared_ptr<Task>> create_init(Kernel& kernel, std::string host_name) {
+  Charge slot = TRY(Charge::of(kernel.task_slots(), 1));
+  const auto pids = std::make_shared<PidNamespace>(kernel.unique_id());
+  const Pid pid = pids->allocate();
+  auto group = std::make_shared<ProcessGroup>(std::make_shared<Session>(pids, pid), pid);
+  auto process = std::make_shared<Process>(kernel, pid, std::move(group), Process::Settings{},
+                                           std::make_shared<SignalActions>());
+  const Credentials root{
+      .effective = kAllCapabilities,
+      .permitted = kAllCapabilities,
+      .user_namespace = std::make_shared<UserNamespace>(UserNamespace{kernel.unique_id()})};
+  Task::Resources resources{
+      .fds = std::make_shared<FdTable>(kernel),
+      .credentials = std::make_shared<const Credentials>(root),
+      .namespaces = {.pids = pids,
+                     .uts = std::make_shared<UtsNamespace>(
+                         UtsNamespace{kernel.unique_id(), std::move(host_name)}),
+                     .ipc = std::make_shared<IpcNamespace>(IpcNamespace{kernel.unique_id()})}};
+  auto init = std::make_shared<Task>(kernel, std::move(slot), pid, process, std::move(resources));
+  init->settings.name = "init";
+  process->add_task(init);
+  kernel.subsystem<Census>().inits.push_back(init);
+  return init;
+}
+
+Result<void> run_as_init(Task& init, std::function<void(Task&)> work) {
+  Kernel& kernel = init.kernel();
+  const auto task = std::make_shared<Task>(kernel, TRY(Charge::of(kernel.task_slots(), 1)), Pid{},
+                                           init.process().shared_from_this(), init.resources);
+  return task->start([work = std::move(work)](Task& self) {
+    work(self);
+    self.request_exit(WaitStatus::exited(0));
+  });
+}
+
+Result<std::shared_ptr<Process>> spawn(Task& init, SpawnRequest request) {
+  if (request.arguments.empty()) return Errno{EINVAL};
+  Kernel& kernel = init.kernel();
+  Charge slot = TRY(Charge::of(kernel.task_slots(), 1));
+  const Pid pid = init.pids().allocate();
+
+  auto actions = std::make_shared<SignalActions>();
+  for (size_t index = 0; index < actions->size(); ++index) {
+    if (((request.ignored_signals & ~kUnblockableSignals).bits >> index & 1) == 0) continue;
+    (*actions)[index].handler = SignalAction::kIgnore;
+  }
+  auto process = std::make_shared<Process>(
+      kernel, pid, std::make_shared<ProcessGroup>(init.process().session(), pid),
+      Process::Settings{.limits = request.limits}, std::move(actions));
+  process->observer = std::move(request.on_change);
+
+  std::sort(request.credentials.groups.begin(), request.credentials.groups.end());
+  request.credentials.user_namespace = init.credentials().user_namespace;
+  Task::Resources resources{.fds = std::make_shared<FdTable>(kernel),
+                            .fs = std::make_shared<FsContext>(init.fs()),
+                            .credentials = std::make_shared<const Credentials>(request.credentials),
+                            .namespaces = init.namespaces()};
+  const auto task =
+      std::make_shared<Task>(kernel, std::move(slot), pid, process, std::move(resources));
+  TRY(task->start([request = std::move(request)](Task& self) {
+    const auto started = start_command(self, request);
+    if (started.ok()) return;
+    self.process().observer = nullptr;
+    self.request_exit(WaitStatus::exited(127));
+    request.on_refusal(started.error());
+  }));
+  process->add_task(task);
+  init.process().adopt(process);
+  if (process->limit(RLIMIT_CPU).soft != kUnlimited) process->timers().enforce_cpu_limit();
+  return process;
+}
+
+}  // namespace cordon::sentry

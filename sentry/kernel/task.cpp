@@ -1,0 +1,235 @@
+#include "sentry/kernel/task.h"
+
+#include "sentry/kernel/census.h"
+#include "sentry/kernel/futex.h"
+#include "sentry/kernel/signal_delivery.h"
+#include "sentry/mm/memory.h"
+#include "sentry/syscalls/dispatch.h"
+
+namespace cordon::sentry {
+
+Task::Task(Kernel& kernel, Charge slot, Pid tid, std::shared_ptr<Process> process,
+           Resources resources)
+    : resources(std::move(resources)),
+      kernel_(kernel),
+      slot_(std::move(slot)),
+      tid_(tid),
+      call_id_(kernel.unique_id()),
+      process_(std::move(process)),
+      parker_(kernel.host().create_parker()) {}
+
+Task::~Task() = default;
+
+void Task::set_credentials(Credentials credentials) {
+  const Credentials& old = *resources.credentials;
+  const auto acts_as = [](const Credentials::Ids& ids) {
+    return std::pair(ids.effective, ids.filesystem);
+  };
+  // Its memory may hold what the new identity should not see.
+  if (acts_as(old.uid) != acts_as(credentials.uid) ||
+      acts_as(old.gid) != acts_as(credentials.gid) ||
+      (credentials.permitted & ~old.permitted) != 0) {
+    process_->settings.dumpable = false;
+    parent_death_signal.reset();
+  }
+  resources.credentials = std::make_shared<const Credentials>(std::move(credentials));
+}
+
+bool Task::may_inspect(const Task& target) const {
+  const Credentials& ours = credentials();
+  const Credentials& theirs = target.credentials();
+  if (&target.process() == &process() || ours.has(CAP_SYS_PTRACE)) return true;
+  return theirs.uid.are_all(ours.uid.filesystem) && theirs.gid.are_all(ours.gid.filesystem) &&
+         target.process().settings.dumpable && (theirs.permitted & ~ours.effective) == 0;
+}
+
+Result<void> Task::copy_in(Address from, MutableBytes into) const {
+  if (memory().space().read(from, into) != into.size()) return Errno{EFAULT};
+  return {};
+}
+
+Result<void> Task::copy_out(Address to, Bytes from) const {
+  if (memory().space().write(to, from) != from.size()) return Errno{EFAULT};
+  return {};
+}
+
+Result<std::string> Task::copy_string_in(Address from, size_t limit) const {
+  std::string text;
+  std::array<std::byte, 256> chunk{};
+  while (text.size() < limit) {
+    const Address at = from + text.size();
+    // Stay within the page, since touching the next one costs time even if it is there.
+    const size_t size =
+        std::min({chunk.size(), limit - text.size(), kPageSize - at.value % kPageSize});
+    TRY(copy_in(at, std::span(chunk).first(size)));
+    const std::string_view part = as_text(std::span(chunk).first(size));
+    const size_t end = part.find('\0');
+    text += part.substr(0, end);
+    if (end != std::string_view::npos) return text;
+  }
+  return Errno{ENAMETOOLONG};
+}
+
+void Task::wake() {
+  if (std::exchange(woken_, true)) return;
+  if (state_ == State::kSleeping || state_ == State::kStopped) parker_->wake();
+}
+
+void Task::interrupt() {
+  if (state_ == State::kInGuest) context_->interrupt();
+  wake();
+}
+
+bool Task::needs_attention() const {
+  return killed_ || process_->is_stopped() || !deliverable_signals(*this).empty();
+}
+
+void Task::kill() {
+  if (std::exchange(killed_, true)) return;
+  if (state_ == State::kInGuest) {
+    // The last chance to read its clock.
+    context_->cpu_time();
+    context_->kill();
+  }
+  wake();
+}
+
+void Task::sleep(Deadline deadline, State state) {
+  if (!woken_) {
+    ++kernel_.statistics().waits;
+    state_ = state;
+    unlocked(*this, [&] { parker_->park(deadline); });
+    state_ = State::kInKernel;
+  }
+  woken_ = false;
+}
+
+Errno Task::resume_later(Continuation rest) {
+  continuation_ = std::move(rest);
+  return kResumeLater;
+}
+
+void Task::set_context(std::unique_ptr<platform::Context> context) {
+  earlier_cpu_time_ = cpu_time();
+  context_ = std::move(context);
+}
+
+platform::CpuTime Task::cpu_time() const {
+  platform::CpuTime time = earlier_cpu_time_;
+  if (context_) time += context_->cpu_time();
+  return time;
+}
+
+Result<void> Task::start(std::function<void(Task&)> prologue) {
+  struct Work {
+    std::shared_ptr<Task> task;
+    std::function<void(Task&)> prologue;
+  };
+  auto work = std::make_shared<Work>(Work{shared_from_this(), std::move(prologue)});
+  TRY(kernel_.host().start_thread([&kernel = kernel_, work] {
+    const std::lock_guard lock(kernel.lock());
+    {
+      // Kernel objects must be dropped under the lock, so the closure is left empty.
+      const std::shared_ptr<Task> task = std::move(work->task);
+      if (work->prologue) std::exchange(work->prologue, nullptr)(*task);
+      task->run();
+      task->finish();
+    }
+    kernel.release_doomed();
+    Census& census = kernel.subsystem<Census>();
+    --census.host_threads;
+    census.thread_left.notify_one();
+  }));
+  ++kernel_.subsystem<Census>().host_threads;
+  return {};
+}
+
+void Task::run() {
+  using Reason = platform::Stop::Reason;
+  auto& dispatcher = kernel_.subsystem<Dispatcher>();
+  std::optional<InterruptedCall> interrupted;
+  for (;;) {
+    deliver_signals(*this, std::exchange(interrupted, std::nullopt));
+    kernel_.release_doomed();
+    if (killed_) return;
+    // Dropping a file can raise a signal.
+    if (needs_attention()) continue;
+
+    const platform::Stop stop = run_guest();
+    if (killed_) return;
+    call_id_ = kernel_.unique_id();
+    switch (stop.reason) {
+      case Reason::kSyscall: interrupted = dispatcher.dispatch(*this, stop.syscall_number); break;
+      case Reason::kForeignSyscall: dispatcher.refuse_foreign(*this); break;
+      case Reason::kInterrupted: break;
+      case Reason::kDied: process_->begin_exit(WaitStatus::killed(SIGKILL)); break;
+      case Reason::kFault:
+        last_fault = stop.fault;
+        force_signal(*this, SignalInfo::from_fault(Signal::from(stop.fault.signal).take(),
+                                                   stop.fault.code, stop.fault.address));
+        break;
+    }
+  }
+}
+
+platform::Stop Task::run_guest() {
+  state_ = State::kInGuest;
+  const platform::Stop stop = unlocked(*this, [&] { return context_->run(registers); });
+  state_ = State::kInKernel;
+  woken_ = false;
+  return stop;
+}
+
+void Task::request_exit(WaitStatus status) {
+  exit_status_ = status;
+  killed_ = true;
+}
+
+void Task::leave_address_space() {
+  const ExitDuties duties = std::exchange(exit_duties, {});
+  if (resources.memory) {
+    release_robust_futexes(*this, duties.robust_list);
+    // Nobody could be waiting in an address space that is about to go.
+    if (!duties.clear_tid.is_null() && resources.memory.use_count() > 1) {
+      clear_and_wake(*this, duties.clear_tid);
+    }
+  }
+  if (duties.vfork_parent) duties.vfork_parent->wake();
+}
+
+// The signal is for the death of the thread that forked, even if its process lives on.
+void Task::signal_orphans() {
+  for (const auto& child : process_->children()) {
+    if (child->leader().creator.lock().get() != this) continue;
+    for (Task* heir : process_->tasks()) {
+      if (heir != this) child->leader().creator = heir->weak_from_this();
+    }
+    for (const Task* task : child->tasks()) {
+      if (!task->parent_death_signal) continue;
+      // With SI_USER it cannot fail.
+      ignore(send_signal(*child, signal_from(*this, *task->parent_death_signal, SI_USER)));
+    }
+  }
+}
+
+void Task::finish() {
+  killed_ = true;
+  hand_on_signals(*this, ~signals.blocked);
+  set_context(nullptr);
+  leave_address_space();
+  continuation_ = nullptr;
+  state_ = State::kExited;
+  signals.pending.discard(~SignalSet{});
+  resources.fds.reset();
+  resources.fs.reset();
+  resources.memory.reset();
+  resources.namespaces.mounts.reset();
+  // Its files must be closed before its parent hears of the exit.
+  kernel_.release_doomed();
+  // A nameless task never joined its process.
+  if (tid_ == Pid{}) return;
+  signal_orphans();
+  process_->remove_task(*this, exit_status_);
+}
+
+}  // namespace cordon::sentry

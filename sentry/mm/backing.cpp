@@ -1,0 +1,37 @@
+#include "sentry/mm/backing.h"
+
+#include "sentry/mm/memory.h"
+
+namespace cordon::sentry {
+
+void Backing::move_shared_mappings(Task& task, const std::shared_ptr<Backing>& successor) {
+  const auto held = shared_from_this();
+  successor_ = successor;
+  // A fork can add a sharer while another is being dealt with.
+  while (!sharers_.empty()) {
+    const auto memory = sharers_.begin()->first->shared_from_this();
+    memory->replace_backing(task, *this, successor);
+  }
+}
+
+BackingUse::BackingUse(std::shared_ptr<Backing> backing, Memory* sharer, bool may_write)
+    : backing_(std::move(backing)), sharer_(backing_ ? sharer : nullptr), writer_(may_write) {
+  if (sharer_ == nullptr) return;
+  ++backing_->sharers_[sharer_];
+  if (writer_) ++backing_->writers_;
+}
+
+BackingUse& BackingUse::operator=(BackingUse other) noexcept {
+  std::swap(backing_, other.backing_);
+  std::swap(sharer_, other.sharer_);
+  std::swap(writer_, other.writer_);
+  return *this;
+}
+
+BackingUse::~BackingUse() {
+  if (sharer_ == nullptr) return;
+  if (--backing_->sharers_[sharer_] == 0) backing_->sharers_.erase(sharer_);
+  if (writer_) --backing_->writers_;
+}
+
+}  // namespace cordon::sentry

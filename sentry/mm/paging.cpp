@@ -1,0 +1,146 @@
+// The parts of Memory that concern pages and leave mappings in place: advice, locks and residency.
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include "platform/base/host_io.h"
+#include "sentry/kernel/task.h"
+#include "sentry/mm/memory.h"
+#include "sentry/vfs/inode.h"
+
+namespace cordon::sentry {
+namespace {
+
+using When = platform::Pin::When;
+
+// The whole of the stack's limit is mapped, where Linux would have only what has been used.
+constexpr uint64_t kLockedStackSize = 256 * kKiB;
+
+Result<void> punch_hole(Task& task, const Mapping& part) {
+  if (part.locked || !part.backing.get()) return Errno{EINVAL};
+  if (!part.shared || !part.may_write) return Errno{EACCES};
+  constexpr int kMode = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE;
+  if (part.file) return part.file->inode().allocate(task, kMode, part.offset, part.range.size());
+  const SharedFd file = part.backing.get()->file();
+  return unlocked(
+      task, [&] { return host::allocate(file->get(), kMode, part.offset, part.range.size()); });
+}
+
+}  // namespace
+
+// Holes do not stop it, but are reported at the end.
+Result<void> Memory::advise(Task& task, Range range, int advice) {
+  const bool whole = table_.mapped_prefix(range) == range;
+  if (advice == MADV_REMOVE) {
+    // The file system's locks come before the address space's.
+    for (const Mapping& part : parts_of(range)) TRY(punch_hole(task, part));
+  } else {
+    const SleepingMutex::Guard guard(task, mutex_, LockRank::kAddressSpace);
+    for (const Mapping& part : parts_of(range)) TRY(advise_part(task, part, advice));
+  }
+  if (!whole) return Errno{ENOMEM};
+  return {};
+}
+
+Result<void> Memory::advise_part(Task& task, const Mapping& part, int advice) {
+  const bool private_anonymous = !part.backing.get();
+  const auto set = [&](bool Mapping::*flag, bool value) -> Result<void> {
+    TRY(make_room_in_table());
+    table_.update(part.range, [&](Mapping& mapping) { mapping.*flag = value; });
+    return {};
+  };
+  switch (advice) {
+    case MADV_FREE:
+      if (!private_anonymous) return Errno{EINVAL};
+      [[fallthrough]];
+    case MADV_DONTNEED:
+      if (part.locked) return Errno{EINVAL};
+      return apply(task, platform::Discard{part.range});
+    case MADV_DONTFORK: return set(&Mapping::dont_fork, true);
+    case MADV_DOFORK: return set(&Mapping::dont_fork, false);
+    case MADV_WIPEONFORK:
+      if (!private_anonymous) return Errno{EINVAL};
+      return set(&Mapping::wipe_on_fork, true);
+    case MADV_KEEPONFORK: return set(&Mapping::wipe_on_fork, false);
+    default: return {};  // A hint.
+  }
+}
+
+Result<void> Memory::sync(Task& task, Range range, bool wait, bool invalidate) {
+  const bool whole = table_.mapped_prefix(range) == range;
+  for (const Mapping& part : parts_of(range)) {
+    if (invalidate && part.locked) return Errno{EBUSY};
+    if (wait && part.shared && part.file) TRY(part.file->sync(task));
+  }
+  if (!whole) return Errno{ENOMEM};
+  return {};
+}
+
+uint64_t Memory::locked_size() const {
+  uint64_t size = 0;
+  for (const auto& [start, mapping] : table_.entries())
+    size += mapping.locked ? mapping.range.size() : 0;
+  return size;
+}
+
+Result<void> Memory::check_locking(const Task& task, uint64_t more) const {
+  const uint64_t limit = task.process().limit(RLIMIT_MEMLOCK).soft;
+  if (task.credentials().has(CAP_IPC_LOCK) || locked_size() + more <= limit) return {};
+  return Errno{ENOMEM};
+}
+
+Result<void> Memory::pin(Task& task, Range range, When when) {
+  for (const Mapping& part : parts_of(range)) {
+    if (when == When::kNever && !part.locked) continue;
+    TRY(make_room_in_table());
+    // The host cannot bring in pages that may not be touched.
+    const bool later = when == When::kNow && part.protection == PROT_NONE;
+    TRY(apply(task, platform::Pin{part.range, later ? When::kOnTouch : when}));
+    table_.update(part.range, [&](Mapping& mapping) { mapping.locked = when != When::kNever; });
+  }
+  return {};
+}
+
+Result<void> Memory::set_locked(Task& task, Range range, When when) {
+  const SleepingMutex::Guard guard(task, mutex_, LockRank::kAddressSpace);
+  if (when != When::kNever) {
+    uint64_t more = range.size();
+    for (const Mapping& part : parts_of(range)) more -= part.locked ? part.range.size() : 0;
+    TRY(check_locking(task, more));
+  }
+  const Range mapped = table_.mapped_prefix(range);
+  TRY(pin(task, mapped, when));
+  if (mapped != range) return Errno{ENOMEM};
+  return {};
+}
+
+Result<void> Memory::set_all_locked(Task& task, When when) {
+  const SleepingMutex::Guard guard(task, mutex_, LockRank::kAddressSpace);
+  if (when == When::kNever) return pin(task, guest_range(), when);
+  std::vector<Range> ranges;
+  uint64_t more = 0;
+  for (const auto& [start, mapping] : table_.entries()) {
+    const Range used_stack{image_.stack_top - kLockedStackSize, image_.stack_top};
+    const Range range = mapping.role == Mapping::Role::kStack ? mapping.range.clipped_to(used_stack)
+                                                              : mapping.range;
+    if (mapping.locked || range.empty()) continue;
+    more += ranges.emplace_back(range).size();
+  }
+  TRY(check_locking(task, more));
+  for (const Range range : ranges) TRY(pin(task, range, when));
+  return {};
+}
+
+Result<void> Memory::residency(Task& task, Address start, MutableBytes pages) {
+  const SleepingMutex::Guard guard(task, mutex_, LockRank::kAddressSpace);
+  const Range range{start, start + pages.size() * kPageSize};
+  if (table_.mapped_prefix(range) != range) return Errno{ENOMEM};
+  return unlocked(task, [&] { return space_->residency(start, pages); });
+}
+
+uint64_t Memory::resident_size(Task& task) {
+  const auto held = shared_from_this();
+  const auto peak = unlocked(task, [&] { return space_->peak_resident_size(); });
+  return std::min(peak.value_or(0), table_.mapped_size());
+}
+
+}  // namespace cordon::sentry

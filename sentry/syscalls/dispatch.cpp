@@ -1,0 +1,57 @@
+#include "sentry/syscalls/dispatch.h"
+
+#include <fmt/core.h>
+
+#include "sentry/kernel/task.h"
+#include "sentry/syscalls/trace.h"
+
+namespace cordon::sentry {
+namespace {
+
+// A guest could otherwise fill the log by counting.
+constexpr size_t kMaxReports = 256;
+
+bool was_interrupted(Errno error) {
+  return error == EINTR || (error.code >= kInterrupted.code && error.code <= kResumeLater.code);
+}
+
+}  // namespace
+
+std::optional<InterruptedCall> Dispatcher::dispatch(Task& task, int32_t number) {
+  Registers& registers = task.registers;
+  const SyscallArguments arguments{registers.rdi, registers.rsi, registers.rdx,
+                                   registers.r10, registers.r8,  registers.r9};
+  const Syscall* row = table_.find(number);
+  std::optional<Trace> trace;
+  if (task.kernel().options().strace) trace.emplace(task, number, row, arguments);
+
+  const bool implemented = row != nullptr && row->invoke != nullptr;
+  const Result<uint64_t> result =
+      implemented ? row->invoke(task, arguments) : refuse(task, number, row);
+  if (trace) trace->finish(task, result);
+
+  if (!result.ok() && was_interrupted(result.error()))
+    return InterruptedCall{number, result.error()};
+  registers.rax = result.ok() ? *result : static_cast<uint64_t>(-result.error().code);
+  return std::nullopt;
+}
+
+Errno Dispatcher::refuse(const Task& task, int32_t number, const Syscall* row) {
+  const bool expected = row != nullptr && row->probed;
+  if (!expected && reported_.size() < kMaxReports && reported_.insert(number).second) {
+    task.kernel().log(fmt::format("{} called {}, which is not implemented (ENOSYS)",
+                                  task.settings.name,
+                                  row != nullptr ? row->name : fmt::format("syscall {}", number)));
+  }
+  return Errno{ENOSYS};
+}
+
+void Dispatcher::refuse_foreign(Task& task) {
+  if (!std::exchange(reported_foreign_, true)) {
+    task.kernel().log(fmt::format("{} made a 32-bit syscall; only x86-64 is implemented (ENOSYS)",
+                                  task.settings.name));
+  }
+  task.registers.rax = static_cast<uint64_t>(-ENOSYS);
+}
+
+}  // namespace cordon::sentry

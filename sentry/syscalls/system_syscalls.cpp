@@ -1,0 +1,77 @@
+// The machine as a whole.
+#include <sys/random.h>
+
+#include <algorithm>
+
+#include "sentry/abi/process.h"
+#include "sentry/syscalls/row.h"
+
+namespace cordon::sentry {
+namespace {
+
+SystemName::Field field(std::string_view text) {
+  SystemName::Field result{};
+  text.copy(result.data(), result.size() - 1);
+  return result;
+}
+
+Result<void> sys_uname(Task& task, Out<SystemName> out) {
+  const UtsNamespace& names = *task.namespaces().uts;
+  return out.write(task, {field("Linux"), field(names.host_name), field(Kernel::kRelease),
+                          field(Kernel::kVersion), field("x86_64"), field(names.domain_name)});
+}
+
+template <std::string UtsNamespace::*Name>
+Result<void> sys_set_name(Task& task, In<char> in, uint32_t size) {
+  if (!task.credentials().has(CAP_SYS_ADMIN)) return Errno{EPERM};
+  if (size > UtsNamespace::kMaxNameSize) return Errno{EINVAL};
+  const std::vector<char> text = TRY(in.read_array(task, size));
+  (*task.namespaces().uts.*Name).assign(text.begin(), std::find(text.begin(), text.end(), '\0'));
+  return {};
+}
+
+Result<void> sys_sysinfo(Task& task, Out<SystemInfo> out) {
+  Kernel& kernel = task.kernel();
+  const uint64_t total = kernel.options().memory_size;
+  return out.write(task,
+                   {.uptime = (kernel.uptime() + Duration::nanoseconds(999'999'999)).in_seconds(),
+                    .total_memory = total,
+                    .free_memory = total - std::min(total, kernel.heap().used()),
+                    .tasks = static_cast<uint16_t>(task.pids().task_count()),
+                    .memory_unit = 1});
+}
+
+Result<size_t> sys_getrandom(Task& task, OutBytes out,
+                             Flags<GRND_NONBLOCK | GRND_RANDOM | GRND_INSECURE> flags) {
+  TRY(flags.known_or(EINVAL));
+  if (flags.has(GRND_RANDOM) && flags.has(GRND_INSECURE)) return Errno{EINVAL};
+  out.size = std::min(out.size, kMaxTransfer);
+  Sink sink = TRY(out.sink(task));
+  std::vector<std::byte> chunk;
+  while (sink.remaining() != 0 && (sink.done() == 0 || !task.needs_attention())) {
+    chunk.resize(std::min(sink.remaining(), 64 * kKiB));
+    const auto copied = unlocked(task, [&] {
+      task.kernel().host().fill_random(chunk);
+      return sink.put(chunk);
+    });
+    if (!copied.ok() && sink.done() == 0) return copied.error();
+    if (copied.value_or(0) < chunk.size()) break;
+  }
+  return sink.done();
+}
+
+}  // namespace
+
+std::span<const Syscall> system_syscalls() {
+  static constexpr std::array kRows{
+      syscall<sys_uname>(63, "uname", "name"),
+      syscall<sys_sysinfo>(99, "sysinfo", "info")
+          .partial("No load average. Free memory does not count the guest's own pages."),
+      syscall<sys_set_name<&UtsNamespace::host_name>>(170, "sethostname", "name size"),
+      syscall<sys_set_name<&UtsNamespace::domain_name>>(171, "setdomainname", "name size"),
+      syscall<sys_getrandom>(318, "getrandom", "buffer size flags"),
+  };
+  return kRows;
+}
+
+}  // namespace cordon::sentry
