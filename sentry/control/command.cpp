@@ -14,13 +14,11 @@
 namespace cordon::sentry {
 namespace {
 
-Credentials credentials_for(const control::Command& command, const Task& init) {
+Credentials credentials_for(const control::Command& command) {
   Credentials credentials;
-  credentials.user_namespace = init.credentials().user_namespace;
   credentials.uid = Credentials::Ids::all(command.uid);
   credentials.gid = Credentials::Ids::all(command.gid);
   credentials.groups = command.groups;
-  std::sort(credentials.groups.begin(), credentials.groups.end());
 
   credentials.bounding = command.bounding_capabilities & kAllCapabilities;
   credentials.effective = credentials.permitted = command.capabilities & credentials.bounding;
@@ -61,7 +59,7 @@ void Command::start(Task& init) {
   };
   const auto process = spawn(init, {.arguments = std::move(command.arguments),
                                     .environment = std::move(command.environment),
-                                    .credentials = credentials_for(command, init),
+                                    .credentials = credentials_for(command),
                                     .limits = limits_for(command),
                                     .ignored_signals = {command.ignored_signals},
                                     .prepare = [weak](Task& task) -> Outcome<void> {

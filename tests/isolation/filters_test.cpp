@@ -14,6 +14,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <linux/fs.h>
 #include <linux/futex.h>
 
 #include <set>
@@ -169,7 +170,7 @@ TEST(SentryFilter, DeniesWhatAReadOnlyDescriptorWouldAllow) {
               {CALL(fchmod, kNothing), CALL(fchown, kNothing), CALL(utimensat, kNothing),
                CALL(fsetxattr, kNothing), CALL(fremovexattr, kNothing), CALL(flock, kNothing),
                CALL(fcntl, kNothing, F_SETLK), CALL(fcntl, kNothing, F_SETLEASE),
-               CALL(fcntl, kNothing, F_SETFL), CALL(ioctl, kNothing, FIONBIO)});
+               CALL(fcntl, kNothing, F_SETFL), CALL(ioctl, kNothing, FS_IOC_SETFLAGS)});
 }
 
 TEST(SentryFilter, LooksAtArguments) {
