@@ -134,7 +134,9 @@ std::shared_ptr<Session> Terminal::session() const {
   return foreground() != nullptr ? foreground_->session() : nullptr;
 }
 
-bool Terminal::controls(const Process& process) const { return session() == process.session(); }
+bool Terminal::controls(const Process& process) const {
+  return session() == process.session() && !process.settings.left_terminal;
+}
 
 bool Terminal::is_available_to(const Process& process) const {
   return process.leads_session() && of(process) == nullptr && session() == nullptr;
@@ -178,7 +180,7 @@ Result<void> Terminal::disown(Process& process) {
     hang_up_on(*foreground_);
     leave_session();
   } else {
-    return Errno{EPERM};
+    process.settings.left_terminal = true;
   }
   return {};
 }

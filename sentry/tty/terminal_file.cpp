@@ -56,7 +56,7 @@ class SlaveFile final : public TerminalFile {
   Result<size_t> write(Task& task, Source& source) override;
   Events poll(const Task& /*task*/) override { return terminal().slave_events(); }
   WaitQueue* wait_queue(const Task& /*task*/) override { return &terminal().slave_queue(); }
-  void note_interest(Events events) {
+  void note_interest(Events events) override {
     if ((events & kReadable) != 0) terminal().note_use(TerminalUse::kPoll);
   }
   Result<uint64_t> ioctl(Task& task, uint32_t request, Address argument) override;

@@ -86,9 +86,7 @@ class Urandom : public Null {
  public:
   using Null::Null;
 
-  Result<size_t> read(Task& task, Sink& sink) final {
-    return fill(task, sink, [&](MutableBytes bytes) { task.kernel().host().fill_random(bytes); });
-  }
+  Result<size_t> read(Task& task, Sink& sink) final { return read_random(task, sink); }
   Result<uint64_t> ioctl(Task& task, uint32_t request, Address argument) final {
     if (request != RNDGETENTCNT) return Errno{EINVAL};
     TRY(Out<int32_t>{argument}.write(task, kEntropyBits));
@@ -115,6 +113,10 @@ Result<FileRef> open_device(Task& task, const Path& path, uint32_t flags) {
 }
 
 }  // namespace
+
+Result<size_t> read_random(Task& task, Sink& sink) {
+  return fill(task, sink, [&](MutableBytes bytes) { task.kernel().host().fill_random(bytes); });
+}
 
 Result<InodeRef> create_dev(Task& task) {
   const InodeRef root = TRY(make_tmpfs(task.kernel(), {.permissions = 0755}));

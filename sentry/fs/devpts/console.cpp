@@ -30,7 +30,8 @@ Console::~Console() { observe_use(nullptr); }
 
 Result<FileRef> Console::attach(Task& task) {
   const auto terminal = master_->terminal().shared_from_this();
-  auto slave = TRY(open_slave(task, TRY(master_->peer(task)), O_RDWR | O_NOCTTY, terminal));
+  auto slave =
+      TRY(open_slave(task, TRY(master_->peer(task)), O_RDWR | O_NOCTTY | kLargeFile, terminal));
   const auto current = Terminal::of(task.process());
   if (current != nullptr && current != terminal) return Errno{EPERM};
   terminal->take_control(task.process());

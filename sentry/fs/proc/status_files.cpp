@@ -61,7 +61,7 @@ std::string escaped_name(std::string_view name) {
 
 // Fields 4 to 8 of stat.
 void print_relations(const Process& process, Text& out) {
-  const auto terminal = process.session()->terminal;
+  const auto terminal = process.settings.left_terminal ? nullptr : process.session()->terminal;
   const auto foreground = terminal != nullptr ? terminal->foreground() : nullptr;
   out.print("{} {} {} {} {} ", process.parent_pid().value, process.group()->id().value,
             process.session()->id().value, terminal != nullptr ? terminal->device_number() : 0,
@@ -101,9 +101,7 @@ void print_identity(const Task& task, Text& out) {
   for (const auto& [label, ids] : {std::pair{"Uid", who.uid}, std::pair{"Gid", who.gid}}) {
     out.print("{}:\t{}\t{}\t{}\t{}\n", label, ids.real, ids.effective, ids.saved, ids.filesystem);
   }
-  const auto open = task.resources.fds ? task.fds().open_descriptors() : std::vector<Fd>();
-  const auto used = static_cast<uint64_t>(open.empty() ? 0 : open.back().value + 1);
-  out.print("FDSize:\t{}\nGroups:\t", align_up(used, 64));
+  out.print("FDSize:\t{}\nGroups:\t", task.resources.fds != nullptr ? task.fds().capacity() : 0);
   for (const Gid group : who.groups) out.print("{} ", group);
   out.print("{}\nNStgid:\t{}\nNSpid:\t{}\nNSpgid:\t{}\nNSsid:\t{}\n", who.groups.empty() ? " " : "",
             process.pid().value, task.tid().value, process.group()->id().value,

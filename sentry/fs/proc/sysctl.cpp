@@ -6,6 +6,7 @@
 #include "sentry/fs/pipe/pipe.h"
 #include "sentry/fs/proc/files.h"
 #include "sentry/mm/memory.h"
+#include "sentry/socket/socket.h"
 
 namespace cordon::sentry::proc {
 namespace {
@@ -112,12 +113,17 @@ constexpr Directory kVm{kVmEntries};
 constexpr std::array kFsEntries{
     constant<INT64_MAX>("file-max"),
     constant<kMaxOpenFiles>("nr_open"),
-    constant<kMiB>("pipe-max-size"),
+    constant<kMaxUnprivilegedPipeSize>("pipe-max-size"),
 };
 constexpr Directory kFs{kFsEntries};
 
+constexpr std::array kNetCoreEntries{constant<kMaxListenBacklog>("somaxconn")};
+constexpr Directory kNetCore{kNetCoreEntries};
+constexpr std::array kNetEntries{directory("core", kNetCore)};
+constexpr Directory kNet{kNetEntries};
+
 constexpr std::array kEntries{directory("fs", kFs), directory("kernel", kKernel),
-                              directory("vm", kVm)};
+                              directory("net", kNet), directory("vm", kVm)};
 
 }  // namespace
 
