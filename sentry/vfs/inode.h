@@ -127,6 +127,9 @@ class Inode : public std::enable_shared_from_this<Inode> {
 
   // Directories. A name is never empty, "." or "..", and has no slash.
   virtual Result<InodeRef> lookup(Task& task, std::string_view name);
+  // Told that a walk is about to look up `name` here and go on by `rest`, so that all of it can be
+  // fetched at once.
+  virtual void prepare_walk(Task& /*task*/, std::string_view /*name*/, std::string_view /*rest*/) {}
   // Whether an answer of `lookup` holds until the VFS itself changes this directory. If not, the
   // VFS asks at each walk, and keeps its dentry for as long as it gets the same inode.
   [[nodiscard]] virtual bool lookups_are_stable() const { return true; }

@@ -109,7 +109,10 @@ Result<void> Walk::go_to_last() {
     take_component();
     if (last_ == Last::kRoot) return {};
     if (!is_directory(here_)) return Errno{ENOTDIR};
-    TRY(check_access(task_, credentials_, *here_.dentry->inode(), kMayExecute));
+    Inode& inode = *here_.dentry->inode();
+    if (last_ == Last::kName && !restricted(RESOLVE_CACHED))
+      inode.prepare_walk(task_, name_, rest_);
+    TRY(check_access(task_, credentials_, inode, kMayExecute));
     if (without_leading_slashes(rest_).empty()) return {};
     TRY(advance(true));
   }
