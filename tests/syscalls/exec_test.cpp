@@ -330,6 +330,7 @@ TEST(Elf, StartsInItsInterpreter) {
   TinyElf interpreter;
   interpreter.make_relocatable();
   interpreter.code[3] = 70;
+  interpreter.load.p_flags |= PF_W;  // Older versions of Linux clear the rest of its last page.
   install("interpreter", interpreter.bytes());
   TinyElf elf;
   elf.ask_for_interpreter();

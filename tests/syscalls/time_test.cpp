@@ -314,7 +314,7 @@ TEST(PosixTimer, CountsOverrunsInsteadOfQueueing) {
   EXPECT_EQ(take_signal(kRealtime).si_overrun, 3);
   EXPECT_THAT(sys(SYS_timer_getoverrun, id), Returns(3));
   EXPECT_EQ(pending_signals(), 0);
-  EXPECT_NEAR(time_left(id) / kSecond, 470, 30);
+  EXPECT_NEAR(time_left(id), 470 * kSecond, 30 * kSecond);
 }
 
 TEST(PosixTimer, Repeats) {
