@@ -95,11 +95,13 @@ inline bool wait_awake(Baton& baton, Side side, uint64_t& no_yield_until) {
 
 // Sleeps once, unless the baton has come. Returns whether it has.
 inline bool wait_asleep(Baton& baton, Side side) {
-  const uint32_t seen = __atomic_fetch_or(&baton.holder, kSleeper, __ATOMIC_SEQ_CST) | kSleeper;
-  if (seen != (side | kSleeper)) futex(baton.holder, FUTEX_WAIT, seen);
-  if (!holds(baton, side)) return false;
-  write_once(baton.holder, uint32_t{side});
-  return true;
+  uint32_t awake = peer_of(side);
+  const uint32_t asleep = awake | kSleeper;
+  __atomic_compare_exchange_n(&baton.holder, &awake, asleep, false, __ATOMIC_SEQ_CST,
+                              __ATOMIC_SEQ_CST);
+  if (holds(baton, side)) return true;
+  futex(baton.holder, FUTEX_WAIT, asleep);
+  return holds(baton, side);
 }
 
 }  // namespace cordon::stub
