@@ -97,6 +97,22 @@ struct Lookup {
   WIRE_FIELDS(entry);
 };
 
+// Looks up one name after another, until one fails or is not a directory.
+struct Walk {
+  struct Reply {
+    std::vector<Status> files;  // The directory itself, and then one for each name found.
+    int32_t error = 0;          // Of the next name, if that is what ended the walk.
+
+    WIRE_FIELDS(files, error);
+  };
+  static constexpr size_t kMaxNames = 32;
+
+  Place directory;
+  std::vector<std::string> names;
+
+  WIRE_FIELDS(directory, names);
+};
+
 struct GetStatus {
   using Reply = Status;
   Place file;
@@ -237,8 +253,8 @@ struct Release {
   WIRE_FIELDS(pins);
 };
 
-using Request = std::variant<Lookup, GetStatus, SetStatus, List, Open, Create, Link, Remove, Rename,
-                             Sync, GetUsage, CreateScratch, Release>;
+using Request = std::variant<Lookup, Walk, GetStatus, SetStatus, List, Open, Create, Link, Remove,
+                             Rename, Sync, GetUsage, CreateScratch, Release>;
 
 // An error number, or the reply.
 template <class Reply>

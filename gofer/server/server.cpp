@@ -160,6 +160,31 @@ Result<Status> Server::handle(const Lookup& request) {
   return shown(TRY(status));
 }
 
+Result<Walk::Reply> Server::handle(const Walk& request) {
+  if (request.names.size() > Walk::kMaxNames) return Errno{E2BIG};
+  Found here = TRY(find_directory(request.directory, Access::kRead));
+  std::vector<std::string> path = request.directory.names;
+  const auto step = [&](const std::string& name) -> Result<HostFile> {
+    TRY(check_name(name));
+    if (here.tree->hides(path, name) || TRY(here.tree->is_sealed(here.file))) return Errno{ENOENT};
+    return find_child(*here.tree, here.file, name, ENOENT);
+  };
+
+  Walk::Reply reply{.files = {shown(here.file.status)}};
+  for (const std::string& name : request.names) {
+    auto child = step(name);
+    if (!child.ok()) {
+      reply.error = child.error().code;
+      break;
+    }
+    here.file = child.take();
+    path.push_back(name);
+    reply.files.push_back(shown(here.file.status));
+    if (here.file.status.type() != S_IFDIR) break;
+  }
+  return reply;
+}
+
 Result<Status> Server::handle(const GetStatus& request) {
   const auto [tree, file] = TRY(find(request.file, Access::kRead));
   if (const Names names = request.file.names; TRY(tree->is_sealed(file)) && !names.empty()) {

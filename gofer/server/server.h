@@ -61,6 +61,7 @@ class Server {
   Result<void> answer(const Channel& channel, const Release& request);
 
   Result<Status> handle(const Lookup& request);
+  Result<Walk::Reply> handle(const Walk& request);
   Result<Status> handle(const GetStatus& request);
   Result<Status> handle(const SetStatus& request);
   Result<List::Reply> handle(const List& request);

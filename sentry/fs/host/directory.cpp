@@ -18,6 +18,19 @@ uint32_t rename_flags(RenameMode mode) {
   return mode == RenameMode::kNoReplace ? RENAME_NOREPLACE : 0;
 }
 
+// `first`, and the components of `rest` up to one that is not a name.
+std::vector<std::string> leading_names(std::string_view first, std::string_view rest) {
+  std::vector<std::string> names{std::string(first)};
+  while (names.size() < gofer::Walk::kMaxNames) {
+    rest.remove_prefix(std::min(rest.find_first_not_of('/'), rest.size()));
+    const std::string_view name = rest.substr(0, rest.find('/'));
+    if (name.empty() || name == "..") break;
+    if (name != ".") names.emplace_back(name);
+    rest.remove_prefix(name.size());
+  }
+  return names;
+}
+
 }  // namespace
 
 HostDirectory::~HostDirectory() { host().gofer().listings().drop(listing_.lock().get()); }
@@ -72,6 +85,7 @@ Result<gofer::Name> HostDirectory::entry(std::string_view name) const {
 
 Result<gofer::Status> HostDirectory::status_of(Task& task, std::string_view name) {
   if (name.size() > gofer::kMaxNameLength) return Errno{ENAMETOOLONG};
+  if (auto foreseen = host().foreseen(task, status_, name)) return std::move(*foreseen);
   // Without a listing, single lookups still work.
   if (listing_.expired() && listing_would_pay()) ignore(list_from(task, 0));
   if (const auto listing = cached_listing()) {
@@ -95,6 +109,19 @@ Result<InodeRef> HostDirectory::adopt(std::string_view name, gofer::Status statu
   }
   TRY(child->add_name(*this, name));
   return child;
+}
+
+// Where every name must be asked for again, this makes a whole path cost one call. A failure is
+// left for the lookup to find.
+void HostDirectory::prepare_walk(Task& task, std::string_view name, std::string_view rest) {
+  if (host().trusts_names() || host().foreseen(task, status_, name)) return;
+  const auto turn = host().take_turn(task);
+  auto here = place();
+  if (!here.ok()) return;
+  std::vector<std::string> names = leading_names(name, rest);
+  auto found = host().call(task, gofer::Walk{here.take(), names});
+  if (!found.ok() || found->files.empty() || !absorb(found->files.front()).ok()) return;
+  host().set_lookahead({std::move(names), found.take(), host().last_call()});
 }
 
 Result<InodeRef> HostDirectory::lookup(Task& task, std::string_view name) {

@@ -15,6 +15,20 @@ constexpr int kNumberPrefixShift = 48;
 
 }  // namespace
 
+std::optional<Result<gofer::Status>> Lookahead::find(const gofer::Status& directory,
+                                                     std::string_view name) const {
+  const std::vector<gofer::Status>& files = found_.files;
+  for (size_t step = 0; step < names_.size() && step < files.size(); ++step) {
+    if (files[step].identity != directory.identity || files[step].mount != directory.mount ||
+        names_[step] != name) {
+      continue;
+    }
+    if (step + 1 < files.size()) return files[step + 1];
+    if (found_.error != 0) return Errno{found_.error};
+  }
+  return std::nullopt;
+}
+
 // Programs that see the magic of a network file system give up on locks and shared mappings.
 HostFileSystem::HostFileSystem(std::shared_ptr<Gofer> gofer, gofer::Handle root, CachePolicy policy)
     : FileSystem(gofer->kernel(), "hostfs", HOSTFS_SUPER_MAGIC),
@@ -48,7 +62,15 @@ bool HostFileSystem::is_current(const Task& task, Stamp stamp) const {
 }
 
 bool HostFileSystem::is_from_this_call(const Task& task, Stamp stamp) {
-  return stamp > task.kernel().unique_id();
+  return stamp > task.call_id();
+}
+
+std::optional<Result<gofer::Status>> HostFileSystem::foreseen(const Task& task,
+                                                              const gofer::Status& directory,
+                                                              std::string_view name) const {
+  // Any later call may have changed what it saw.
+  if (lookahead_.stamp() != last_call_ || !is_from_this_call(task, last_call_)) return std::nullopt;
+  return lookahead_.find(directory, name);
 }
 
 Stamp HostFileSystem::new_stamp() const { return kernel().unique_id(); }

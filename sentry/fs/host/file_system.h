@@ -14,6 +14,23 @@ class HostInode;
 using Stamp = uint64_t;
 inline constexpr Stamp kOutOfDate = 0;
 
+// What the gofer found along the rest of a path, for the lookups that are about to come.
+class Lookahead {
+ public:
+  Lookahead() = default;
+  Lookahead(std::vector<std::string> names, gofer::Walk::Reply found, Stamp stamp)
+      : names_(std::move(names)), found_(std::move(found)), stamp_(stamp) {}
+
+  [[nodiscard]] Stamp stamp() const { return stamp_; }
+  [[nodiscard]] std::optional<Result<gofer::Status>> find(const gofer::Status& directory,
+                                                          std::string_view name) const;
+
+ private:
+  std::vector<std::string> names_;
+  gofer::Walk::Reply found_;
+  Stamp stamp_ = kOutOfDate;
+};
+
 // One export of a gofer.
 class HostFileSystem : public FileSystem, public std::enable_shared_from_this<HostFileSystem> {
  public:
@@ -36,6 +53,12 @@ class HostFileSystem : public FileSystem, public std::enable_shared_from_this<Ho
   // The same for a file with a descriptor, which is cheap to ask and whose size must match its
   // data.
   [[nodiscard]] static bool is_from_this_call(const Task& task, Stamp stamp);
+
+  // What the last call found under `name`, if that was a look ahead and is current.
+  [[nodiscard]] std::optional<Result<gofer::Status>> foreseen(const Task& task,
+                                                              const gofer::Status& directory,
+                                                              std::string_view name) const;
+  void set_lookahead(Lookahead lookahead) { lookahead_ = std::move(lookahead); }
 
   // Held from reading the names that lead to a file until the answer has been taken in. So the
   // sentry's picture changes in the order in which the gofer changed the host, and no request names
@@ -77,6 +100,7 @@ class HostFileSystem : public FileSystem, public std::enable_shared_from_this<Ho
   bool writable_;
   SleepingMutex turn_;
   Stamp last_call_;
+  Lookahead lookahead_;
   std::map<Key, HostInode*> inodes_;
   // From a host device and the top bits of a host number, to the top bits of the guest's number.
   std::map<gofer::Identity, uint16_t> number_prefixes_;

@@ -76,8 +76,8 @@ Result<void> HostInode::set_attributes(Task& task, const AttributeChange& change
                                  .uid = change.uid,
                                  .gid = change.gid,
                                  .size = change.size,
-                                 .accessed = host_time(change.accessed, false),
-                                 .modified = host_time(change.modified, false)};
+                                 .accessed = host_time(change.accessed, change.accessed_now),
+                                 .modified = host_time(change.modified, change.modified_now)};
   const auto turn = host().take_turn(task);
   auto changed = ask(task, request);
   stamp_ = kOutOfDate;  // Even a failure may have changed a part.

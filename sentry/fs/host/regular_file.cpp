@@ -131,10 +131,10 @@ Result<size_t> HostRegularFile::write(Task& task, Source& source, uint64_t offse
   return write_host_at(task, file->get(), source, offset);
 }
 
-// The host finds the end, so that its own processes may append too. Nothing else uses the
-// descriptor's offset.
+// The host finds the end, so that its own processes may append too.
 Result<size_t> HostRegularFile::append(Task& task, Source& source, uint64_t& offset_written) {
   const SharedFd file = TRY(descriptor());
+  const SleepingMutex::Guard guard(task, host_offset_, LockRank::kLayer);
   TRY(host::seek(file->get(), 0, SEEK_END));
   const size_t size = TRY(write_host(task, file->get(), source));
   const int whence = size != 0 ? SEEK_CUR : SEEK_END;
@@ -146,6 +146,14 @@ Result<size_t> HostRegularFile::append(Task& task, Source& source, uint64_t& off
 Result<void> HostRegularFile::allocate(Task& task, int mode, uint64_t offset, uint64_t size) {
   const SharedFd file = TRY(descriptor());
   return unlocked(task, [&] { return host::allocate(file->get(), mode, offset, size); });
+}
+
+Result<uint64_t> HostRegularFile::find_extent(Task& task, uint64_t offset, bool hole) {
+  const SharedFd file = TRY(descriptor());
+  const SleepingMutex::Guard guard(task, host_offset_, LockRank::kLayer);
+  return unlocked(task, [&] {
+    return host::seek(file->get(), static_cast<int64_t>(offset), hole ? SEEK_HOLE : SEEK_DATA);
+  });
 }
 
 Result<std::shared_ptr<Backing>> HostRegularFile::backing(Task& /*task*/, const MapAccess& access) {

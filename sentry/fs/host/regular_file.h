@@ -19,6 +19,7 @@ class HostRegularFile : public HostInode {
   Result<size_t> write(Task& task, Source& source, uint64_t offset) override;
   Result<size_t> append(Task& task, Source& source, uint64_t& offset_written) override;
   Result<void> allocate(Task& task, int mode, uint64_t offset, uint64_t size) override;
+  Result<uint64_t> find_extent(Task& task, uint64_t offset, bool hole) override;
   Result<std::shared_ptr<Backing>> backing(Task& task, const MapAccess& access) override;
   Result<void> sync(Task& task) override;
 
@@ -44,6 +45,7 @@ class HostRegularFile : public HostInode {
   std::weak_ptr<Data> data_;  // While it is in use, or the gofer's cache of idle files keeps it.
   std::shared_ptr<Data> in_use_;
   size_t users_ = 0;
+  SleepingMutex host_offset_;  // For the two operations that use the descriptor's own offset.
 };
 
 }  // namespace cordon::sentry

@@ -132,6 +132,7 @@ TEST_F(GoferServer, RefusesWhatIsNotOneName) {
        Words{".", "..", "../outside", "dir/file", "/", path("outside"), std::string("file\0", 5)}) {
     SCOPED_TRACE(bad);
     EXPECT_EQ(error_of(Lookup{top(bad)}), EINVAL);
+    EXPECT_EQ(client_->call(Walk{{kWritable}, {"dir", bad}})->error, EINVAL);
     EXPECT_EQ(error_of(Open{{kWritable, {bad, "file"}}}), EINVAL);
     EXPECT_EQ(error_of(List{{kWritable, {"dir", bad}}}), EINVAL);
     EXPECT_EQ(error_of(creation(top(bad), S_IFREG | 0644)), EINVAL);
@@ -155,6 +156,8 @@ TEST_F(GoferServer, ReportsSymbolicLinksAndNeverFollowsThem) {
   EXPECT_EQ(client_->call(Lookup{top("up")})->link_target, "../outside");
   EXPECT_EQ(error_of(Open{{kWritable, {"up", "file"}}}), ELOOP);
   EXPECT_EQ(error_of(Lookup{{{kWritable, {"up"}}, "file"}}), ENOTDIR);
+  EXPECT_EQ(client_->call(Walk{{kWritable}, {"up", "file"}})->files.back().type(),
+            uint32_t{S_IFLNK});
   EXPECT_EQ(error_of(Open{link}), ENXIO);
   EXPECT_EQ(error_of(SetStatus{.file = link, .permissions = 0777}), EOPNOTSUPP);
   EXPECT_EQ(error_of(SetStatus{.file = link, .size = 0}), EINVAL);
@@ -287,6 +290,7 @@ TEST_F(GoferServer, KeepsHiddenPathsHidden) {
   EXPECT_EQ(error_of(Lookup{hidden}), ENOENT);
   EXPECT_EQ(error_of(Lookup{top("alias")}), ENOENT);
   for (const Words& names : {Words{"dir", "file"}, Words{"alias"}, Words{"later", "file"}}) {
+    EXPECT_EQ(client_->call(Walk{{kReadOnly}, names})->error, ENOENT);
     EXPECT_EQ(error_of(Open{{kReadOnly, names}}), ENOENT);
     EXPECT_EQ(error_of(Link{{kWritable, names}, top("new")}), ENOENT);
   }
