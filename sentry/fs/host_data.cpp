@@ -43,6 +43,15 @@ Result<size_t> pump(Task& task, const Cursor& cursor, Step step) {
   return cursor.done() - start;
 }
 
+Result<size_t> drain(Task& task, Source& source,
+                     FunctionRef<Result<size_t>(Bytes, size_t moved)> write) {
+  return pump(task, source, [&](MutableBytes buffer, size_t moved) -> Result<bool> {
+    const size_t size = TRY(write(buffer.first(TRY(source.peek(buffer))), moved));
+    source.skip(size);
+    return size == buffer.size();
+  });
+}
+
 }  // namespace
 
 Result<size_t> read_host_at(Task& task, int fd, Sink& sink, uint64_t offset) {
@@ -53,11 +62,8 @@ Result<size_t> read_host_at(Task& task, int fd, Sink& sink, uint64_t offset) {
 }
 
 Result<size_t> write_host_at(Task& task, int fd, Source& source, uint64_t offset) {
-  return pump(task, source, [&](MutableBytes buffer, size_t moved) -> Result<bool> {
-    const size_t size =
-        TRY(host::write_at(fd, buffer.first(TRY(source.peek(buffer))), offset + moved));
-    source.skip(size);
-    return size == buffer.size();
+  return drain(task, source, [&](Bytes bytes, size_t moved) {
+    return host::write_at(fd, bytes, offset + moved);
   });
 }
 
@@ -74,11 +80,12 @@ Result<size_t> read_host(Task& task, int fd, Sink& sink) {
 }
 
 Result<size_t> write_host(Task& task, int fd, Source& source) {
-  return pump(task, source, [&](MutableBytes buffer, size_t /*moved*/) -> Result<bool> {
-    const size_t size = TRY(host::write(fd, buffer.first(TRY(source.peek(buffer)))));
-    source.skip(size);
-    return size == buffer.size();
-  });
+  return drain(task, source, [&](Bytes bytes, size_t /*moved*/) { return host::write(fd, bytes); });
+}
+
+Result<size_t> append_host(Task& task, int fd, Source& source) {
+  return drain(task, source,
+               [&](Bytes bytes, size_t /*moved*/) { return host::append(fd, bytes); });
 }
 
 }  // namespace cordon::sentry

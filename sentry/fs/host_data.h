@@ -20,5 +20,7 @@ Result<size_t> write_host_at(Task& task, int fd, Source& source, uint64_t offset
 // descriptor can seek, and is lost otherwise.
 Result<size_t> read_host(Task& task, int fd, Sink& sink);
 Result<size_t> write_host(Task& task, int fd, Source& source);
+// At the end of a regular file, where it leaves the descriptor's offset.
+Result<size_t> append_host(Task& task, int fd, Source& source);
 
 }  // namespace cordon::sentry

@@ -135,8 +135,7 @@ Result<size_t> HostRegularFile::write(Task& task, Source& source, uint64_t offse
 Result<size_t> HostRegularFile::append(Task& task, Source& source, uint64_t& offset_written) {
   const SharedFd file = TRY(descriptor());
   const SleepingMutex::Guard guard(task, host_offset_, LockRank::kLayer);
-  TRY(host::seek(file->get(), 0, SEEK_END));
-  const size_t size = TRY(write_host(task, file->get(), source));
+  const size_t size = TRY(append_host(task, file->get(), source));
   const int whence = size != 0 ? SEEK_CUR : SEEK_END;
   const uint64_t end = TRY(unlocked(task, [&] { return host::seek(file->get(), 0, whence); }));
   offset_written = end - std::min<uint64_t>(end, size);
