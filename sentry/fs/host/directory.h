@@ -9,7 +9,7 @@ class HostDirectory : public HostInode {
   using HostInode::HostInode;
   ~HostDirectory() override;
 
-  void prepare_walk(Task& task, std::string_view name, std::string_view rest);
+  void prepare_walk(Task& task, std::string_view name, std::string_view rest) override;
   Result<InodeRef> lookup(Task& task, std::string_view name) override;
   [[nodiscard]] bool lookups_are_stable() const override { return host().trusts_names(); }
   Result<std::vector<DirectoryEntry>> list(Task& task) override;
