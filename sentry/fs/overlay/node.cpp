@@ -157,7 +157,9 @@ Result<Record> Node::describe(Task& task) {
 
 // Where in the lower layer the lower half is. Only a record can say that it is not under the
 // parent's, because whatever moves gets one first.
-std::string Node::origin() const {
+std::optional<std::string> Node::origin() const {
+  const bool takes_origin = type() == FileType::kDirectory || type() == FileType::kRegular;
+  if (!lower_ || !takes_origin) return std::nullopt;
   const auto recorded = [](const Node& node) {
     return node.upper_ && node.upper_->record && node.upper_->record->origin;
   };
@@ -170,14 +172,6 @@ std::string Node::origin() const {
     path += chain.back()->name_;
   }
   return path;
-}
-
-Result<Record> Node::describe_with_origin(Task& task) {
-  Record record = TRY(describe(task));
-  if (lower_ && (type() == FileType::kDirectory || type() == FileType::kRegular)) {
-    record.origin = origin();
-  }
-  return record;
 }
 
 Result<void> Node::copy_up(Task& task) {
@@ -199,7 +193,10 @@ Result<void> Node::copy_up_parents(Task& task) {
 }
 
 Result<void> Node::copy_up_alone(Task& task) {
-  Blueprint plan{TRY(describe_with_origin(task)), type() == FileType::kRegular};
+  Blueprint plan{TRY(describe(task)), type() == FileType::kRegular};
+  if (plan.needs_record || !parent_ || !volume().upper().can_hold(plan.record)) {
+    plan.record.origin = origin();
+  }
   if (nameless_) {
     replace_upper({.record = std::move(plan.record)});
     return {};
@@ -259,6 +256,7 @@ Result<void> Node::take_body(Task& task, const InodeRef& body) {
 }
 
 Result<void> Node::set_record(Task& task, Record record) {
+  record.origin = origin();
   if (!nameless_ && upper_->key.empty() && type() != FileType::kDirectory) {
     return store_at_home(task, {std::move(record), true, {}, upper_->body});
   }
@@ -275,7 +273,7 @@ Result<void> Node::set_attributes(Task& task, const AttributeChange& change) {
   const InodeRef body = upper_->body;
   if (!upper_->record && volume().upper().is_faithful()) return body->set_attributes(task, change);
 
-  Record record = TRY(describe_with_origin(task));
+  Record record = TRY(describe(task));
   record.permissions = change.permissions.value_or(record.permissions);
   record.uid = change.uid.value_or(record.uid);
   record.gid = change.gid.value_or(record.gid);
@@ -308,7 +306,7 @@ Result<void> Node::prepare_for_move(Task& task, Directory& to, std::string_view 
   TRY(copy_up(task));
   if (type() != FileType::kDirectory || upper_->record) return {};
   if (!lower_ && !TRY(to.find_lower(task, new_name))) return {};
-  return set_record(task, TRY(describe_with_origin(task)));
+  return set_record(task, TRY(describe(task)));
 }
 
 Result<bool> Node::has_one_name(Task& task) {

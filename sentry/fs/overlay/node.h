@@ -101,8 +101,7 @@ class Node : public Inode {
   friend class Directory;
 
   Result<Attributes> upper_attributes(Task& task);
-  [[nodiscard]] std::string origin() const;
-  Result<Record> describe_with_origin(Task& task);
+  [[nodiscard]] std::optional<std::string> origin() const;
   Result<void> copy_up_parents(Task& task);
   Result<void> copy_up_alone(Task& task);
   Result<void> copy_up_root(Task& task, const Record& record);
