@@ -314,8 +314,9 @@ Result<Stored> UpperLayer::create_unnamed(Task& task, const Record& record) {
 }
 
 Result<UpperLayer::Draft> UpperLayer::create_draft(Task& task, const Record& record) {
-  const Slot slot = TRY(draft_slot(task));
-  return Draft{slot, TRY(slot.directory->create(task, slot.name, body_for(record)))};
+  Draft draft{TRY(draft_slot(task))};
+  draft.file = TRY(draft.slot.directory->create(task, draft.slot.name, body_for(record)));
+  return draft;
 }
 
 Result<void> UpperLayer::link(Task& task, const InodeRef& directory, std::string_view name,
