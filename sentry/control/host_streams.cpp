@@ -1,6 +1,7 @@
 #include "sentry/control/host_streams.h"
 
 #include <fcntl.h>
+#include <sys/ioctl.h>
 
 #include <linux/magic.h>
 
@@ -189,11 +190,18 @@ class HostPipe final : public File {
   Events poll(const Task& /*task*/) override {
     const Events wanted = (readable() ? kReadable : 0) | (writable() ? kWritable : 0);
     const Events ready = host::poll_now(end_->fd.get(), wanted).value_or(kError);
-    if ((ready & (kError | kHangup)) == 0 && ready != wanted) end_->watch->expect(wanted & ~ready);
+    if ((ready & (kError | kHangup)) == 0) end_->watch->expect((wanted & ~ready) | kError);
     return ready;
   }
 
   WaitQueue* wait_queue(const Task& /*task*/) override { return &end_->queue; }
+
+  Result<uint64_t> ioctl(Task& task, uint32_t request, Address argument) override {
+    if (request != FIONREAD) return File::ioctl(task, request, argument);
+    const auto size = static_cast<uint32_t>(TRY(host::bytes_waiting(end_->fd.get())));
+    TRY(task.copy_out(argument, bytes_of(size)));
+    return uint64_t{0};
+  }
 
  private:
   // An edge-triggered epoll may take a short transfer as a sign to wait, and never see EAGAIN.
@@ -243,10 +251,8 @@ Result<FileRef> adopt_host_pipe(Task& task, UniqueFd fd, uint32_t flags) {
   const struct stat status = TRY(host::status(fd.get()));
   const auto end = std::make_shared<PipeEnd>();
   end->fd = std::move(fd);
-  end->watch = TRY(HostWatch::create(task.kernel(), end->fd.get(), [&end = *end](Events events) {
-    // The watch does not tell a hang-up from readiness, and some wait for a hang-up alone.
-    end.queue.notify(events | host::poll_now(end.fd.get(), 0).value_or(kError));
-  }));
+  end->watch = TRY(HostWatch::create(task.kernel(), end->fd.get(),
+                                     [&queue = end->queue](Events events) { queue.notify(events); }));
   const auto inode = std::make_shared<HostPipeInode>(task, end, status, flags);
   return inode->open(task, TRY(detached_path(inode, fmt::format("pipe:[{}]", status.st_ino))),
                      flags);
