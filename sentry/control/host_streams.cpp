@@ -129,9 +129,16 @@ class HostFile final : public File {
   }
 
   Result<size_t> write(Task& task, Source& source) override {
-    const SleepingMutex::Guard guard(task, position_, LockRank::kFileOffset);
     // The guest has set O_APPEND itself, which must not reach the caller's descriptor.
-    if (appends() && !host_appends_) TRY(move_position(task, 0, SEEK_END));
+    if (appends() && !host_appends_) return append(task, source, true);
+    const SleepingMutex::Guard guard(task, position_, LockRank::kFileOffset);
+    return write_host(task, fd_, source);
+  }
+
+  Result<size_t> append(Task& task, Source& source, bool moves_position) override {
+    const SleepingMutex::Guard guard(task, position_, LockRank::kFileOffset);
+    if (uint64_t offset = 0; !moves_position) return inode().append(task, source, offset);
+    TRY(move_position(task, 0, SEEK_END));
     return write_host(task, fd_, source);
   }
 
@@ -140,7 +147,7 @@ class HostFile final : public File {
   }
 
   Result<size_t> write_at(Task& task, Source& source, uint64_t offset) override {
-    return appends() ? inode().append(task, source, offset) : inode().write(task, source, offset);
+    return appends() ? append(task, source, false) : inode().write(task, source, offset);
   }
 
   Result<uint64_t> seek(Task& task, int64_t offset, int whence) override {
@@ -251,8 +258,9 @@ Result<FileRef> adopt_host_pipe(Task& task, UniqueFd fd, uint32_t flags) {
   const struct stat status = TRY(host::status(fd.get()));
   const auto end = std::make_shared<PipeEnd>();
   end->fd = std::move(fd);
-  end->watch = TRY(HostWatch::create(task.kernel(), end->fd.get(),
-                                     [&queue = end->queue](Events events) { queue.notify(events); }));
+  end->watch =
+      TRY(HostWatch::create(task.kernel(), end->fd.get(),
+                            [&queue = end->queue](Events events) { queue.notify(events); }));
   const auto inode = std::make_shared<HostPipeInode>(task, end, status, flags);
   return inode->open(task, TRY(detached_path(inode, fmt::format("pipe:[{}]", status.st_ino))),
                      flags);

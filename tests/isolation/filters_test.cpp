@@ -31,8 +31,8 @@
 namespace cordon::jail {
 namespace {
 
-using platform::seccomp::control_thread_filter;
-using platform::seccomp::guest_thread_filter;
+using platform::seccomp::kControlThreadFilter;
+using platform::seccomp::kGuestThreadFilter;
 using sandbox::kSentryFilter;
 
 constexpr int64_t kNothing = -1;              // As a descriptor.
@@ -83,7 +83,7 @@ void expect_fate(const Program& program, const char* expected, std::initializer_
 }
 
 std::array<const Program*, 4> all_programs() {
-  return {&kSentryFilter, &gofer::kFilter, &control_thread_filter(), &guest_thread_filter()};
+  return {&kSentryFilter, &gofer::kFilter, &kControlThreadFilter, &kGuestThreadFilter};
 }
 
 TEST(Filters, NoneAllowsProgramsSocketsOrReachingOtherProcesses) {
@@ -150,7 +150,7 @@ TEST(Filters, EveryRuleHasAReason) {
 
 TEST(Filters, TheSentryAndItsStubsHaveAtMostFiftyCalls) {
   std::set<std::string_view> allowed;
-  for (const Program* program : {&kSentryFilter, &control_thread_filter()}) {
+  for (const Program* program : {&kSentryFilter, &kControlThreadFilter}) {
     for (const Program::Entry& entry : program->entries()) {
       if (entry.outcome == "allow") allowed.insert(entry.syscall);
     }
@@ -200,8 +200,8 @@ TEST(GoferFilter, LooksAtArguments) {
 }
 
 TEST(ControlThreadFilter, SignalsOnlyTheProcessThatWasBound) {
-  expect_fate(control_thread_filter(), "returned", {CALL(tgkill, kNobody, kNobody, SIGNAL_DONE)});
-  expect_fate(control_thread_filter(), "killed",
+  expect_fate(kControlThreadFilter, "returned", {CALL(tgkill, kNobody, kNobody, SIGNAL_DONE)});
+  expect_fate(kControlThreadFilter, "killed",
               {CALL(tgkill, kNobody + 1, kNobody, SIGNAL_DONE),
                CALL(tgkill, kFirstPlaceholder, kNobody, SIGNAL_DONE),
                CALL(tgkill, kNobody, kNobody, SIGKILL), CALL(read, kNothing), CALL(write, kNothing),
@@ -210,9 +210,9 @@ TEST(ControlThreadFilter, SignalsOnlyTheProcessThatWasBound) {
 
 TEST(GuestThreadFilter, LeavesOnlyWaiting) {
   constexpr auto kInStub = static_cast<int64_t>(stub::kBase);
-  expect_fate(guest_thread_filter(), "returned",
+  expect_fate(kGuestThreadFilter, "returned",
               {CALL(sched_yield), CALL(futex, kInStub, FUTEX_WAKE)});
-  expect_fate(guest_thread_filter(), "killed",
+  expect_fate(kGuestThreadFilter, "killed",
               {CALL(futex, 0, FUTEX_WAKE), CALL(futex, kInStub, FUTEX_REQUEUE), CALL(getpid),
                CALL(tgkill, kNobody, kNobody, SIGNAL_DONE), CALL(mmap), CALL(munmap),
                CALL(read, kNothing), CALL(write, kNothing), CALL(close, kNothing)});
