@@ -125,6 +125,22 @@ TEST(Pipe, SmallWritesAreAllOrNothing) {
   EXPECT_THAT(sys(SYS_write, pipe.writer, bytes, 2 * PIPE_BUF), Returns(PIPE_BUF));
 }
 
+TEST(Pipe, RoomReturnsAPageAtATime) {
+  const Pipe pipe = make_pipe();
+  fill(pipe.writer);
+  read_exactly(pipe.reader, kPage - 1);
+  EXPECT_EQ(readiness(pipe.writer), 0);
+  EXPECT_THAT(sys(SYS_write, pipe.writer, "x", 1), FailsWith(EAGAIN));
+  read_exactly(pipe.reader, 1);
+  EXPECT_EQ(readiness(pipe.writer), POLLOUT);
+}
+
+TEST(Pipe, SmallWriteThatFaultsPartwayAddsNothing) {
+  const Pipe pipe = make_pipe();
+  EXPECT_THAT(sys(SYS_write, pipe.writer, bytes_before_guard(5), 10), FailsWith(EFAULT));
+  EXPECT_EQ(unread(pipe.reader), 0);
+}
+
 TEST(Pipe, SmallWritesAreNotInterleaved) {
   constexpr size_t kSize = 3000;
   const Pipe pipe = make_pipe();

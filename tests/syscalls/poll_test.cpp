@@ -139,6 +139,13 @@ TEST(Select, LooksOnlyBelowItsCount) {
   EXPECT_EQ(*word, 1UL << fd);
 }
 
+TEST(Select, ReadsNoMoreOfASetThanTheDescriptorTableNeeds) {
+  const int fd = readable_pipe().reader;
+  char* set = bytes_before_guard(kPage);
+  set[fd / 8] = static_cast<char>(1 << fd % 8);
+  EXPECT_THAT(sys(SYS_select, INT_MAX, set, nullptr, nullptr, nullptr), Returns(1));
+}
+
 TEST(Select, TimesOutOrWakesAndUpdatesItsTimeout) {
   const Pipe pipe = make_pipe();
   fd_set in = set_of({pipe.reader});
@@ -300,6 +307,60 @@ TEST(Epoll, AdditionByAnotherProcessWakesEveryWaiter) {
   epoll.add(fd);
   EXPECT_THAT(wait_for(first), ExitsWith(0));
   EXPECT_THAT(wait_for(second), ExitsWith(0));
+}
+
+TEST(Epoll, EachEdgeReachesAWaiter) {
+  const Epoll epoll;
+  const Pipe first = make_pipe(), second = make_pipe();
+  epoll.add(first.reader, EPOLLIN | EPOLLET);
+  epoll.add(second.reader, EPOLLIN | EPOLLET);
+  const auto wait = [&] {
+    epoll_event event{};
+    EXPECT_THAT(sys(SYS_epoll_wait, epoll.fd, &event, 1, -1), Returns(1));
+  };
+  const Thread one(wait), other(wait);
+  settle();
+  write_all(first.writer, "x");
+  write_all(second.writer, "x");
+}
+
+TEST(Epoll, ExclusiveEventPassesOverThoseWhoAreNotWaiting) {
+  Epoll idle, waiting, also_idle;
+  const Pipe pipe = make_pipe();
+  for (const Epoll* epoll : {&idle, &waiting, &also_idle}) {
+    epoll->add(pipe.reader, EPOLLIN | EPOLLEXCLUSIVE);
+  }
+  expect_wakes_on_write(pipe.writer, [&] { return waiting.wait(-1); });
+  close(pipe.writer);
+  close(pipe.reader);
+  EXPECT_EQ(idle.next_events(), 0);
+}
+
+TEST(Epoll, EventsThatMeetAFaultComeNextTime) {
+  Epoll epoll;
+  const int first = readable_pipe().reader, second = readable_pipe().reader;
+  epoll.add(first, EPOLLIN | EPOLLONESHOT);
+  epoll.add(second, EPOLLIN | EPOLLONESHOT);
+  char* room_for_one = bytes_before_guard(sizeof(epoll_event) + 2);
+  EXPECT_THAT(sys(SYS_epoll_wait, epoll.fd, room_for_one, 2, 0), Returns(1));
+  EXPECT_EQ(epoll.next_events(), EPOLLIN);
+  EXPECT_EQ(int{epoll.last.data.fd}, second);
+  EXPECT_EQ(epoll.next_events(), 0);
+}
+
+TEST(Epoll, EachEdgeTravelsThroughAnInnerEpoll) {
+  Epoll inner, outer;
+  const Pipe pipe = make_pipe();
+  inner.add(pipe.reader);
+  outer.add(inner.fd, EPOLLIN | EPOLLET);
+  for (int round = 0; round < 3; ++round) {
+    write_all(pipe.writer, "x");
+    EXPECT_EQ(outer.next_events(), EPOLLIN);
+    EXPECT_EQ(outer.next_events(), 0);
+  }
+  write_all(pipe.writer, "x");
+  close(inner.fd);
+  EXPECT_EQ(outer.next_events(), 0);
 }
 
 TEST(Epoll, SwapsTheMask) {

@@ -2,6 +2,8 @@
 
 #include <sys/resource.h>
 
+#include <utility>
+
 #include "tests/syscalls/sockets.h"
 
 namespace cordon::conformance {
@@ -249,6 +251,37 @@ TEST(Datagram, ClosedPeerRefusesOnceAndIsForgotten) {
   EXPECT_THAT(send_to(client, "x", "missing"), FailsWith(ENOENT));
 }
 
+TEST(Datagram, FullQueueHoldsBackEvenANewSender) {
+  const int server = make_server("server", SOCK_DGRAM);
+  int client = -1;
+  do {
+    client = make_client("server", SOCK_DGRAM);
+  } while (fill(client) != 0);
+  EXPECT_EQ(readiness(client), 0);
+  const Thread poller([&] { await_events(client, POLLOUT); });
+  const Thread sender(
+      [&] { EXPECT_THAT(send_to(make_socket(SOCK_DGRAM), "x", "server"), Returns(1)); });
+  settle();
+  read_some(server);
+  read_some(server);
+}
+
+TEST(Datagram, CarriesATimestampIfTheReceiverAsks) {
+  const Pair pair = make_sockets(SOCK_DGRAM);
+  must(set_option(pair.far, SO_TIMESTAMPNS, 1));
+  must(send_bytes(pair.near, ""));
+  struct {
+    int64_t size;
+    int level, type;
+    timespec time;
+  } control{};
+  msghdr message{nullptr, 0, nullptr, 0, &control, sizeof control};
+  must(sys(SYS_recvmsg, pair.far, &message, 0));
+  EXPECT_EQ(control.type, SCM_TIMESTAMPNS);
+  EXPECT_GT(nanoseconds(control.time), 0);
+  EXPECT_LE(nanoseconds(control.time), now(CLOCK_REALTIME));
+}
+
 TEST(Rights, PassTheDescriptionToAnotherProcess) {
   for_each_socket_type([](int type) {
     const Pair pair = make_sockets(type);
@@ -328,15 +361,67 @@ TEST(Rights, StopAtTheDescriptorLimit) {
   EXPECT_EQ(message.flags, MSG_CTRUNC);
 }
 
+void await_collection(int reader, Where where = {}) {
+  const auto released = [&] {
+    close(make_socket());  // Linux looks for garbage when a socket closes.
+    return readiness(reader) == POLLHUP;
+  };
+  eventually(released, where);
+}
+
 TEST(Rights, CycleOfSocketsIsCollected) {
   const Pair pair = make_sockets();
   const int reader = send_last_writer(pair.near, {pair.far});
   close(pair.far);
   close(pair.near);
-  eventually([&] {
-    close(make_socket());  // Linux looks for garbage when a socket closes.
-    return readiness(reader) == POLLHUP;
-  });
+  await_collection(reader);
+}
+
+TEST(Rights, CycleThroughABacklogIsCollected) {
+  const int server = make_server("server"), client = make_client("server");
+  const int reader = send_last_writer(client, {server});
+  close(server);
+  close(client);
+  await_collection(reader);
+}
+
+TEST(Rights, CycleThatCanStillBeReceivedIsKept) {
+  const Pair carrier = make_sockets(), kept = make_sockets(), lost = make_sockets();
+  must(send_fds(kept.near, "kept", {kept.far}));
+  must(send_fds(carrier.near, "x", {kept.far}));
+  const int reader = send_last_writer(lost.near, {lost.far});
+  for (const int fd : {kept.near, kept.far, lost.near, lost.far}) close(fd);
+  await_collection(reader);
+
+  const Message message = receive(receive(carrier.far).fds.at(0));
+  EXPECT_EQ(message.bytes, "kept");
+  EXPECT_EQ(message.fds.size(), 1);
+}
+
+TEST(Rights, LongChainOfSocketsIsReleased) {
+  const Pair first = make_sockets();
+  const int reader = send_last_writer(first.near);
+  int last = first.far;
+  for (int link = 0; link < 500; ++link) {
+    const Pair pair = make_sockets();
+    must(send_fds(pair.near, "x", {last}));
+    close(pair.near);
+    close(std::exchange(last, pair.far));
+  }
+  EXPECT_EQ(readiness(reader), 0);
+  close(last);
+  await_collection(reader);
+}
+
+TEST(Rights, InFlightAreLimitedByTheDescriptorLimit) {
+  drop_capabilities();
+  const Pair pair = make_sockets();
+  const int file = make_file("file");
+  must(send_fds(pair.near, "x", Fds(21, file)));
+  const rlimit limit{20, 20};
+  must(sys(SYS_setrlimit, RLIMIT_NOFILE, &limit));
+  EXPECT_THAT(send_fds(pair.near, "x", {file}), FailsWith(ETOOMANYREFS));
+  EXPECT_EQ(unread(pair.far), 1);
 }
 
 TEST(Rights, Errors) {
