@@ -1,0 +1,234 @@
+// The seccomp platform, with real stubs and a few bytes of machine code for a guest.
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/ucontext.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <thread>
+
+#include <gtest/gtest.h>
+
+#include "platform/base/arithmetic.h"
+#include "platform/seccomp/host_process.h"
+#include "platform/seccomp/seccomp_platform.h"
+#include "platform/stub/images.h"
+
+namespace cordon::platform::seccomp {
+namespace {
+
+using namespace std::string_view_literals;
+using Reason = Stop::Reason;
+
+constexpr Address kCode{0x100000};
+constexpr Address kData{0x200000};
+constexpr uint32_t kReadWrite = PROT_READ | PROT_WRITE;
+constexpr auto kSyscall = "\x0f\x05"sv;
+constexpr auto kSpin = "\xeb\xfe"sv;
+constexpr auto kLoadThenSyscall = "\x48\x8b\x37\x0f\x05"sv;   // mov rsi, [rdi]; syscall
+constexpr auto kStoreThenSyscall = "\x48\x89\x37\x0f\x05"sv;  // mov [rdi], rsi; syscall
+
+Range pages(Address start, uint64_t count) { return {start, start + count * kPageSize}; }
+
+// Where a guest could jump to make a call that seems to be the stub's.
+uint64_t syscall_in_stub() { return stub::kBase + as_text(stub::code_image()).find(kSyscall); }
+
+class SeccompPlatform : public testing::Test {
+ protected:
+  void SetUp() override {
+    pthread_sigmask(SIG_SETMASK, nullptr, &old_mask_);
+    auto created = create_platform(HostVdso::locate());
+    ASSERT_TRUE(created.ok()) << created.error().message;
+    platform_ = created.take();
+    space_ = platform_->create_address_space().take();
+    ASSERT_TRUE(apply(Map{pages(kCode, 1), kReadWrite | PROT_EXEC}).ok());
+    ASSERT_TRUE(apply(Map{pages(kData, 4), kReadWrite}).ok());
+    context_ = space_->create_context().take();
+  }
+
+  void TearDown() override {
+    context_.reset();
+    space_.reset();
+    platform_.reset();
+    pthread_sigmask(SIG_SETMASK, &old_mask_, nullptr);
+    EXPECT_EQ(waitpid(-1, nullptr, WNOHANG | __WALL), -1) << "a stub is left";
+  }
+
+  Result<void> apply(const Change& change) { return space_->apply({&change, 1}); }
+
+  Stop run(std::string_view code) {
+    EXPECT_EQ(space_->write(kCode, text_bytes(code)), code.size());
+    return run_at(kCode.value);
+  }
+
+  Stop run_at(uint64_t address) {
+    registers_.rip = address;
+    return context_->run(registers_);
+  }
+
+  static uint32_t word_at(AddressSpace& space, Address address) {
+    uint32_t word = 0;
+    EXPECT_EQ(space.read(address, mutable_bytes_of(word)), sizeof word);
+    return word;
+  }
+
+  void set_word(Address address, uint32_t word) {
+    EXPECT_EQ(space_->write(address, bytes_of(word)), sizeof word);
+  }
+
+  sigset_t old_mask_{};
+  std::unique_ptr<Platform> platform_;
+  std::unique_ptr<AddressSpace> space_;
+  std::unique_ptr<Context> context_;
+  Registers registers_{.cs = kUserCodeSegment, .ss = kUserStackSegment};
+};
+
+TEST_F(SeccompPlatform, TrapsEveryCallOfTheGuests) {
+  for (int32_t number = 0; number < 335; ++number) {
+    registers_.rax = static_cast<uint64_t>(number);
+    const Stop stop = run(kSyscall);
+    ASSERT_EQ(stop.reason, Reason::kSyscall) << number;
+    ASSERT_EQ(stop.syscall_number, number);
+    ASSERT_EQ(registers_.rip, kCode.value + kSyscall.size());
+  }
+}
+
+TEST_F(SeccompPlatform, TrapsTheControlThreadsCallsEvenFromTheStubsCode) {
+  for (const int32_t number :
+       {SYS_mmap, SYS_munmap, SYS_mprotect, SYS_mremap, SYS_clone, SYS_tgkill, SYS_prctl,
+        SYS_seccomp, SYS_close, SYS_write, SYS_futex}) {
+    registers_.rax = static_cast<uint64_t>(number);
+    registers_.rdi = kData.value;
+    const Stop stop = run_at(syscall_in_stub());
+    EXPECT_EQ(stop.reason, Reason::kSyscall);
+    EXPECT_EQ(stop.syscall_number, number);
+  }
+}
+
+TEST_F(SeccompPlatform, TrapsTheOtherConventions) {
+  registers_.rax = 0x40000000 | SYS_getpid;
+  EXPECT_EQ(run(kSyscall).syscall_number, 0x40000000 | SYS_getpid);
+  // Without 32-bit support the host gives a fault instead.
+  const Stop stop = run("\xcd\x80"sv);
+  EXPECT_TRUE(stop.reason == Reason::kForeignSyscall || stop.fault.signal == SIGSEGV);
+}
+
+TEST_F(SeccompPlatform, GuestHasNoneOfTheSentrysMemory) {
+  const auto on_heap = std::make_unique<int>();
+  const int on_stack = 0;
+  for (const void* address :
+       {static_cast<const void*>(on_heap.get()), static_cast<const void*>(&on_stack),
+        static_cast<const void*>(kSyscall.data())}) {
+    registers_.rdi = reinterpret_cast<uint64_t>(address);
+    const Stop stop = run(kLoadThenSyscall);
+    ASSERT_EQ(stop.reason, Reason::kFault);
+    EXPECT_EQ(stop.fault.code, SEGV_MAPERR);
+    EXPECT_EQ(stop.fault.address.value, registers_.rdi);
+  }
+}
+
+TEST_F(SeccompPlatform, GuestCannotWriteTheStubsCodeOrOrders) {
+  for (const uint64_t offset : {0, STUB_CONSTANTS, STUB_VDSO, STUB_ORDERS}) {
+    registers_.rdi = stub::kBase + offset;
+    const Stop stop = run(kStoreThenSyscall);
+    ASSERT_EQ(stop.reason, Reason::kFault);
+    EXPECT_EQ(stop.fault.code, SEGV_ACCERR);
+  }
+  // Nor can it have the sentry write there, or in a mailbox.
+  EXPECT_EQ(space_->write({stub::kBase + STUB_MAILBOXES}, bytes_of(1)), 0);
+}
+
+TEST_F(SeccompPlatform, ForkCopiesOnWriteAndSharesNoMailbox) {
+  const auto second_thread = space_->create_context().take();
+  set_word(kData, 1);
+  ASSERT_EQ(space_->write(kCode, text_bytes(kLoadThenSyscall)), kLoadThenSyscall.size());
+  const auto child = space_->fork().take();
+  set_word(kData, 2);
+  EXPECT_EQ(word_at(*child, kData), 1);
+
+  registers_.rip = kCode.value;
+  registers_.rdi = stub::kBase + STUB_MAILBOXES + STUB_MAILBOX_SIZE;
+  EXPECT_EQ(child->create_context().take()->run(registers_).reason, Reason::kFault);
+  EXPECT_EQ(run(kLoadThenSyscall).reason, Reason::kSyscall);
+}
+
+TEST_F(SeccompPlatform, InterruptsAGuestThatSpins) {
+  const std::jthread other([&] { context_->interrupt(); });
+  EXPECT_EQ(run(kSpin).reason, Reason::kInterrupted);
+}
+
+TEST_F(SeccompPlatform, KillsAGuestThatHasBlockedEverySignal) {
+  ucontext_t forged{};
+  forged.uc_mcontext.gregs[REG_RIP] = static_cast<greg_t>(kCode.value);
+  forged.uc_mcontext.gregs[REG_RDI] = static_cast<greg_t>(kData.value + kPageSize);
+  forged.uc_mcontext.gregs[REG_CSGSFS] = kUserCodeSegment;
+  std::memset(&forged.uc_sigmask, 0xff, sizeof forged.uc_sigmask);
+  ASSERT_NE(space_->write(kData + 64, std::as_bytes(std::span(&forged, 1))), 0);
+  ASSERT_NE(space_->write(kCode, text_bytes("\xff\x07\xeb\xfc"sv)),
+            0);  // Counts at [rdi] for ever.
+  registers_.rsp = kData.value + 64;
+
+  const std::jthread other([&] {
+    while (word_at(*space_, kData + kPageSize) == 0) std::this_thread::yield();
+    context_->interrupt();
+    context_->kill();
+  });
+  EXPECT_EQ(run_at(stub::kBase + STUB_ENTRY_SIGRETURN).reason, Reason::kDied);
+}
+
+TEST_F(SeccompPlatform, SeesThroughAFalsePidfd) {
+  // Keeps writing 0, the number of standard input, where the host leaves a new thread's pidfd.
+  const auto liar_code = "\x89\x37\xeb\xfc"sv;
+  registers_.rdi = stub::kBase + STUB_REPORT + offsetof(stub::Report, pidfd);
+  std::jthread liar([&] { EXPECT_EQ(run(liar_code).reason, Reason::kDied); });
+  // Tearing down waits for all of these, so it would hang if one could not be killed.
+  for (int count = 0; count < 50; ++count) EXPECT_TRUE(space_->create_context().ok());
+  context_->kill();
+}
+
+TEST_F(SeccompPlatform, MovesWhatTheHostHoldsInSeveralPieces) {
+  set_word(kData, 1);
+  set_word(kData + 3 * kPageSize, 2);
+  // The host will not merge these with their neighbours.
+  ASSERT_TRUE(
+      apply(Map{.range = pages(kData + kPageSize, 2), .protection = kReadWrite, .sparse = true})
+          .ok());
+  const Address to{0x400000};
+  ASSERT_TRUE(apply(Move{pages(kData, 4), pages(to, 6)}).ok());
+  EXPECT_EQ(word_at(*space_, to), 1);
+  EXPECT_EQ(word_at(*space_, to + 3 * kPageSize), 2);
+  EXPECT_EQ(word_at(*space_, to + 5 * kPageSize), 0);
+  EXPECT_EQ(space_->write(kData, bytes_of(1)), 0);
+}
+
+TEST_F(SeccompPlatform, OneFailedChangeIsAnErrorAndAFailedBatchIsTheEnd) {
+  const Change bad = Map{.range = pages(kData + 8 * kPageSize, 1), .fd = 1 << 20};
+  EXPECT_TRUE(apply(bad).failed_with(EBADF));
+  EXPECT_EQ(run(kSyscall).reason, Reason::kSyscall);
+  EXPECT_FALSE(space_->apply(std::array{bad, bad}).ok());
+  EXPECT_EQ(run_at(kCode.value).reason, Reason::kDied);
+}
+
+TEST_F(SeccompPlatform, ComparesAndExchanges) {
+  set_word(kData, 5);
+  EXPECT_FALSE(*space_->compare_exchange(kData, 4, 6));
+  EXPECT_TRUE(*space_->compare_exchange(kData, 5, 7));
+  EXPECT_EQ(word_at(*space_, kData), 7);
+}
+
+TEST(Pidfd, OwnerIsFoundBothWays) {
+  const pid_t child = fork();
+  if (child == 0) _exit(pause());
+  const UniqueFd pidfd(static_cast<int>(syscall(SYS_pidfd_open, child, 0)));
+  EXPECT_EQ(pidfd_owner(pidfd.get()), child);
+  EXPECT_EQ(pidfd_owner_by_stopping(pidfd.get()), child);
+  EXPECT_EQ(pidfd_owner(STDERR_FILENO), 0);
+  EXPECT_EQ(pidfd_owner_by_stopping(STDERR_FILENO), 0);
+  // It was continued, or this would stay pending.
+  kill(child, SIGTERM);
+  EXPECT_EQ(waitpid(child, nullptr, 0), child);
+}
+
+}  // namespace
+}  // namespace cordon::platform::seccomp
