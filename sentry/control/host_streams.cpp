@@ -97,6 +97,7 @@ class HostFileInode final : public StreamInode {
     return write_host_at(task, fd(), source, offset);
   }
 
+  // Not by append_host, which would move the position that the caller's shell shares.
   Result<size_t> append(Task& task, Source& source, uint64_t& offset_written) override {
     offset_written = TRY(attributes(task)).size;
     return write(task, source, offset_written);
@@ -138,8 +139,7 @@ class HostFile final : public File {
   Result<size_t> append(Task& task, Source& source, bool moves_position) override {
     const SleepingMutex::Guard guard(task, position_, LockRank::kFileOffset);
     if (uint64_t offset = 0; !moves_position) return inode().append(task, source, offset);
-    TRY(move_position(task, 0, SEEK_END));
-    return write_host(task, fd_, source);
+    return append_host(task, fd_, source);
   }
 
   Result<size_t> read_at(Task& task, Sink& sink, uint64_t offset) override {
@@ -153,7 +153,7 @@ class HostFile final : public File {
   Result<uint64_t> seek(Task& task, int64_t offset, int whence) override {
     const SleepingMutex::Guard guard(task, position_, LockRank::kFileOffset);
     if (whence < SEEK_SET || whence > SEEK_HOLE) return Errno{EINVAL};
-    return move_position(task, offset, whence);
+    return unlocked(task, [=, fd = fd_] { return host::seek(fd, offset, whence); });
   }
 
   Result<std::shared_ptr<Backing>> backing(Task& task, const MapAccess& access) override {
@@ -164,10 +164,6 @@ class HostFile final : public File {
 
  private:
   [[nodiscard]] bool appends() const { return (flags() & O_APPEND) != 0; }
-
-  Result<uint64_t> move_position(Task& task, int64_t offset, int whence) const {
-    return unlocked(task, [=, fd = fd_] { return host::seek(fd, offset, whence); });
-  }
 
   int fd_;  // The inode's.
   bool host_appends_;
@@ -251,7 +247,7 @@ Result<FileRef> adopt_host_file(Task& task, UniqueFd fd, uint32_t flags) {
   const auto inode = std::make_shared<HostFileInode>(task, std::move(fd), flags);
   const uint64_t number = TRY(inode->attributes(task)).number;
   Path path = TRY(detached_path(inode, fmt::format("host:[{}]", number)));
-  return std::make_shared<HostFile>(std::move(path), flags, inode->fd());
+  return std::make_shared<HostFile>(std::move(path), flags | kLargeFile, inode->fd());
 }
 
 Result<FileRef> adopt_host_pipe(Task& task, UniqueFd fd, uint32_t flags) {

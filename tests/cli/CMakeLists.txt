@@ -1,4 +1,4 @@
-foreach(script IN ITEMS commands files host_files process streams)
+foreach(script IN ITEMS commands files host_files host_streams process streams)
   add_test(NAME cli.${script}
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${script}.sh $<TARGET_FILE:cordon>)
   set_tests_properties(cli.${script} PROPERTIES TIMEOUT 300)
