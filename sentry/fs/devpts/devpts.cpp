@@ -74,7 +74,8 @@ class Master final : public MasterFile {
   // The slave is beside the ptmx that made it.
   Result<Path> peer(Task& task) override {
     const DentryRef directory = path().dentry->parent();
-    return Path{path().mount, TRY(directory->child(task, std::to_string(terminal().index())))};
+    auto slave = TRY(directory->child(task, std::to_string(terminal().index())));
+    return Path{path().mount, std::move(slave)};
   }
 };
 

@@ -123,7 +123,15 @@ Result<void> show_cpuinfo(const Query& query, Text& out) {
 
 // Memory. The page cache and any swap are the host's, so the guest has neither.
 
-Result<void> show_meminfo(const Query& query, Text& out) {
+// In bytes. The first three add up to the total.
+struct MachineMemory {
+  uint64_t free;
+  uint64_t resident;
+  uint64_t heap;
+  uint64_t total;
+};
+
+MachineMemory measure_memory(const Query& query) {
   std::set<std::shared_ptr<Memory>> spaces;
   for (const auto& process : query.about<System>().processes()) {
     if (!process->is_zombie()) spaces.insert(process->tasks().front()->resources.memory);
@@ -136,12 +144,17 @@ Result<void> show_meminfo(const Query& query, Text& out) {
   const uint64_t total = kernel.options().memory_size;
   const uint64_t heap = std::min(kernel.heap().used(), total);
   resident = std::min(resident, total - heap);
+  return {total - heap - resident, resident, heap, total};
+}
+
+Result<void> show_meminfo(const Query& query, Text& out) {
+  const auto [free, resident, heap, total] = measure_memory(query);
   const auto line = [&](std::string_view label, uint64_t bytes) {
     out.print("{:<15} {:8} kB\n", label, bytes / kKiB);
   };
   line("MemTotal:", total);
-  line("MemFree:", total - heap - resident);
-  line("MemAvailable:", total - heap - resident);
+  line("MemFree:", free);
+  line("MemAvailable:", free);
   line("Buffers:", 0);
   line("Cached:", 0);
   line("SwapCached:", 0);
@@ -155,6 +168,13 @@ Result<void> show_meminfo(const Query& query, Text& out) {
   line("Slab:", heap);
   line("SReclaimable:", 0);
   line("SUnreclaim:", heap);
+  return {};
+}
+
+Result<void> show_vmstat(const Query& query, Text& out) {
+  const MachineMemory memory = measure_memory(query);
+  out.print("nr_free_pages {}\nnr_anon_pages {}\nnr_slab_unreclaimable {}\npswpin 0\npswpout 0\n",
+            memory.free / kPageSize, memory.resident / kPageSize, memory.heap / kPageSize);
   return {};
 }
 
@@ -236,6 +256,7 @@ constexpr std::array kEntries{
     symbolic_link("thread-self", link_to_thread).guarded_by(require_member),
     file("uptime", show_uptime),
     file("version", show_version),
+    file("vmstat", show_vmstat),
 };
 constexpr Series kEachProcess{directory("", kProcessDirectory), process_numbers, find_process};
 constexpr Directory kContents{kEntries, &kEachProcess};

@@ -89,7 +89,7 @@ struct NamespaceFiles {
   std::shared_ptr<FileSystem> file_system;
 };
 
-struct Namespace final : Subject {
+struct Namespace final : synthetic::Subject {
   explicit Namespace(uint64_t number) : id(number) {}
   void describe(FileType /*type*/, Attributes& attributes) const override {
     attributes.number = id;
@@ -226,6 +226,12 @@ Result<void> show_cgroup(const Query& /*query*/, Text& out) {
   return {};
 }
 
+// What Linux says when it has no symbol for the place where a task waits.
+Result<void> show_wchan(const Query& /*query*/, Text& out) {
+  out.append("0");
+  return {};
+}
+
 // That of a first user namespace: every id stands for itself.
 Result<void> show_id_map(const Query& /*query*/, Text& out) {
   out.print("{:10} {:10} {:10}\n", 0, 0, kNoId);
@@ -299,6 +305,7 @@ constexpr std::array kEntries{
     file("statm", show_statm),
     file("status", show_status),
     file("uid_map", show_id_map),
+    file("wchan", show_wchan),
     file("children", show_children),
 };
 constexpr Directory kThreadDirectory{std::span(kEntries).last(kEntries.size() - 1)};

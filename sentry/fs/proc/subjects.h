@@ -12,8 +12,13 @@ namespace cordon::sentry::proc {
 using synthetic::Query;
 using synthetic::Text;
 
+struct Subject : synthetic::Subject {
+  // On Linux the lookup fails first.
+  [[nodiscard]] Errno refuse_creation() const override { return {ENOENT}; }
+};
+
 // The sandbox as a whole: everything outside the directories of processes.
-struct System final : synthetic::Subject {
+struct System final : Subject {
   // The tasks own their mounts, and so this.
   std::weak_ptr<PidNamespace> pids;
   std::string boot_id;  // Empty until it is read.
@@ -27,7 +32,7 @@ struct System final : synthetic::Subject {
 };
 
 // A thread, alone or standing for its whole process. It may be a zombie, or an init.
-class Thread : public synthetic::Subject {
+class Thread : public Subject {
  public:
   enum class Scope { kProcess, kThread };
 

@@ -49,6 +49,10 @@ class Node final : public Inode {
     return entry_.directory == nullptr || entry_.directory->series == nullptr;
   }
   Result<std::vector<DirectoryEntry>> list(Task& task) override;
+  Result<InodeRef> create(Task& /*task*/, std::string_view /*name*/,
+                          const NewNode& /*node*/) override {
+    return subject_->refuse_creation();
+  }
   Result<std::string> read_link(Task& task) override;
   Result<std::optional<Path>> jump(Task& task) override;
   Result<FileRef> open(Task& task, const Path& path, uint32_t flags) override;
@@ -170,7 +174,7 @@ Result<Attributes> Node::attributes(Task& task) {
 }
 
 Result<void> Node::set_attributes(Task& /*task*/, const AttributeChange& change) {
-  // A shell truncates a setting before it writes one.
+  // A setting has no size to change, and Linux lets a writer truncate it all the same.
   if (change.size && entry_.store != nullptr) return {};
   return subject_->change(change);
 }
