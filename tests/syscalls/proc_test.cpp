@@ -101,6 +101,61 @@ TEST(Proc, ListsThreadsUnderTheirProcessOnly) {
   finish.open();
 }
 
+TEST(Proc, AZombieHasFiguresButNoResources) {
+  const pid_t child = spawn([] { _exit(7); });
+  eventually([&] { return stat_field(child, 3) == "Z"; });
+  const std::string directory = proc_of(child);
+  EXPECT_EQ(value_of(directory + "/status", "Threads:"), "1");
+  EXPECT_EQ(read_file(directory + "/statm"), "0 0 0 0 0 0 0\n");
+  EXPECT_EQ(read_file(directory + "/cmdline"), "");
+  EXPECT_FALSE(exists(directory + "/fd/2"));
+  char target[8];
+  EXPECT_THAT(sys(SYS_readlink, directory + "/cwd", target, sizeof target), FailsWith(ENOENT));
+  EXPECT_THAT(wait_for(child), ExitsWith(7));
+}
+
+TEST(Proc, ALeaderThatHasExitedIsAZombieThatStillCounts) {
+  const pid_t child = spawn([] {
+    const Thread survivor([] { pause(); });
+    sys(SYS_exit, 0);
+  });
+  eventually([&] { return stat_field(child, 3) == "Z"; });
+  EXPECT_EQ(stat_field(child, 20), "2");
+  EXPECT_EQ(list_directory(proc_of(child) + "/task").size(), 2);
+  EXPECT_EQ(stat_of(proc_of(child) + "/task").st_nlink, 4);
+}
+
+TEST(Proc, ChildrenAreListedUnderTheThreadThatMadeThem) {
+  const Thread thread([] {
+    const pid_t child = spawn_idle();
+    EXPECT_EQ(read_file("/proc/thread-self/children"), to_string(child) + " ");
+    EXPECT_EQ(read_file("/proc/self/task/" + to_string(getpid()) + "/children"), "");
+  });
+}
+
+TEST(Proc, NamespaceLinksNameTheirFiles) {
+  const struct stat own = stat_of(open_file("/proc/self/ns/uts"));
+  EXPECT_EQ(read_link("/proc/self/ns/uts"), "uts:[" + to_string(own.st_ino) + "]");
+  const struct stat childs = stat_of(open_file(proc_of(spawn_idle()) + "/ns/uts"));
+  EXPECT_EQ(childs.st_dev, own.st_dev);
+  EXPECT_EQ(childs.st_ino, own.st_ino);
+  EXPECT_NE(stat_of(open_file("/proc/self/ns/pid")).st_ino, own.st_ino);
+}
+
+TEST(Proc, OomAdjustmentIsCheckedAndInherited) {
+  const int fd = open_file("/proc/self/oom_score_adj", O_WRONLY | O_TRUNC);
+  write_all(fd, " 1000\n");
+  for (const std::string bad : {"1001", "1x", "\n"}) {
+    EXPECT_THAT(sys(SYS_write, fd, bad, bad.size()), FailsWith(EINVAL)) << bad;
+  }
+  in_child([] { EXPECT_EQ(read_file("/proc/self/oom_score_adj"), "1000\n"); });
+}
+
+TEST(Proc, OnlyItsOwnProcessRenamesAThread) {
+  const int fd = open_file(proc_of(spawn_idle()) + "/comm", O_WRONLY);
+  EXPECT_THAT(sys(SYS_write, fd, "x", 1), FailsWith(EINVAL));
+}
+
 TEST(Proc, FilesCanBeReadInPiecesAndRewound) {
   const int fd = open_file("/proc/version");
   std::string pieces;

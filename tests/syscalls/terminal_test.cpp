@@ -139,6 +139,47 @@ TEST(Pty, ClosingTheMasterHangsUpTheSlave) {
   EXPECT_THAT(sys(SYS_ioctl, pty.slave, TCGETS, &settings), FailsWith(EIO));
 }
 
+TEST(Pty, ExclusiveSlaveRefusesFurtherOpens) {
+  const Pty pty;
+  drop_capabilities();
+  must(sys(SYS_ioctl, pty.slave, TIOCEXCL));
+  EXPECT_THAT(sys(SYS_open, pty.path, O_RDWR | O_NOCTTY), FailsWith(EBUSY));
+  must(sys(SYS_ioctl, pty.slave, TIOCNXCL));
+  EXPECT_THAT(sys(SYS_open, pty.path, O_RDWR | O_NOCTTY), Succeeds());
+}
+
+TEST(Pty, OwnerMayChangeTheSlavesMode) {
+  const Pty pty;
+  EXPECT_THAT(sys(SYS_chmod, pty.path, 0602), Returns(0));
+  EXPECT_EQ(stat_of(pty.slave).st_mode, S_IFCHR | 0602);
+}
+
+TEST(Pty, PacketsCarryDataOrEvents) {
+  const Pty pty;
+  const int on = 1;
+  must(sys(SYS_ioctl, pty.master, TIOCPKT, &on));
+  write_all(pty.slave, "x");
+  EXPECT_EQ(read_some(pty.master), std::string({TIOCPKT_DATA, 'x'}));
+  must(sys(SYS_ioctl, pty.slave, TCFLSH, TCIFLUSH));
+  await_events(pty.master, POLLPRI);
+  EXPECT_EQ(read_some(pty.master), std::string({TIOCPKT_FLUSHREAD}));
+}
+
+TEST(Termios, SpeedsAreNumbersInTheSecondForm) {
+  const Pty pty;
+  termios2 wide{};
+  must(sys(SYS_ioctl, pty.slave, TCGETS2, &wide));
+  EXPECT_EQ(wide.c_ispeed, 38400);
+  wide.c_cflag = (wide.c_cflag & ~CBAUD) | BOTHER;
+  wide.c_ospeed = 12345;
+  must(sys(SYS_ioctl, pty.slave, TCSETS2, &wide));
+  must(sys(SYS_ioctl, pty.slave, TCGETS2, &wide));
+  EXPECT_EQ(wide.c_ispeed, 12345);
+  pty.change([](termios& old) { old.c_cflag = (old.c_cflag & ~CBAUD) | B115200; });
+  must(sys(SYS_ioctl, pty.slave, TCGETS2, &wide));
+  EXPECT_EQ(wide.c_ospeed, 115200);
+}
+
 TEST(Termios, Defaults) {
   const termios settings = Pty().settings();
   EXPECT_EQ(settings.c_iflag, ICRNL | IXON);
@@ -305,6 +346,17 @@ TEST(FlowControl, StopsAndRestartsOutput) {
   pty.type("\21");
   await_events(pty.slave, POLLOUT);
   EXPECT_THAT(sys(SYS_write, pty.slave, "x", 1), Returns(1));
+}
+
+TEST(FlowControl, ProgramSuspendsItsOutputAndAsksForAPause) {
+  const Pty pty;
+  set_nonblocking(pty.slave);
+  must(sys(SYS_ioctl, pty.slave, TCXONC, TCOOFF));
+  EXPECT_THAT(sys(SYS_write, pty.slave, "x", 1), FailsWith(EAGAIN));
+  must(sys(SYS_ioctl, pty.slave, TCXONC, TCOON));
+  must(sys(SYS_ioctl, pty.slave, TCXONC, TCIOFF));
+  EXPECT_EQ(pty.screen(), "\23");
+  EXPECT_THAT(sys(SYS_ioctl, pty.slave, TCXONC, 9), FailsWith(EINVAL));
 }
 
 TEST(WindowSize, ChangeSignalsTheForeground) {
