@@ -2,8 +2,6 @@
 
 #include <linux/openat2.h>
 
-#include <algorithm>
-
 #include "sentry/abi/file.h"
 #include "sentry/syscalls/row.h"
 #include "sentry/vfs/fd_table.h"
@@ -36,19 +34,8 @@ Result<Fd> sys_creat(Task& task, InString path, uint32_t mode) {
   return sys_open(task, path, O_CREAT | O_WRONLY | O_TRUNC, mode);
 }
 
-// A newer program may pass a larger struct, as long as it uses none of the new fields.
-Result<OpenHow> read_open_how(const Task& task, In<OpenHow> how, uint64_t size) {
-  if (size < sizeof(OpenHow)) return Errno{EINVAL};
-  if (size > kPageSize) return Errno{E2BIG};
-  const auto rest = TRY(In<uint8_t>{how[1].address}.read_array(task, size - sizeof(OpenHow)));
-  if (std::any_of(rest.begin(), rest.end(), [](uint8_t byte) { return byte != 0; })) {
-    return Errno{E2BIG};
-  }
-  return how.read(task);
-}
-
-Result<Fd> sys_openat2(Task& task, Fd directory, InString path, In<OpenHow> in, uint64_t size) {
-  const OpenHow how = TRY(read_open_how(task, in, size));
+Result<Fd> sys_openat2(Task& task, Fd directory, InString path, InBytes in) {
+  const auto how = TRY(in.read_extensible<OpenHow>(task, sizeof(OpenHow)));
   const auto restricts = [&](uint64_t all) { return (how.resolve & all) == all; };
   if ((how.resolve & ~kKnownRestrictions) != 0 || restricts(RESOLVE_BENEATH | RESOLVE_IN_ROOT)) {
     return Errno{EINVAL};

@@ -237,10 +237,12 @@ Result<void> make_link(Task& task, Fd directory, std::string_view path, const Pa
 
   TRY(add_name(task, parent, walk.name(), [&]() -> Result<InodeRef> {
     if (existing.mount != parent.mount) return Errno{EXDEV};
+    const Attributes attributes = TRY(file.attributes(task));
+    if (!may_link(task.credentials(), file.type(), attributes)) return Errno{EPERM};
     TRY(check_addition(task, parent));
     if (&file.file_system() != &parent.inode().file_system()) return Errno{EXDEV};
     if (file.type() == FileType::kDirectory) return Errno{EPERM};
-    if (TRY(file.attributes(task)).links == 0 && !file.vfs.linkable) return Errno{ENOENT};
+    if (attributes.links == 0 && !file.vfs.linkable) return Errno{ENOENT};
     TRY(parent.inode().link(task, walk.name(), file));
     file.vfs.linkable = false;
     return existing.dentry->inode();

@@ -56,6 +56,14 @@ Result<void> check_removal(const Credentials& who, const Attributes& directory,
   return {};
 }
 
+bool may_link(const Credentials& who, FileType type, const Attributes& file) {
+  if (acts_as_owner(who, file)) return true;
+  const bool privileged =
+      (file.permissions & S_ISUID) != 0 || (file.permissions & kSetgidProgram) == kSetgidProgram;
+  return type == FileType::kRegular && !privileged &&
+         permits(who, type, file, kMayRead | kMayWrite);
+}
+
 void assign_ownership(const Credentials& who, const Attributes& directory, NewNode& node) {
   node.uid = who.uid.filesystem;
   node.gid = who.gid.filesystem;

@@ -25,6 +25,11 @@ Result<void> check_access(Task& task, const Credentials& who, Inode& inode, Acce
 Result<void> check_removal(const Credentials& who, const Attributes& directory,
                            const Attributes& file);
 
+// Whether `who` may give `file` another name. As the distributions set Linux
+// (fs.protected_hardlinks), nobody can keep hold of another user's file that they could not have
+// rewritten.
+bool may_link(const Credentials& who, FileType type, const Attributes& file);
+
 // Gives a new file its owner and group, which a set-group-id directory passes on.
 void assign_ownership(const Credentials& who, const Attributes& directory, NewNode& node);
 
