@@ -360,5 +360,17 @@ TEST(Seals, FutureWriteSealSparesExistingMappings) {
   EXPECT_THAT(sys(SYS_mprotect, later, kPage, PROT_WRITE), FailsWith(EACCES));
 }
 
+TEST(Open, CreationSucceedsWhileTheNameComesAndGoes) {
+  const auto churn = [] {
+    for (int round = 0; round < 300; ++round) {
+      close(open_file("file", O_WRONLY | O_CREAT | O_TRUNC));
+      sys(SYS_unlink, "file");
+    }
+  };
+  const Thread first(churn);
+  const Thread second(churn);
+  churn();
+}
+
 }  // namespace
 }  // namespace cordon::conformance

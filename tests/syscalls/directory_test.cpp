@@ -336,5 +336,29 @@ TEST(Getdents, Errors) {
   }
 }
 
+TEST(Rename, TwoDirectoriesNeverEndUpInsideEachOther) {
+  make_directory("a");
+  make_directory("b");
+  const auto shuttle = [](const std::string& own, const std::string& other) {
+    const int top = open_file(".");
+    const int into = open_file(other, O_PATH);
+    return [=] {
+      for (int round = 0; round < 300; ++round) {
+        const long moved = sys(SYS_renameat, top, own, into, own);
+        if (moved == -EINVAL) continue;
+        ASSERT_THAT(moved, Succeeds());
+        ASSERT_THAT(sys(SYS_renameat, into, own, top, own), Succeeds());
+      }
+    };
+  };
+  const auto move_a = shuttle("a", "b");
+  const auto move_b = shuttle("b", "a");
+  {
+    const Thread other(move_a);
+    move_b();
+  }
+  EXPECT_EQ(list_directory("."), (Strings{"a", "b"}));
+}
+
 }  // namespace
 }  // namespace cordon::conformance

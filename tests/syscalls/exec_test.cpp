@@ -142,6 +142,28 @@ TEST(Execve, RefusesAFileThatIsOpenForWriting) {
   EXPECT_THAT(status_of_running("tiny"), ExitsWith(41));
 }
 
+TEST(Execve, KeepsWritersOutWhileTheProgramRuns) {
+  TinyElf elf;
+  const uint8_t close_3_and_pause[] = {0x6a, 3,    0x5f,      0x6a, SYS_close, 0x58, 0x0f,
+                                       0x05, 0x6a, SYS_pause, 0x58, 0x0f,      0x05};
+  memcpy(elf.code, close_3_and_pause, sizeof close_3_and_pause);
+  install("tiny", elf.bytes());
+  const Pipe running = make_pipe();
+  const pid_t child = spawn([&] {
+    must(sys(SYS_dup2, running.writer, 3));
+    close(running.writer);
+    must(execute("tiny", {"tiny"}));
+  });
+  close(running.writer);
+  EXPECT_EQ(read_some(running.reader), "");
+
+  EXPECT_THAT(sys(SYS_open, "tiny", O_WRONLY), FailsWith(ETXTBSY));
+  EXPECT_THAT(sys(SYS_truncate, "tiny", 0), FailsWith(ETXTBSY));
+  must(sys(SYS_kill, child, SIGKILL));
+  EXPECT_THAT(wait_for(child), DiesOf(SIGKILL));
+  EXPECT_THAT(sys(SYS_open, "tiny", O_WRONLY), Succeeds());
+}
+
 TEST(Execve, FailureLeavesTheProcessAsItWas) {
   const int fd = make_pipe(O_CLOEXEC).reader;
   catch_signal(SIGUSR1);

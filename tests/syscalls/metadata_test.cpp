@@ -3,6 +3,7 @@
 #include <sys/statfs.h>
 #include <sys/sysmacros.h>
 #include <sys/time.h>
+#include <sys/xattr.h>
 #include <utime.h>
 
 #include "tests/syscalls/harness.h"
@@ -396,6 +397,37 @@ TEST(Permission, StickyDirectoryProtectsNames) {
   });
   become(kBob);
   EXPECT_THAT(sys(SYS_unlink, "theirs"), Returns(0)) << "the directory's owner may";
+}
+
+// Whether the file system has extended attributes or not.
+TEST(Xattr, AFreshFileHasNone) {
+  const int fd = make_file("file");
+  const auto is_absent = [](long result) { return result == -ENODATA || result == -EOPNOTSUPP; };
+  EXPECT_PRED1(is_absent, sys(SYS_getxattr, "file", "user.a", nullptr, 0));
+  EXPECT_PRED1(is_absent, sys(SYS_lgetxattr, "file", "user.a", nullptr, 0));
+  EXPECT_PRED1(is_absent, sys(SYS_fgetxattr, fd, "user.a", nullptr, 0));
+  EXPECT_PRED1(is_absent, sys(SYS_removexattr, "file", "user.a"));
+  EXPECT_PRED1(is_absent, sys(SYS_lremovexattr, "file", "user.a"));
+  EXPECT_PRED1(is_absent, sys(SYS_fremovexattr, fd, "user.a"));
+  EXPECT_PRED1(is_absent, sys(SYS_setxattr, "file", "user.a", "x", 1, XATTR_REPLACE));
+  EXPECT_PRED1(is_absent, sys(SYS_lsetxattr, "file", "user.a", "x", 1, XATTR_REPLACE));
+  EXPECT_PRED1(is_absent, sys(SYS_fsetxattr, fd, "user.a", "x", 1, XATTR_REPLACE));
+  EXPECT_THAT(sys(SYS_flistxattr, fd, nullptr, 0), Succeeds());
+}
+
+TEST(Xattr, Errors) {
+  write_file("file");
+  must(sys(SYS_symlink, "missing", "link"));
+  EXPECT_THAT(sys(SYS_llistxattr, "link", nullptr, 0), Succeeds());
+  EXPECT_THAT(sys(SYS_listxattr, "link", nullptr, 0), FailsWith(ENOENT));
+  EXPECT_THAT(sys(SYS_listxattr, kBadAddress, nullptr, 0), FailsWith(EFAULT));
+  EXPECT_THAT(sys(SYS_flistxattr, kBadFd, nullptr, 0), FailsWith(EBADF));
+  EXPECT_THAT(sys(SYS_getxattr, "file", "", nullptr, 0), FailsWith(ERANGE));
+  EXPECT_THAT(sys(SYS_removexattr, "file", std::string(256, 'a')), FailsWith(ERANGE));
+  EXPECT_THAT(sys(SYS_getxattr, "file", kBadAddress, nullptr, 0), FailsWith(EFAULT));
+  EXPECT_THAT(sys(SYS_setxattr, "file", "user.a", kBadAddress, 1, 0), FailsWith(EFAULT));
+  EXPECT_THAT(sys(SYS_setxattr, "file", "user.a", "x", 1 << 20, 0), FailsWith(E2BIG));
+  EXPECT_THAT(sys(SYS_setxattr, "file", "user.a", "x", 1, 4), FailsWith(EINVAL));
 }
 
 }  // namespace
