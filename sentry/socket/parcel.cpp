@@ -6,7 +6,9 @@
 namespace cordon::sentry {
 namespace {
 
-constexpr Duration kCollectionDelay = Duration::milliseconds(5);
+constexpr Duration kLeastRest = Duration::milliseconds(5);
+// A collection looks at everything in flight, so the rest between two grows with the time it takes.
+constexpr int64_t kRestPerWork = 20;
 
 // Visits each socket that is waiting to be received from `holder`, once for each reference.
 void for_each_held_socket(SocketFile& holder, FunctionRef<void(SocketFile*)> visit) {
@@ -33,13 +35,15 @@ FilesInFlight::~FilesInFlight() {
 
 void FilesInFlight::collect_soon() {
   if (sockets_.empty() || std::exchange(collection_due_, true)) return;
-  alarm_.set(kernel_.monotonic() + kCollectionDelay);
+  alarm_.set(kernel_.monotonic() + kLeastRest + last_collection_time_ * kRestPerWork);
 }
 
 void FilesInFlight::collect() {
+  const Duration start = kernel_.monotonic();
   for (const auto& [file, count] : unreachable_sockets()) {
     file->socket().for_each_parcel([](Parcel& parcel) { parcel.discard(); });
   }
+  last_collection_time_ = kernel_.monotonic() - start;
 }
 
 FilesInFlight::Counts FilesInFlight::unreachable_sockets() const {

@@ -33,6 +33,7 @@ class FilesInFlight {
   std::map<Uid, size_t> files_by_sender_;
   Counts sockets_;  // How often each is in flight.
   Alarm alarm_;
+  Duration last_collection_time_;
   bool collection_due_ = false;
 };
 

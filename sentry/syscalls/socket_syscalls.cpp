@@ -117,7 +117,8 @@ Result<void> sys_getsockopt(Task& task, Fd fd, int32_t level, int32_t name, Out<
 
 std::span<const Syscall> socket_syscalls() {
   constexpr const char* kOptions =
-      "The common SOL_SOCKET options. No filters, SO_PEEK_OFF, SO_PEERGROUPS or SO_TIMESTAMPING.";
+      "The common SOL_SOCKET options. No filters, SO_PEEK_OFF, SO_PEERGROUPS or SO_TIMESTAMPING. "
+      "SO_RCVLOWAT holds for recv but not for read.";
   static constexpr std::array kRows{
       syscall<sys_socket>(41, "socket", "family type protocol")
           .partial("AF_UNIX only. Other families give EAFNOSUPPORT."),
