@@ -64,10 +64,13 @@ Result<void> settle_in_user_namespace(const Launch& launch) {
 }
 
 Result<void> set_limits() {
-  rlimit files{};
-  TRY(checked(getrlimit(RLIMIT_NOFILE, &files)));
-  files.rlim_cur = files.rlim_max;
-  TRY(checked(setrlimit(RLIMIT_NOFILE, &files)));
+  // A role serves many guests, and the sentry holds each of them to its own soft limits.
+  for (const auto resource : {RLIMIT_NOFILE, RLIMIT_FSIZE, RLIMIT_AS, RLIMIT_DATA, RLIMIT_CPU}) {
+    rlimit limit{};
+    TRY(checked(getrlimit(resource, &limit)));
+    limit.rlim_cur = limit.rlim_max;
+    TRY(checked(setrlimit(resource, &limit)));
+  }
   // A limit of 0 does not stop a dump to a pipe. A limit of 1 stops that, and dumps to files too.
   rlimit core{};
   TRY(checked(getrlimit(RLIMIT_CORE, &core)));

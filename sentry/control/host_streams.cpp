@@ -12,6 +12,7 @@
 #include "sentry/kernel/event_loop.h"
 #include "sentry/kernel/task.h"
 #include "sentry/mm/backing.h"
+#include "sentry/vfs/metadata.h"
 #include "sentry/vfs/open.h"
 
 namespace cordon::sentry {
@@ -121,8 +122,7 @@ class HostFileInode final : public StreamInode {
 
 class HostFile final : public File {
  public:
-  HostFile(Path path, uint32_t flags, int fd)
-      : File(std::move(path), flags), fd_(fd), host_appends_((flags & O_APPEND) != 0) {}
+  HostFile(Path path, uint32_t flags, int fd) : File(std::move(path), flags), fd_(fd) {}
 
   Result<size_t> read(Task& task, Sink& sink) override {
     const SleepingMutex::Guard guard(task, position_, LockRank::kFileOffset);
@@ -130,16 +130,18 @@ class HostFile final : public File {
   }
 
   Result<size_t> write(Task& task, Source& source) override {
-    // The guest has set O_APPEND itself, which must not reach the caller's descriptor.
-    if (appends() && !host_appends_) return append(task, source, true);
+    // The guest may have set O_APPEND itself, which does not reach the caller's descriptor.
+    if (appends()) return append(task, source, true);
     const SleepingMutex::Guard guard(task, position_, LockRank::kFileOffset);
+    if (is_limited(task)) TRY(limit_write(task, source, TRY(move_position(task, 0, SEEK_CUR))));
     return write_host(task, fd_, source);
   }
 
   Result<size_t> append(Task& task, Source& source, bool moves_position) override {
     const SleepingMutex::Guard guard(task, position_, LockRank::kFileOffset);
-    if (uint64_t offset = 0; !moves_position) return inode().append(task, source, offset);
-    return append_host(task, fd_, source);
+    if (is_limited(task)) TRY(limit_write(task, source, TRY(inode().attributes(task)).size));
+    uint64_t offset = 0;
+    return moves_position ? append_host(task, fd_, source) : inode().append(task, source, offset);
   }
 
   Result<size_t> read_at(Task& task, Sink& sink, uint64_t offset) override {
@@ -147,13 +149,15 @@ class HostFile final : public File {
   }
 
   Result<size_t> write_at(Task& task, Source& source, uint64_t offset) override {
-    return appends() ? append(task, source, false) : inode().write(task, source, offset);
+    if (appends()) return append(task, source, false);
+    TRY(limit_write(task, source, offset));
+    return inode().write(task, source, offset);
   }
 
   Result<uint64_t> seek(Task& task, int64_t offset, int whence) override {
     const SleepingMutex::Guard guard(task, position_, LockRank::kFileOffset);
     if (whence < SEEK_SET || whence > SEEK_HOLE) return Errno{EINVAL};
-    return unlocked(task, [=, fd = fd_] { return host::seek(fd, offset, whence); });
+    return move_position(task, offset, whence);
   }
 
   Result<std::shared_ptr<Backing>> backing(Task& task, const MapAccess& access) override {
@@ -165,8 +169,15 @@ class HostFile final : public File {
  private:
   [[nodiscard]] bool appends() const { return (flags() & O_APPEND) != 0; }
 
+  static bool is_limited(const Task& task) {
+    return task.process().limit(RLIMIT_FSIZE).soft != kUnlimited;
+  }
+
+  Result<uint64_t> move_position(Task& task, int64_t offset, int whence) const {
+    return unlocked(task, [=, fd = fd_] { return host::seek(fd, offset, whence); });
+  }
+
   int fd_;  // The inode's.
-  bool host_appends_;
   SleepingMutex position_;
 };
 

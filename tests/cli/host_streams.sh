@@ -45,6 +45,14 @@ os.write(0, b"g")' <>"$top/file"
   agree $'6 4 b\'e\' b\'bc\'\nb\'abcdef\' 0o100002\nabcdefg' scenario
 }
 
+test_a_file_obeys_the_limit_on_size() {
+  scenario() {
+    (ulimit -S -f 1 && "$@" sh -c 'head -c 5000 /dev/zero; exit' >"$top/out") 2>/dev/null ||
+      echo "$? $(stat -c %s "$top/out")"
+  }
+  agree '153 1024' scenario
+}
+
 test_stderr_joined_to_stdout_is_one_open_file() {
   scenario() {
     "$@" python3 -c 'import os; os.set_blocking(1, False); print(os.get_blocking(2))' 2>&1 | cat

@@ -185,6 +185,24 @@ case_killing_a_role_leaves_nothing() {
   done
 }
 
+# The host then restarts their waits with a call of its own.
+case_roles_survive_being_stopped() {
+  "$top/cordon" "do" --rootfs root -v "$PWD/shared:/shared:rw" -- sh -c '
+    touch /shared/ready
+    until test -e /shared/resumed; do sleep 1; done' &
+  launcher=$!
+  eventually test -e shared/ready
+  local roles
+  mapfile -t roles < <(pgrep -P "$launcher")
+  sleep 0.3
+  kill -STOP "${roles[@]}"
+  sleep 0.1
+  kill -CONT "${roles[@]}"
+  touch shared/resumed
+  wait_for_launcher
+  expect "the status" "$status" 0
+}
+
 case_guests_die_with_the_sentry_alone() {
   start_family
   kill -STOP "$launcher"

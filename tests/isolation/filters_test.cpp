@@ -178,7 +178,8 @@ TEST(SentryFilter, LooksAtArguments) {
   expect_fate(kSentryFilter, "returned",
               {CALL(mmap, 0, 0, PROT_READ, kPlain), CALL(mprotect, 0, 0, PROT_READ),
                CALL(madvise, 0, 0, MADV_DONTNEED), CALL(futex, 0, FUTEX_WAKE_PRIVATE),
-               CALL(pidfd_send_signal, kNothing), CALL(clone3)});
+               CALL(pidfd_send_signal, kNothing), CALL(clone3),
+               CALL(mmap, 0, 0, PROT_READ, MAP_ANONYMOUS | 0x08), CALL(madvise, 0, 0, 102)});
   expect_fate(kSentryFilter, "killed",
               {CALL(mmap, 0, 0, PROT_READ | PROT_EXEC, kPlain), CALL(mprotect, 0, 0, PROT_EXEC),
                CALL(madvise, 0, 0, MADV_MERGEABLE), CALL(futex, 0, FUTEX_LOCK_PI),

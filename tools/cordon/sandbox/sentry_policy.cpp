@@ -21,7 +21,10 @@ namespace {
 constexpr uint64_t kThreadFlags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD |
                                   CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID |
                                   CLONE_CHILD_CLEARTID;
+// These are newer than the system's headers.
 constexpr uint32_t kPidfdGetInfo = 0xc040ff0b;
+constexpr uint32_t kMapDroppable = 0x08;
+constexpr uint32_t kAdviseGuard = 102;
 
 Condition futex_operation(uint64_t operation) {
   return arg(1).masked_is(static_cast<uint32_t>(FUTEX_CMD_MASK), operation);
@@ -82,10 +85,14 @@ std::vector<Rule> runtime() {
       allow(SYS_brk, "The heap."),
       allow(SYS_mmap, {arg(2).only(kData), arg(3).only(kPlainMemory)},
             "Large allocations and thread stacks. Never executable."),
+      fail(SYS_mmap, {arg(2).only(kData), arg(3).is_int(kMapDroppable | MAP_ANONYMOUS)}, EINVAL,
+           "Newer glibc tries it for getrandom, and does without."),
       allow(SYS_munmap, "Frees them."),
       allow(SYS_mprotect, {arg(2).only(kData)}, "Opens a new stack, apart from its guard page."),
       allow(SYS_madvise, {arg(2).is_int(MADV_DONTNEED)}, "Frees the stack of a finished thread."),
       allow(SYS_madvise, {arg(2).is_int(MADV_REMOVE)}, "Frees a mailbox."),
+      fail(SYS_madvise, {arg(2).is_int(kAdviseGuard)}, EINVAL,
+           "Newer glibc tries it for a stack's guard page, and then uses mprotect."),
       allow(SYS_clone, {arg(0).is(kThreadFlags)}, "Starts a thread for a task. Never a process."),
       fail(SYS_clone3, ENOSYS, "A filter cannot see its flags. glibc then uses clone."),
       fail(SYS_set_robust_list, ENOSYS, "glibc tries it in each thread. No mutex here is robust."),
