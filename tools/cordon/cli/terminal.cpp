@@ -12,9 +12,9 @@ namespace cordon::cli {
 namespace {
 
 // What a crash must undo. A signal handler can reach only globals.
-struct {
+constinit struct {
   volatile sig_atomic_t fd = -1;
-  termios settings;
+  termios settings{};
 } rescue;
 
 void rescue_terminal(int signal) {
@@ -33,6 +33,10 @@ void arm_rescue(int fd, const termios& settings) {
   }
 }
 
+bool adds_returns(tcflag_t output_flags) {
+  return (output_flags & (OPOST | ONLCR)) == (OPOST | ONLCR);
+}
+
 }  // namespace
 
 Result<std::unique_ptr<Terminal>> Terminal::open(int input, int output, UniqueFd socket) {
@@ -49,6 +53,7 @@ Result<std::unique_ptr<Terminal>> Terminal::open(int input, int output, UniqueFd
   }
 
   Terminal* self = terminal.get();  // It owns the pumps, and so the callbacks.
+  self->pty_adds_returns_ = adds_returns(self->description().output_flags);
   if (input >= 0) {
     UniqueFd keyboard = TRY(duplicate(input));
     self->activity_.reset(epoll_create1(EPOLL_CLOEXEC));
@@ -136,9 +141,12 @@ void Terminal::release() {
   rescue.fd = -1;
 }
 
-void Terminal::close_keys() {
-  release();
-  keys_.close();
+void Terminal::follow_foreground() {
+  if (in_background()) {
+    release();
+  } else if (!raw_ && keys_wanted_ && keys_.is_open()) {
+    go_raw();
+  }
 }
 
 // The pty has already put a carriage return before each line feed. A terminal that does the same
@@ -158,9 +166,13 @@ void Terminal::adapt_output(std::string& text) {
     last_output_ = c;
   }
 
+  if (lone_line_feed && pty_adds_returns_) {
+    // The guest has changed its settings, and its output has overtaken the news.
+    want_keys();
+    follow_foreground();
+  }
   termios settings{};
-  if (tcgetattr(device_.get(), &settings) != 0) return;
-  if ((settings.c_oflag & (OPOST | ONLCR)) != (OPOST | ONLCR)) return;
+  if (tcgetattr(device_.get(), &settings) != 0 || !adds_returns(settings.c_oflag)) return;
   if (raw_ && lone_line_feed) {
     settings.c_oflag &= ~tcflag_t{OPOST};
     tcsetattr(device_.get(), TCSANOW, &settings);
@@ -170,12 +182,8 @@ void Terminal::adapt_output(std::string& text) {
 }
 
 Terminal::Polls Terminal::polls() {
+  if (keys_wanted_) follow_foreground();
   const bool wanted = keys_wanted_ && keys_.is_open();
-  if (!wanted || in_background()) {
-    release();
-  } else if (!raw_) {
-    go_raw();
-  }
   // A shell sends no signal when it brings a running job to the foreground. Typing is the first
   // sign.
   return {screen_.polls(), keys_.polls(raw_),
@@ -191,8 +199,10 @@ void Terminal::advance(const Polls& polled) {
   Pump::Polls keys = polled.keys;
   if (keys[0].revents != 0 && in_background()) keys[0].revents = 0;
   keys_.advance(keys);
-  // The terminal has hung up. Closing the socket's last descriptor does the same to the pty.
-  if (!screen_.is_open()) close_keys();
+  if (screen_.is_open()) return;
+  // The pty or the terminal has gone. Closing the socket's last descriptor hangs the pty up.
+  keys_.close();
+  release();
 }
 
 }  // namespace cordon::cli

@@ -45,8 +45,8 @@ class Terminal {
   void want_keys() { keys_wanted_ = true; }
   // Gives the terminal back as it was, until the next call of `polls`.
   void release();
-  // Gives it back for good; output still flows.
-  void close_keys();
+  // Leaves further keys to the caller. It stays raw for the output that is still to come.
+  void close_keys() { keys_.close(); }
   void flush() { screen_.flush(); }
   [[nodiscard]] bool has_output() const { return screen_.is_open(); }
 
@@ -56,6 +56,7 @@ class Terminal {
 
  private:
   Terminal() = default;
+  void follow_foreground();
   void go_raw();
   void take_typed_lines();
   void adapt_output(std::string& text);
@@ -65,6 +66,7 @@ class Terminal {
   Pump screen_;
   Pump keys_;
   bool controlling_ = false;
+  bool pty_adds_returns_ = false;  // As it started.
   bool keys_wanted_ = false;
   bool raw_ = false;
   termios saved_{};
