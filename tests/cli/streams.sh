@@ -49,7 +49,8 @@ test_a_lost_reader_raises_sigpipe() {
 test_closing_stdout_is_seen_at_once() {
   mkfifo "$top/gate"
   exec 3<>"$top/gate"
-  inside 'exec >&-; read -r line' <&3 | { cat; echo open >&3; }
+  # Not under `timeout`, which would hold the pipe open itself.
+  "$binary" 'do' sh -c 'exec >&-; timeout 30 head -n 1 >/dev/null' <&3 | { cat; echo open >&3; }
 }
 
 test_a_fifo_whose_writer_has_left() {
@@ -68,7 +69,7 @@ test_dev_null() {
 }
 
 test_closed_descriptors_stay_closed() {
-  prints closed inside 'test -e /proc/$$/fd/0 || echo closed' <&-
+  inside 'test ! -e /proc/$$/fd/0' <&-
   exits 5 "$binary" 'do' sh -c 'echo lost || exit 5' <&- >&- 2>&-
 }
 

@@ -107,6 +107,7 @@ TEST_F(Terminal, AFullScreenProgramGetsBareLineFeeds) {
   await_raw();
   type("x");
   EXPECT_THAT(until("prompt> "), HasSubstr("xa\nb"));
+  EXPECT_EQ(run("c sh -c 'stty -opost; echo bare'"), "bare\n");
   EXPECT_EQ(run("echo after"), "after\r\n");
 }
 
@@ -156,7 +157,7 @@ TEST_F(Terminal, PipedInputLeavesItAloneUntilTheCommandAsks) {
 TEST_F(Terminal, CtrlCEndsTheCommandAndTheScriptAroundIt) {
   start_shell();
   for (const std::string command : {"sleep 100", "cat"}) {
-    enter("bash -c '\"$cordon\" do sh -c \"echo started; " + command + "\"; echo went on'");
+    enter("bash -c '\"$cordon\" do sh -c \"echo started; exec " + command + "\"; echo went on'");
     until("started");
     if (command == "cat") await_raw();
     type("\3");
@@ -187,7 +188,7 @@ TEST_F(Terminal, CtrlZAndFg) {
 
 TEST_F(Terminal, CtrlZAndBg) {
   start_shell();
-  enter("c sh -c 'trap \"echo $((6 * 7)); exit\" CONT; echo started; sleep 100 & wait'");
+  enter("c sh -c 'trap \"echo $((6 * 7)); exit 0\" CONT; echo started; sleep 100 & wait'");
   until("started");
   type("\32");
   EXPECT_THAT(until("prompt> "), HasSubstr("Stopped"));

@@ -7,4 +7,5 @@ target_link_libraries(unit_tests PRIVATE cordon_gofer_client cordon_gofer_server
 target_link_libraries(unit_tests PRIVATE cordon_sentry cordon_native_host)
 target_link_libraries(unit_tests PRIVATE cordon_seccomp_platform)
 target_link_libraries(unit_tests PRIVATE cordon_sandbox)
+target_link_libraries(unit_tests PRIVATE cordon_cli)
 add_test(NAME unit COMMAND unit_tests --gtest_brief=1)
