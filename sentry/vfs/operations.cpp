@@ -4,6 +4,8 @@
 
 #include <sys/stat.h>
 
+#include <linux/magic.h>
+
 #include "sentry/kernel/task.h"
 #include "sentry/vfs/permissions.h"
 
@@ -24,6 +26,8 @@ Result<DentryRef> child_if_any(Task& task, const Path& directory, std::string_vi
 
 // Gives the attributes of a directory to which the task may add a name.
 Result<Attributes> check_addition(Task& task, const Path& directory) {
+  // In Linux's /proc the lookup of a missing name fails outright, before any other check.
+  if (directory.inode().file_system().magic() == PROC_SUPER_MAGIC) return Errno{ENOENT};
   const Attributes attributes = TRY(directory.inode().attributes(task));
   if (!permits(task.credentials(), FileType::kDirectory, attributes, kMayWrite | kMayExecute)) {
     return Errno{EACCES};
