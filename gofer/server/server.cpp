@@ -319,13 +319,13 @@ Result<Held> Server::handle(const Create& request) {
   const auto [tree, directory] = TRY(regular && request.entry.name.empty()
                                          ? find_directory(request.entry.directory, Access::kWrite)
                                          : find_parent(request.entry, Access::kWrite, EACCES));
-  const Found made{tree, TRY(make(directory, request))};
-  if (users_.to_host(made.file.status.uid) != request.uid ||
-      groups_.to_host(made.file.status.gid) != request.gid) {
+  const HostFile made = TRY(make(directory, request));
+  if (users_.to_host(made.status.uid) != request.uid ||
+      groups_.to_host(made.status.gid) != request.gid) {
     // Only root may give a file away. The reply says who the owner is.
-    ignore(set_owner(made.file, request.uid, request.gid));
+    ignore(set_owner(made, request.uid, request.gid));
   }
-  return hold(made, regular);
+  return hold({tree, made}, regular);
 }
 
 Result<Status> Server::handle(const Link& request) {
@@ -341,9 +341,9 @@ Result<Status> Server::handle(const Link& request) {
 Result<Held> Server::handle(const Remove& request) {
   const auto [tree, directory] = TRY(find_parent(request.entry, Access::kWrite, ENOENT));
   const std::string& name = request.entry.name;
-  const Found removed{tree, TRY(find_child(*tree, directory, name, ENOENT))};
+  const HostFile removed = TRY(find_child(*tree, directory, name, ENOENT));
   TRY(checked(unlinkat(directory.fd(), name.c_str(), request.directory ? AT_REMOVEDIR : 0)));
-  return hold(removed, true);
+  return hold({tree, removed}, true);
 }
 
 Result<Rename::Reply> Server::handle(const Rename& request) {
@@ -356,12 +356,12 @@ Result<Rename::Reply> Server::handle(const Rename& request) {
       tree->hides_below(to.directory.names, to.name)) {
     return Errno{EBUSY};
   }
-  const Found moved{tree, TRY(find_child(*tree, source, from.name, ENOENT))};
+  const HostFile moved = TRY(find_child(*tree, source, from.name, ENOENT));
   auto displaced = find_child(*tree, target, to.name, EACCES);
   if (!displaced.ok() && !displaced.failed_with(ENOENT)) return displaced.error();
 
   TRY(checked(renameat2(source.fd(), from.name.c_str(), target.fd(), to.name.c_str(), flags)));
-  Rename::Reply reply{hold(moved, false).status};
+  Rename::Reply reply{hold({tree, moved}, false).status};
   if (displaced.ok()) reply.displaced = hold({tree, displaced.take()}, flags != RENAME_EXCHANGE);
   return reply;
 }

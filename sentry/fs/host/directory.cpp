@@ -135,7 +135,8 @@ Result<std::vector<DirectoryEntry>> HostDirectory::list(Task& task) {
   const auto add = [&](const std::vector<gofer::Entry>& part) -> Result<void> {
     for (const gofer::Entry& entry : part) {
       TRY(charge.resize(charge.amount() + 2 * sizeof(DirectoryEntry) + entry.name.size()));
-      entries.push_back({entry.name, TRY(host().number_of(entry.identity)), file_type(entry.type)});
+      const uint64_t number = TRY(host().number_of(entry.identity));
+      entries.push_back({entry.name, number, file_type(entry.type)});
     }
     return {};
   };
@@ -187,7 +188,8 @@ Result<void> HostDirectory::link(Task& task, std::string_view name, Inode& targe
   if (&target.file_system() != &file_system()) return Errno{EXDEV};
   auto& file = static_cast<HostInode&>(target);
   const auto turn = host().take_turn(task);
-  gofer::Status linked = TRY(file.ask(task, gofer::Link{.entry = TRY(entry(name))}));
+  gofer::Name new_entry = TRY(entry(name));
+  gofer::Status linked = TRY(file.ask(task, gofer::Link{.entry = std::move(new_entry)}));
   stamp_ = kOutOfDate;
   TRY(file.absorb(std::move(linked)));
   return file.add_name(*this, name);
@@ -214,7 +216,8 @@ Result<void> HostDirectory::rename(Task& task, std::string_view name, Inode& to,
                                    std::string_view new_name, RenameMode mode) {
   auto& target = static_cast<HostDirectory&>(to);
   const auto turn = host().take_turn(task);
-  const gofer::Rename request{TRY(entry(name)), TRY(target.entry(new_name)), rename_flags(mode)};
+  gofer::Name new_entry = TRY(target.entry(new_name));
+  const gofer::Rename request{TRY(entry(name)), std::move(new_entry), rename_flags(mode)};
   auto [moved, displaced] = TRY(host().call(task, request));
   // Between two links to one file, rename does nothing.
   if (displaced && displaced->status.identity == moved.identity) {
