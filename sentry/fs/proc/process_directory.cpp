@@ -89,7 +89,7 @@ struct NamespaceFiles {
   std::shared_ptr<FileSystem> file_system;
 };
 
-struct Namespace final : synthetic::Subject {
+struct Namespace final : Subject {
   explicit Namespace(uint64_t number) : id(number) {}
   void describe(FileType /*type*/, Attributes& attributes) const override {
     attributes.number = id;

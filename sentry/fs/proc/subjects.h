@@ -12,13 +12,8 @@ namespace cordon::sentry::proc {
 using synthetic::Query;
 using synthetic::Text;
 
-struct Subject : synthetic::Subject {
-  // On Linux the lookup fails first.
-  [[nodiscard]] Errno refuse_creation() const override { return {ENOENT}; }
-};
-
 // The sandbox as a whole: everything outside the directories of processes.
-struct System final : Subject {
+struct System final : synthetic::Subject {
   // The tasks own their mounts, and so this.
   std::weak_ptr<PidNamespace> pids;
   std::string boot_id;  // Empty until it is read.
@@ -32,7 +27,7 @@ struct System final : Subject {
 };
 
 // A thread, alone or standing for its whole process. It may be a zombie, or an init.
-class Thread : public Subject {
+class Thread : public synthetic::Subject {
  public:
   enum class Scope { kProcess, kThread };
 

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "sentry/kernel/task.h"
+#include "sentry/vfs/inode_files.h"
 
 namespace cordon::sentry::synthetic {
 namespace {
@@ -49,10 +50,6 @@ class Node final : public Inode {
     return entry_.directory == nullptr || entry_.directory->series == nullptr;
   }
   Result<std::vector<DirectoryEntry>> list(Task& task) override;
-  Result<InodeRef> create(Task& /*task*/, std::string_view /*name*/,
-                          const NewNode& /*node*/) override {
-    return subject_->refuse_creation();
-  }
   Result<std::string> read_link(Task& task) override;
   Result<std::optional<Path>> jump(Task& task) override;
   Result<FileRef> open(Task& task, const Path& path, uint32_t flags) override;
@@ -110,10 +107,8 @@ class TextFile final : public File {
   // The end is not known before the text is made.
   Result<uint64_t> seek(Task& /*task*/, int64_t offset, int whence) override {
     if (whence != SEEK_SET && whence != SEEK_CUR) return Errno{EINVAL};
-    const auto target =
-        checked_add(offset, whence == SEEK_CUR ? static_cast<int64_t>(position_) : 0);
-    if (!target || *target < 0) return Errno{EINVAL};
-    return position_ = static_cast<uint64_t>(*target);
+    position_ = TRY(offset_from(whence == SEEK_CUR ? position_ : 0, offset));
+    return position_;
   }
 
  private:

@@ -25,8 +25,6 @@ class Subject {
   // Amends the attributes of one of its files, which is otherwise root's.
   virtual void describe(FileType /*type*/, Attributes& /*attributes*/) const {}
   virtual Result<void> change(const AttributeChange& /*change*/) { return Errno{EPERM}; }
-  // What comes of trying to make a file in one of its directories.
-  [[nodiscard]] virtual Errno refuse_creation() const { return {EPERM}; }
 };
 
 using SubjectRef = std::shared_ptr<Subject>;
