@@ -26,6 +26,21 @@ endif()
 add_library(cordon_options INTERFACE)
 target_compile_options(cordon_options INTERFACE
   -Wconversion -fPIE -fstack-protector-strong -fstack-clash-protection
-  $<$<CONFIG:Release>:-ftrivial-auto-var-init=zero> -ffunction-sections -fdata-sections)
+  -ffunction-sections -fdata-sections)
 target_compile_definitions(cordon_options INTERFACE
   _GLIBCXX_ASSERTIONS $<$<CONFIG:Release>:_FORTIFY_SOURCE=2>)
+
+# Zero every uninitialized variable, unless that makes this compiler corrupt initialized ones.
+set(zero_locals -ftrivial-auto-var-init=zero)
+if(NOT DEFINED CORDON_PADDING_CHECK)
+  try_run(CORDON_PADDING_CHECK CORDON_PADDING_CHECK_BUILT
+    ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR}/cmake/padding_check.cpp
+    COMPILE_DEFINITIONS -O2 ${zero_locals})
+endif()
+if(CORDON_PADDING_CHECK EQUAL 0)
+  target_compile_options(cordon_options INTERFACE $<$<CONFIG:Release>:${zero_locals}>)
+else()
+  message(STATUS "Not using ${zero_locals}, which this compiler lacks or miscompiles")
+endif()
+# This gives the check a compile command, for the linter.
+add_library(padding_check OBJECT cmake/padding_check.cpp)

@@ -95,6 +95,12 @@ struct Protect {
 struct Move {
   Range from;
   Range to;
+  bool keep_source = false;  // Leaves `from` mapped, with no pages.
+};
+// Brings pages in as a touch would. EFAULT where a touch would raise SIGBUS.
+struct Populate {
+  Range range;
+  bool for_writing;
 };
 // Drops private pages, so that the next touch sees zeros or the file again.
 struct Discard {
@@ -106,7 +112,7 @@ struct Pin {
   Range range;
   When when;
 };
-using Change = std::variant<Map, Unmap, Protect, Move, Discard, Pin>;
+using Change = std::variant<Map, Unmap, Protect, Move, Populate, Discard, Pin>;
 
 // A guest's memory. Paging and copy-on-write happen behind this interface. Any thread may call.
 class AddressSpace {

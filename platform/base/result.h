@@ -106,7 +106,8 @@ void ignore(const Result<T, E>& /*result*/) {}
 
 }  // namespace cordon
 
-// Yields the value of a Result, or returns its error from the enclosing function.
+// Yields the value of a Result, or returns its error from the enclosing function. In a braced list,
+// use it only for the first member: tools/lib/try-in-braces.awk says why.
 #define TRY(...)                                     \
   ({                                                 \
     auto&& try_result = (__VA_ARGS__);               \

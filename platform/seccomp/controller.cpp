@@ -103,7 +103,10 @@ void Controller::post(std::span<const stub::Order> orders, const stub::Order& la
   stub::write_once(page.sequence, page.sequence + 1);
 }
 
-void Controller::wake() const { stub::futex(pages_.as<stub::OrderPage>().sequence, FUTEX_WAKE, 1); }
+// Guest threads can wait on this futex too, and must not be able to steal the wake.
+void Controller::wake() const {
+  stub::futex(pages_.as<stub::OrderPage>().sequence, FUTEX_WAKE, INT32_MAX);
+}
 
 // Returns who said that all went well: the control thread, or else its new child.
 Result<pid_t> Controller::await_answer(bool from_child, uint64_t stillborn) {

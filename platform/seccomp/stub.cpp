@@ -78,14 +78,19 @@ stub::Order Stub::order_for(const Change& change) const {
   if (const auto* discard = std::get_if<Discard>(&change)) {
     return on(SYS_madvise, discard->range, MADV_DONTNEED);
   }
+  if (const auto* populate = std::get_if<Populate>(&change)) {
+    return on(SYS_madvise, populate->range,
+              populate->for_writing ? MADV_POPULATE_WRITE : MADV_POPULATE_READ);
+  }
   if (const auto* pin = std::get_if<Pin>(&change)) {
     if (pin->when == Pin::When::kNever) return on(SYS_munlock, pin->range);
     return on(SYS_mlock2, pin->range, pin->when == Pin::When::kOnTouch ? MLOCK_ONFAULT : 0);
   }
-  const auto& [from, to] = std::get<Move>(change);
+  const auto& [from, to, keep_source] = std::get<Move>(change);
   CHECK(!to.empty() && family_.layout.guest.contains(to));
   if (from.start != to.start) {
-    return on(SYS_mremap, from, to.size(), MREMAP_MAYMOVE | MREMAP_FIXED, to.start.value);
+    const int flags = MREMAP_MAYMOVE | MREMAP_FIXED | (keep_source ? MREMAP_DONTUNMAP : 0);
+    return on(SYS_mremap, from, to.size(), flags, to.start.value);
   }
   // The last page is surely within one host mapping.
   const Address last = from.end - kPageSize;
@@ -93,13 +98,14 @@ stub::Order Stub::order_for(const Change& change) const {
 }
 
 // What is one mapping to the sentry may be several to the host, which moves one at a time.
-Result<void> Stub::move(Range from, Range to) {
-  const Result<void> whole = controller_->run(std::array{order_for(Move{from, to})});
+Result<void> Stub::move(const Move& change) {
+  const auto& [from, to, keep_source] = change;
+  const Result<void> whole = controller_->run(std::array{order_for(change)});
   if (!whole.failed_with(EFAULT) || from.start == to.start || from.size() == kPageSize)
     return whole;
   const uint64_t half = page_down(from.size() / 2);
-  if (move({from.start, from.start + half}, {to.start, to.start + half}).ok() &&
-      move({from.start + half, from.end}, {to.start + half, to.end}).ok()) {
+  if (move({{from.start, from.start + half}, {to.start, to.start + half}, keep_source}).ok() &&
+      move({{from.start + half, from.end}, {to.start + half, to.end}, keep_source}).ok()) {
     return {};
   }
   controller_->kill();
@@ -109,7 +115,7 @@ Result<void> Stub::move(Range from, Range to) {
 Result<void> Stub::apply(std::span<const Change> changes) {
   const std::lock_guard lock(mutex_);
   if (const auto* lone = changes.size() == 1 ? std::get_if<Move>(changes.data()) : nullptr) {
-    return checked(move(lone->from, lone->to));
+    return checked(move(*lone));
   }
   std::vector<stub::Order> orders;
   for (const Change& change : changes) {

@@ -42,7 +42,7 @@ class Stub final : public AddressSpace {
   Result<Seat*> find_seat();
   [[nodiscard]] stub::Order map_slot(uint64_t address, uint64_t offset, uint64_t size) const;
   [[nodiscard]] stub::Order order_for(const Change& change) const;
-  Result<void> move(Range from, Range to);
+  Result<void> move(const Move& change);
   Result<void> checked(Result<void> result);
   void kill();
 

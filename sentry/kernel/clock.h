@@ -47,7 +47,8 @@ class IntervalTimer {
     Duration interval;
 
     static Result<Setting> from(const Itimerspec& spec) {
-      return Setting{TRY(spec.value.to_duration()), TRY(spec.interval.to_duration())};
+      const Duration interval = TRY(spec.interval.to_duration());
+      return Setting{TRY(spec.value.to_duration()), interval};
     }
     [[nodiscard]] Itimerspec to_spec() const {
       return {Timespec::from(interval), Timespec::from(value)};

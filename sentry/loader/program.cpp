@@ -35,7 +35,8 @@ class FileStart {
       if (size != into.size()) return Errno{EIO};
       return {};
     };
-    return Executable{file_, TRY(parse_elf(bytes_, read_exactly))};
+    ElfImage image = TRY(parse_elf(bytes_, read_exactly));
+    return Executable{file_, std::move(image)};
   }
 
  private:

@@ -46,6 +46,7 @@ class Memory : public std::enable_shared_from_this<Memory> {
     Range from;
     uint64_t new_size;
     bool may_move;
+    bool keep_source;
     std::optional<Address> destination;
   };
 

@@ -55,6 +55,12 @@ Result<void> Memory::advise_part(Task& task, const Mapping& part, int advice) {
     case MADV_DONTNEED:
       if (part.locked) return Errno{EINVAL};
       return apply(task, platform::Discard{part.range});
+    case MADV_POPULATE_READ:
+    case MADV_POPULATE_WRITE: {
+      const bool writing = advice == MADV_POPULATE_WRITE;
+      if ((part.protection & (writing ? PROT_WRITE : PROT_READ)) == 0) return Errno{EINVAL};
+      return apply(task, platform::Populate{part.range, writing});
+    }
     case MADV_DONTFORK: return set(&Mapping::dont_fork, true);
     case MADV_DOFORK: return set(&Mapping::dont_fork, false);
     case MADV_WIPEONFORK:

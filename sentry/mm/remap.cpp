@@ -17,7 +17,7 @@ Result<Address> Memory::remap(Task& task, const RemapRequest& request) {
   RemapRequest shrunk = request;
   shrunk.from.end = from.start + request.new_size;
   TRY(unmap_held(task, {shrunk.from.end, from.end}));
-  return request.destination ? resize_or_move(task, shrunk) : from.start;
+  return request.destination || request.keep_source ? resize_or_move(task, shrunk) : from.start;
 }
 
 // The new size is at least the old one.
@@ -27,7 +27,7 @@ Result<Address> Memory::resize_or_move(Task& task, const RemapRequest& request) 
   if (from.empty() && !whole.shared) return Errno{EINVAL};
   if (from.end > whole.range.end) return Errno{EFAULT};
   Mapping mapping = whole.slice({from.start, whole.range.end});
-  const uint64_t growth = request.new_size - from.size();
+  const uint64_t growth = request.keep_source ? request.new_size : request.new_size - from.size();
   if (request.new_size > guest_range().size()) return Errno{ENOMEM};
   if (mapping.locked && !check_locking(task, growth).ok()) return Errno{EAGAIN};
   if (growth != 0) TRY(check_growth(task, growth, mapping));
@@ -40,16 +40,20 @@ Result<Address> Memory::resize_or_move(Task& task, const RemapRequest& request) 
       .mapping = mapping,
       .backing = mapping.backing.get()};
   const Range longer{from.start, from.start + request.new_size};
-  const bool stays = !request.destination && !from.empty() && guest_range().contains(longer) &&
-                     table_.is_free({from.end, longer.end});
+  const bool stays = !request.destination && !request.keep_source && !from.empty() &&
+                     guest_range().contains(longer) && table_.is_free({from.end, longer.end});
   if (!stays && !request.may_move) return Errno{ENOMEM};
   // With no old size, this asks for a second view of a shared mapping.
   if (from.empty()) return map_held(task, elsewhere);
 
   const Address start = stays ? from.start : TRY(place(elsewhere));
   mapping.range = {start, start + request.new_size};
-  TRY(apply(task, platform::Move{from, mapping.range}));
-  table_.erase(from);
+  TRY(apply(task, platform::Move{from, mapping.range, request.keep_source}));
+  if (request.keep_source) {
+    table_.update(from, [](Mapping& source) { source.locked = false; });
+  } else {
+    table_.erase(from);
+  }
   table_.insert(std::move(mapping));
   return start;
 }

@@ -14,21 +14,20 @@ struct Wait {
   bool is_private;
   uint32_t expected;
   uint32_t bits;
-  Deadline deadline;
+  std::optional<Deadline> deadline;
 
   Result<uint64_t> operator()(Task& task) const {
-    const Result<void> result =
-        TRY(Futex::at(task, address, is_private)).wait(expected, bits, deadline);
-    if (result.failed_with(kInterrupted.code) && deadline != kNoDeadline)
-      return task.resume_later(*this);
+    const Result<void> result = TRY(Futex::at(task, address, is_private))
+                                    .wait(expected, bits, deadline.value_or(kNoDeadline));
+    if (result.failed_with(kInterrupted.code) && deadline) return task.resume_later(*this);
     TRY(result);
     return 0U;
   }
 };
 
-Result<Deadline> read_deadline(Task& task, In<Timespec> in, uint32_t operation) {
+Result<std::optional<Deadline>> read_deadline(Task& task, In<Timespec> in, uint32_t operation) {
   const auto timeout = TRY(in.read_optional(task));
-  if (!timeout) return kNoDeadline;
+  if (!timeout) return std::optional<Deadline>();
   const Duration time = TRY(timeout->to_duration());
   if ((operation & FUTEX_CMD_MASK) == FUTEX_WAIT) return task.kernel().monotonic() + time;
   return (operation & FUTEX_CLOCK_REALTIME) != 0 ? Clock::realtime(task.kernel()).deadline_for(time)
@@ -73,7 +72,7 @@ Result<uint64_t> sys_futex(Task& task, Address address, uint32_t operation, uint
   switch (command) {
     case FUTEX_WAIT:
     case FUTEX_WAIT_BITSET: {
-      const Deadline deadline = TRY(read_deadline(task, timeout, operation));
+      const auto deadline = TRY(read_deadline(task, timeout, operation));
       if (bits == 0) return Errno{EINVAL};
       return Wait{address, is_private, value, bits, deadline}(task);
     }

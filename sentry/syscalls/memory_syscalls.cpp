@@ -137,17 +137,21 @@ Result<void> announce_growth(Task& task, Address start, uint64_t size) {
 }
 
 Result<Address> sys_mremap(Task& task, Address start, uint64_t old_size, uint64_t new_size,
-                           Flags<MREMAP_MAYMOVE | MREMAP_FIXED> flags, Address destination) {
+                           Flags<MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP> flags,
+                           Address destination) {
   TRY(flags.known_or(EINVAL));
   const bool fixed = flags.has(MREMAP_FIXED);
   if (fixed && (!flags.has(MREMAP_MAYMOVE) || !page_aligned(destination.value)))
     return Errno{EINVAL};
+  const bool keep_source = flags.has(MREMAP_DONTUNMAP);
+  if (keep_source && (!flags.has(MREMAP_MAYMOVE) || old_size != new_size)) return Errno{EINVAL};
   if (page_up(new_size) == 0) return Errno{EINVAL};
   if (new_size > old_size) TRY(announce_growth(task, start, page_up(new_size)));
   return task.memory().remap(task,
                              {.from = TRY(pages(start, old_size, EINVAL)),
                               .new_size = page_up(new_size),
                               .may_move = flags.has(MREMAP_MAYMOVE),
+                              .keep_source = keep_source,
                               .destination = fixed ? std::optional(destination) : std::nullopt});
 }
 
@@ -157,7 +161,7 @@ Result<Address> sys_brk(Task& task, Address wanted) {
 
 Result<void> sys_madvise(Task& task, Address start, uint64_t size, int32_t advice) {
   const bool known = (advice >= MADV_NORMAL && advice <= MADV_DONTNEED) ||
-                     (advice >= MADV_FREE && advice <= MADV_PAGEOUT);
+                     (advice >= MADV_FREE && advice <= MADV_POPULATE_WRITE);
   if (!known) return Errno{EINVAL};
   return task.memory().advise(task, TRY(pages(start, size, EINVAL)), advice);
 }
@@ -255,12 +259,11 @@ std::span<const Syscall> memory_syscalls() {
       syscall<sys_mprotect>(10, "mprotect", "address size protection"),
       syscall<sys_munmap>(11, "munmap", "address size"),
       syscall<sys_brk>(12, "brk", "address"),
-      syscall<sys_mremap>(25, "mremap", "address old_size new_size flags destination")
-          .partial("No MREMAP_DONTUNMAP."),
+      syscall<sys_mremap>(25, "mremap", "address old_size new_size flags destination"),
       syscall<sys_msync>(26, "msync", "address size flags"),
       syscall<sys_mincore>(27, "mincore", "address size pages"),
       syscall<sys_madvise>(28, "madvise", "address size advice")
-          .partial("No advice newer than MADV_PAGEOUT. Hints are checked and ignored."),
+          .partial("No advice newer than MADV_POPULATE_WRITE. Hints are checked and ignored."),
       syscall<sys_mlock>(149, "mlock", "address size"),
       syscall<sys_munlock>(150, "munlock", "address size"),
       syscall<sys_mlockall>(151, "mlockall", "flags")

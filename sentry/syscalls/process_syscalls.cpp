@@ -47,8 +47,9 @@ Result<Pid> sys_clone3(Task& task, InBytes in) {
       ((arguments.flags & (CLONE_THREAD | CLONE_PARENT)) != 0 && arguments.exit_signal != 0)) {
     return Errno{EINVAL};
   }
+  const auto exit_signal = TRY(signal_or_none(arguments.exit_signal));
   return clone_task(task, {.flags = arguments.flags,
-                           .exit_signal = TRY(signal_or_none(arguments.exit_signal)),
+                           .exit_signal = exit_signal,
                            .stack = stack->end,
                            .parent_tid = arguments.parent_tid,
                            .child_tid = arguments.child_tid,

@@ -23,7 +23,8 @@ Result<void> sys_getitimer(Task& task, int32_t which, Out<Itimerval> out) {
 
 Result<void> sys_setitimer(Task& task, int32_t which, In<Itimerval> in, Out<Itimerval> out) {
   const Itimerval wanted = TRY(in.read_optional(task)).value_or(Itimerval{});
-  Setting setting{TRY(wanted.value.to_duration()), TRY(wanted.interval.to_duration())};
+  const Duration interval = TRY(wanted.interval.to_duration());
+  Setting setting{TRY(wanted.value.to_duration()), interval};
   if (setting.value.is_zero() && which == ITIMER_REAL) setting = {};
   SignalTimer& timer = *TRY(task.process().timers().interval_timer(which));
   const Setting old = timer.get();
