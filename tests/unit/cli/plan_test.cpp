@@ -284,6 +284,17 @@ TEST(Environment, IsCleanAndOptionsOutweighFiles) {
                   "TERM=vt100"));
 }
 
+TEST(Environment, WarnsOfValuesThatAShellWouldReadOtherwise) {
+  FakeHost host;
+  const auto warnings = [&](const std::string& text) {
+    host.file("/tmp/env", text);
+    return plan(host, {"--env-file", "/tmp/env"}).warnings;
+  };
+  EXPECT_THAT(warnings("A=#fff\nB='\nC"), IsEmpty());
+  EXPECT_THAT(warnings("A=1\nB='x'\nC=\"y\""), ElementsAre(EndsWith("value of B")));
+  EXPECT_THAT(warnings("A=1 # note"), ElementsAre(EndsWith("value of A")));
+}
+
 TEST(Environment, NamesWhomGitWouldName) {
   FakeHost host("/home/ada/work/r", {{"GIT_COMMITTER_NAME", "Robot"}});
   host.git_directory("/home/ada/work/r/.git");

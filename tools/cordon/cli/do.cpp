@@ -2,6 +2,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "platform/base/log.h"
@@ -117,6 +118,9 @@ Outcome<int> run(const DoCommand& command) {
 
   const RealHost host;
   Plan plan = TRY(make_plan(command.options, command.arguments, host));
+  // Remarks are for people. A script's stderr holds only what the command wrote.
+  const bool is_watched = isatty(STDERR_FILENO) != 0;
+  if (is_watched) std::for_each(plan.warnings.begin(), plan.warnings.end(), log_line);
   plan.command.limits = heritage.limits;
   plan.command.umask = heritage.umask;
   plan.command.ignored_signals = heritage.ignored_signals;
@@ -132,7 +136,7 @@ Outcome<int> run(const DoCommand& command) {
   streams.close_input();
 
   std::optional<std::string> discarded;
-  if (end.ok() && std::holds_alternative<control::Exited>(*end) && isatty(STDERR_FILENO) != 0) {
+  if (end.ok() && std::holds_alternative<control::Exited>(*end) && is_watched) {
     // The command's status matters more than a failure to count.
     discarded = find_discarded(*sandbox, container, plan).value_or(std::nullopt);
   }

@@ -26,6 +26,12 @@ void push_names(std::vector<std::string>& stack, std::string_view path) {
   }
 }
 
+Result<FileFacts> facts_of(const std::string& path) {
+  struct stat status {};
+  if (lstat(path.c_str(), &status) != 0) return Errno::last();
+  return FileFacts{.mode = status.st_mode, .owner = status.st_uid};
+}
+
 }  // namespace
 
 Caller Caller::current() {
@@ -86,9 +92,9 @@ std::string HostView::text_of(std::string_view path, std::string_view root) cons
 }
 
 Result<FileFacts> RealHost::examine(const std::string& path) const {
-  struct stat status {};
-  if (lstat(path.c_str(), &status) != 0) return Errno::last();
-  return FileFacts{.mode = status.st_mode, .owner = status.st_uid};
+  auto known = examined_.find(path);
+  if (known == examined_.end()) known = examined_.emplace(path, facts_of(path)).first;
+  return known->second;
 }
 
 Result<std::string> RealHost::read_link(const std::string& path) const {

@@ -80,6 +80,10 @@ class RealHost final : public HostView {
   [[nodiscard]] Result<FileFacts> examine(const std::string& path) const override;
   [[nodiscard]] Result<std::string> read_link(const std::string& path) const override;
   [[nodiscard]] Result<std::string> read(const std::string& path, size_t limit) const override;
+
+ private:
+  // Most paths in a plan start with the same few directories.
+  mutable std::map<std::string, Result<FileFacts>> examined_;
 };
 
 // Where a sandbox's large private files go, without a name: the first of $TMPDIR, /var/tmp and /tmp

@@ -85,6 +85,13 @@ Outcome<std::vector<Variable>> parse_environment_file(std::string_view text) {
   return variables;
 }
 
+bool looks_like_shell_syntax(std::string_view value) {
+  value = trim(value);
+  const bool quoted =
+      value.size() > 1 && (value[0] == '"' || value[0] == '\'') && value.back() == value[0];
+  return quoted || value.find(" #") != std::string_view::npos;
+}
+
 Outcome<void> parse_capabilities(std::string_view text, CapabilityNames& names) {
   const auto known = split(kCapabilityNames, ' ');
   for (const std::string_view word : split(text, ',')) {

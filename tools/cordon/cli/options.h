@@ -54,6 +54,8 @@ Outcome<Volume> parse_volume(std::string_view text);
 Outcome<Variable> parse_variable(std::string_view text);
 // A variable on each line. A value is taken as it stands: quotes, blanks and # are part of it.
 Outcome<std::vector<Variable>> parse_environment_file(std::string_view text);
+// Whether a shell, or a reader of .env files, would take quotes or a comment off `value`.
+bool looks_like_shell_syntax(std::string_view value);
 // Adds a list such as "chown,CAP_KILL" or "ALL" to `names`.
 Outcome<void> parse_capabilities(std::string_view text, CapabilityNames& names);
 Outcome<std::string> parse_host_name(std::string_view text);

@@ -55,7 +55,7 @@ class Planner {
     for (const auto& [name, value] : environment_) {
       command.environment.push_back(fmt::format("{}={}", name, value));
     }
-    return Plan{std::move(layout_), std::move(command), std::move(home_)};
+    return Plan{std::move(layout_), std::move(command), std::move(home_), std::move(warnings_)};
   }
 
  private:
@@ -293,9 +293,19 @@ class Planner {
       const auto variables = parse_environment_file(text);
       if (!variables.ok()) return Failure{what + ": " + variables.error().message};
       set(*variables);
+      warn_of_shell_syntax(what, *variables);
     }
     set(options_.variables);
     return {};
+  }
+
+  void warn_of_shell_syntax(const std::string& file, const std::vector<Variable>& variables) {
+    for (const auto& [name, value] : variables) {
+      if (!looks_like_shell_syntax(value.value_or(""))) continue;
+      warnings_.push_back(
+          fmt::format("{}: as in Docker, quotes and # are part of the value of {}", file, name));
+      return;
+    }
   }
 
   [[nodiscard]] std::string starting_directory() const {
@@ -334,6 +344,7 @@ class Planner {
   bool has_own_home_ = false;
   std::string workspace_;
   std::vector<std::string> secrets_;
+  std::vector<std::string> warnings_;
 };
 
 }  // namespace

@@ -14,6 +14,7 @@ struct Plan {
   Layout layout;
   control::Command command;
   std::string home;  // The caller's, without symlinks. Empty under --rootfs.
+  std::vector<std::string> warnings;
 };
 
 // Changes nothing, and learns of the host only through `host`.
