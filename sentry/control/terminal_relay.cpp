@@ -86,11 +86,10 @@ void TerminalRelay::pump_input() {
     if (keys_.empty() && !size.failed_with(EAGAIN)) return hang_up();
   }
   if (!keys_.empty()) drop_front(keys_, console_->write(keys_).value_or(0));
-  if (keys_.empty()) {
-    socket_watch_->expect(kReadable);
-  } else if ((host::poll_now(socket_.get(), 0).value_or(kHangup) & kHangup) != 0) {
-    hang_up();
-  }
+  if (keys_.empty()) return socket_watch_->expect(kReadable);
+  // A guest that never reads must still hear that the terminal has gone.
+  if (host::poll_now(socket_.get(), 0).value_or(kError) != 0) return hang_up();
+  socket_watch_->expect(kError);
 }
 
 // No guest runs a syscall meanwhile, so this ends.
