@@ -24,7 +24,7 @@ Result<size_t> pump(Task& task, const Cursor& cursor, Step step) {
   const Unlocked scope(task);
 
   // Only bytes that a step has just filled are ever read, so neither buffer is zeroed.
-  [[gnu::uninitialized]] std::array<std::byte, kStackBufferSize> small;
+  __attribute__((uninitialized)) std::array<std::byte, kStackBufferSize> small;
   std::unique_ptr<std::byte[]> large;
   MutableBytes buffer = small;
   if (cursor.remaining() > buffer.size()) {

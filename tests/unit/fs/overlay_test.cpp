@@ -1,11 +1,17 @@
 #include "sentry/fs/overlay/overlay.h"
 
+#include <fcntl.h>
+
+#include <filesystem>
 #include <map>
 #include <random>
 #include <set>
+#include <thread>
 
 #include <fmt/core.h>
 
+#include "gofer/server/server.h"
+#include "sentry/fs/host/gofer.h"
 #include "tests/unit/fs/file_system_test.h"
 
 namespace cordon::sentry {
@@ -57,7 +63,7 @@ class Overlay : public FileSystemTest {
 };
 
 // Does the same things at random to an overlay and to a tmpfs, which must never differ.
-class OverlayModel : public Overlay, public testing::WithParamInterface<UpperAttributes> {
+class OverlayModel : public Overlay {
  protected:
   struct Place {
     InodeRef directory;
@@ -91,7 +97,10 @@ class OverlayModel : public Overlay, public testing::WithParamInterface<UpperAtt
     NewNode node{kTypes[random() % kTypes.size()], kModes[random() % kModes.size()]};
     node.uid = random() % 4 == 0 ? 7 : 0;
     if (node.type == FileType::kCharacterDevice) node.represented_device = 9;
-    if (node.type == FileType::kSymlink) node.link_target = random() % 2 ? "cordon:whiteout" : "a";
+    if (node.type == FileType::kSymlink) {
+      node.permissions = 0777;
+      node.link_target = random() % 2 == 0 ? "cordon:whiteout" : "a";
+    }
     return node;
   }
 
@@ -125,6 +134,7 @@ class OverlayModel : public Overlay, public testing::WithParamInterface<UpperAtt
     if (action <= 4) return rename(random, place, other);
     if (action == 5) {
       const NewNode like = invent(random);
+      if (file->type() == FileType::kSymlink) return file->set_attributes(task, {.uid = like.uid});
       return file->set_attributes(task, {.permissions = like.permissions, .uid = like.uid});
     }
     if (action == 6) return file->set_attributes(task, {.modified = Timespec{seed % 1000}});
@@ -135,9 +145,10 @@ class OverlayModel : public Overlay, public testing::WithParamInterface<UpperAtt
     return {};
   }
 
-  void run(uint32_t seed, bool starve) {
+  // With `starve`, the heap is nearly full at each call. Now and then a new overlay takes over.
+  void run(uint32_t round, const InodeRef& upper, UpperAttributes attributes, bool starve = false) {
+    uint32_t seed = round * 1000;
     const InodeRef lower = new_tmpfs();
-    const InodeRef upper = new_tmpfs();
     const InodeRef model = new_tmpfs();
     // The lower tree has no hard links, because copy-up would part them.
     for (const uint32_t end = seed + 100; seed < end; ++seed) {
@@ -145,7 +156,7 @@ class OverlayModel : public Overlay, public testing::WithParamInterface<UpperAtt
     }
     const Tree original = describe(lower);
 
-    InodeRef root = make_overlay(task, lower, upper, GetParam()).take();
+    InodeRef root = make_overlay(task, lower, upper, attributes).take();
     for (const uint32_t end = seed + 120; seed < end; ++seed) {
       SCOPED_TRACE(seed);
       Charge hoard(kernel.heap());
@@ -156,12 +167,12 @@ class OverlayModel : public Overlay, public testing::WithParamInterface<UpperAtt
         const Result<void> expected = step(seed, model, true);
         ASSERT_EQ(actual.ok() ? 0 : actual.error().code, expected.ok() ? 0 : expected.error().code);
       }
-      if (seed % 40 == 0) root = make_overlay(task, lower, upper, GetParam()).take();
+      if (seed % 40 == 0) root = make_overlay(task, lower, upper, attributes).take();
       ASSERT_EQ(describe(root), describe(model));
     }
     EXPECT_EQ(describe(lower), original);
     expect_changes_cover(original, root);
-    if (GetParam() == UpperAttributes::kOrdinary) expect_ordinary(upper);
+    if (attributes == UpperAttributes::kOrdinary) expect_ordinary(upper);
   }
 
   void expect_changes_cover(const Tree& original, const InodeRef& root) {
@@ -177,22 +188,50 @@ class OverlayModel : public Overlay, public testing::WithParamInterface<UpperAtt
   void expect_ordinary(const InodeRef& upper) {
     for_each_file(upper, "", [&](const std::string& path, const InodeRef& file) {
       EXPECT_NE(file->type(), FileType::kCharacterDevice) << path;
-      EXPECT_EQ(status(file).uid, 0) << path;
+      EXPECT_EQ(status(file).uid, status(upper).uid) << path;
       EXPECT_EQ(status(file).permissions & 07600, 0600) << path;
     });
   }
 };
 
-TEST_P(OverlayModel, BehavesLikeATmpfs) {
-  for (uint32_t round = 0; round < 12 && !HasFailure(); ++round) run(round * 1000, false);
+TEST_F(OverlayModel, BehavesLikeATmpfs) {
+  for (uint32_t round = 0; round < 12 && !HasFailure(); ++round) {
+    run(round, new_tmpfs(), UpperAttributes::kAny);
+    run(round, new_tmpfs(), UpperAttributes::kOrdinary);
+  }
 }
 
-TEST_P(OverlayModel, ACallThatRunsOutOfMemoryChangesNothing) {
-  for (uint32_t round = 0; round < 12 && !HasFailure(); ++round) run(round * 1000, true);
+TEST_F(OverlayModel, ACallThatRunsOutOfMemoryChangesNothing) {
+  for (uint32_t round = 0; round < 12 && !HasFailure(); ++round) {
+    run(round, new_tmpfs(), UpperAttributes::kAny, true);
+    run(round, new_tmpfs(), UpperAttributes::kOrdinary, true);
+  }
 }
 
-INSTANTIATE_TEST_SUITE_P(Uppers, OverlayModel,
-                         testing::Values(UpperAttributes::kAny, UpperAttributes::kOrdinary));
+TEST_F(OverlayModel, TheUpperLayerMayBeOnTheHost) {
+  constexpr uint32_t kRounds = 2;
+  const Defer restore([mask = umask(0)] { umask(mask); });
+  const auto locate = [](const std::string& path) { return UniqueFd(open(path.c_str(), O_PATH)); };
+  std::string top = testing::TempDir() + "overlay-XXXXXX";
+  ASSERT_NE(mkdtemp(top.data()), nullptr);
+  const Defer clean([&] { std::filesystem::remove_all(top); });
+  gofer::Server::Resources resources{.reopener = gofer::Reopener(locate("/proc/self/fd")),
+                                     .max_pins = 256};
+  for (uint32_t round = 0; round < kRounds; ++round) {
+    const std::string path = fmt::format("{}/{}", top, round);
+    ASSERT_EQ(mkdir(path.c_str(), 0700), 0);
+    resources.trees.push_back(gofer::Tree::open({path, true}, locate(path)).take());
+  }
+
+  auto [near, far] = Channel::create_pair().take();
+  const std::jthread server([&resources, channel = std::move(far)]() mutable {
+    EXPECT_TRUE(gofer::Server(std::move(resources)).serve(channel).ok());
+  });
+  const auto host = std::make_shared<Gofer>(kernel, gofer::Client::connect(std::move(near)).take());
+  for (uint32_t round = 0; round < kRounds && !HasFailure(); ++round) {
+    run(round, host->root(round, CachePolicy::kExclusive).take(), UpperAttributes::kOrdinary);
+  }
+}
 
 TEST_F(Overlay, CopiesOnlyTheDataThatItHasTo) {
   const InodeRef lower = new_tmpfs();
