@@ -45,7 +45,8 @@ struct Sent {
 
 Result<Sent> send_message(Task& task, SocketFile& file, In<MessageHeader> guest, uint32_t flags) {
   const MessageHeader header = TRY(read_header(task, guest));
-  Outgoing message{flags, TRY(read_address(task, {header.name}, header.name_size))};
+  Outgoing message{.flags = flags};
+  message.destination = TRY(read_address(task, {header.name}, header.name_size));
   auto source = TRY(Source::guest(task, header.iovecs, header.iovec_count));
   message.ancillary = TRY(Ancillary::read(task, {header.control, header.tail.control_size}));
   const size_t size = TRY(file.send(task, source, std::move(message)));

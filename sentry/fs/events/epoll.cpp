@@ -30,7 +30,8 @@ struct Epoll::Interest {
     return open ? open->poll(task) & wanted() : 0;
   }
 
-  void arm(const Task& task, EpollEvent setting) {
+  void arm(const Task& task, File& watched, EpollEvent setting) {
+    watched.note_interest(setting.events);
     event = setting;
     event.events |= kAlwaysReported;
     if (poll(task) != 0) epoll.enqueue(*this);
@@ -123,7 +124,7 @@ Result<void> Epoll::add(const Task& task, Fd fd, const FileRef& file, EpollEvent
     inner_.insert(inner);
     inner->outer_.insert(this);
   }
-  interest.arm(task, event);
+  interest.arm(task, *file, event);
   return {};
 }
 
@@ -131,7 +132,7 @@ Result<void> Epoll::modify(const Task& task, Fd fd, const FileRef& file, EpollEv
   const auto found = interests_.find({file.get(), fd});
   if (found == interests_.end()) return Errno{ENOENT};
   if (found->second->has(EPOLLEXCLUSIVE)) return Errno{EINVAL};
-  found->second->arm(task, event);
+  found->second->arm(task, *file, event);
   return {};
 }
 

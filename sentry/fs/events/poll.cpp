@@ -27,6 +27,7 @@ size_t poll_files(const Task& task, std::span<PollEntry> entries, Events always)
     entry.returned = 0;
     if (entry.fd.value < 0) continue;
     const auto file = task.fds().get(entry.fd);
+    if (file.ok()) (*file)->note_interest(entry.wanted);
     const Events events = file.ok() ? (*file)->poll(task) & (entry.wanted | always) : POLLNVAL;
     entry.returned = static_cast<uint16_t>(events);
     if (events != 0) ++ready;

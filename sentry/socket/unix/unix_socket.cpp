@@ -142,11 +142,12 @@ Result<void> UnixSocket::check_can_send_record(size_t size) {
 Result<size_t> UnixSocket::deliver(const Task& task, UnixSocket& receiver, Source& source,
                                    size_t size, Ancillary& ancillary) {
   const uint64_t heap_cost = kMessageCost + kFileCost * ancillary.files.size();
+  auto charge = TRY(Charge::of(kernel_.heap(), heap_cost));
   Message message{.size = size,
                   .cost = size + kMessageOverhead,
                   .sender = self(),
                   .credentials = ancillary.credentials.value_or(kNobody),
-                  .charge = TRY(Charge::of(kernel_.heap(), heap_cost))};
+                  .charge = std::move(charge)};
   const SocketOptions& wants = receiver.options_;
   if (!ancillary.credentials &&
       (options_.has(SO_PASSCRED) || wants.has(SO_PASSCRED) || receiver.awaiting_accept_)) {
