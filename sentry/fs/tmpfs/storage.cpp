@@ -10,6 +10,12 @@
 #include "sentry/kernel/lock.h"
 
 namespace cordon::sentry::tmpfs {
+namespace {
+
+// A sparse file takes no space, so this is what limits how many host files there can be.
+constexpr uint64_t kHostFileCost = 4 * kKiB;
+
+}  // namespace
 
 Result<size_t> Storage::read(Task& task, Sink& sink, uint64_t offset) const {
   if (offset >= size_ || sink.remaining() == 0) return size_t{0};
@@ -125,12 +131,15 @@ Result<void> Storage::move_to_host(Task& task, uint64_t reach) {
 
 // Until the copy is complete, readers go on using the heap.
 Result<void> Storage::adopt(Task& task, UniqueFd file) {
+  auto charge = Charge::of(heap_, kHostFileCost);
+  if (!charge.ok()) return Errno{ENOSPC};
   if (size_ != 0) {
     const Unlocked scope(task);
     if (TRY(host::write_at(file.get(), bytes_, 0)) != bytes_.size()) return Errno{ENOSPC};
     if (size_ > bytes_.size()) TRY(host::truncate(file.get(), size_));
   }
-  backing_ = std::make_shared<Backing>(std::make_shared<const UniqueFd>(std::move(file)));
+  backing_ =
+      std::make_shared<Backing>(std::make_shared<const UniqueFd>(std::move(file)), charge.take());
   release_heap();
   return {};
 }

@@ -96,6 +96,16 @@ TEST_F(Tmpfs, OnlyLargeFilesGoToDisk) {
   EXPECT_EQ(read(file, 0, 3) + read(file, kSmallSize - 1), "oldxy");
 }
 
+TEST_F(Tmpfs, AFullHeapRefusesNewInodesAndHostFiles) {
+  const InodeRef root = new_tmpfs();
+  const InodeRef file = add_file(root, "file", "text");
+  const auto hoard = Charge::of(kernel.heap(), kHeapLimit - kernel.heap().used());
+  EXPECT_EQ(root->file_system().usage(task)->free_files, 0);
+  EXPECT_TRUE(root->create(task, "other", {}).failed_with(ENOSPC));
+  EXPECT_TRUE(file->set_attributes(task, {.size = kGiB}).failed_with(ENOSPC));
+  EXPECT_EQ(read(file), "text");
+}
+
 TEST_F(Tmpfs, FilesThatWereMappedGiveTheirDescriptorsBack) {
   const InodeRef root = new_tmpfs();
   const InodeRef busy = add_file(root, "busy", "text");
