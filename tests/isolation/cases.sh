@@ -52,7 +52,8 @@ start_family() {
     touch /shared/ready
     sleep 600' >output 2>errors 7<outside &
   launcher=$!
-  trap 'kill -KILL "$launcher" 2>/dev/null || true' EXIT
+  family=()
+  trap '(($? == 0)) || kill -KILL "$launcher" "${family[@]}" 2>/dev/null' EXIT
   eventually test -e shared/ready
   sentry=$(pgrep -P "$launcher" -x cordon-sentry)
   gofer=$(pgrep -P "$launcher" -x cordon-gofer)
@@ -64,7 +65,6 @@ start_family() {
 wait_for_launcher() {
   status=0
   wait "$launcher" 2>/dev/null || status=$?
-  trap - EXIT
 }
 
 # A zombie is the business of whoever inherits it.

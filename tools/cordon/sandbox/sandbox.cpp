@@ -23,22 +23,11 @@
 namespace cordon::sandbox {
 namespace {
 
-// How long the sentry may stall in the middle of a message.
-constexpr timeval kPatience{.tv_sec = 30};
 // A sentry that never stops talking must not keep the caller from its signals.
 constexpr int kEventsPerTurn = 64;
 constexpr size_t kMaxDiagnosticSize = 4 * kKiB;
 
 bool is_ready(int fd) { return host::poll_now(fd, POLLIN).value_or(POLLERR) != 0; }
-
-Result<void> limit_patience(const Channel& channel) {
-  for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) {
-    if (setsockopt(channel.fd(), SOL_SOCKET, option, &kPatience, sizeof kPatience) != 0) {
-      return Errno::last();
-    }
-  }
-  return {};
-}
 
 gofer::Config gofer_config(const Container& container) {
   gofer::Config config{.scratch_directory = container.scratch_directory};
@@ -161,7 +150,6 @@ class Supervisor final : public Sandbox {
     if (!epoll_.valid()) return Errno::last();
     auto [near, far] = TRY(Channel::create_pair());
     channel_ = std::move(near);
-    TRY(limit_patience(channel_));
     TRY(diagnostics_.open());
     TRY(watch(channel_.fd()));
     TRY(watch(diagnostics_.reader()));
