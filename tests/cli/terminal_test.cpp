@@ -154,6 +154,30 @@ TEST_F(Terminal, PipedInputLeavesItAloneUntilTheCommandAsks) {
   until("<y>");
 }
 
+TEST_F(Terminal, WaitingForInputTakesTheKeyboard) {
+  start_shell();
+  for (const std::string kind : {"Select", "Poll", "Epoll"}) {
+    enter("c python3 -c 'from selectors import *; s = " + kind +
+          "Selector(); s.register(0, EVENT_READ); s.select(); print(input().upper())'");
+    await_raw();
+    type("key\r");
+    EXPECT_EQ(until("prompt> "), "key\r\nKEY\r\n") << kind;
+  }
+}
+
+TEST_F(Terminal, AJobThatWaitsInTheBackgroundGetsKeysAfterFg) {
+  start_shell();
+  enter(
+      "c python3 -c 'import select; print(6 * 7); select.select([0], [], []); "
+      "print(input().upper())' &");
+  until("42\r\n");
+  usleep(200'000);
+  enter("fg");
+  EXPECT_TRUE(Child::eventually([&] { return tcgetpgrp(master.get()) != child->pid(); }));
+  type("key\r");
+  EXPECT_THAT(until("KEY"), Not(HasSubstr("Stopped")));
+}
+
 TEST_F(Terminal, CtrlCEndsTheCommandAndTheScriptAroundIt) {
   start_shell();
   for (const std::string command : {"sleep 100", "cat"}) {
