@@ -32,7 +32,8 @@ class SeccompPlatform final : public Platform {
                       .fp = FpLayout::detect(),
                       .hwcap = cpu_features(),
                       .hwcap2 = getauxval(AT_HWCAP2)};
-    family_.pool = TRY(SlotPool::create().context("cannot make memory to share with guests"));
+    family_.pool = TRY(SlotPool::create().context(
+        "cannot make 1 GiB of sparse memory to share with guests (see ulimit -Hf and -Hv)"));
     template_ = TRY(create_template(family_, vdso).context("cannot start a process for guests"));
     std::array<std::byte, 1> probe{};
     if (template_->read(family_.layout.vdso.start, probe) == 0) {

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "sentry/abi/process.h"
+#include "sentry/fs/dev/dev.h"
 #include "sentry/syscalls/row.h"
 
 namespace cordon::sentry {
@@ -47,17 +48,7 @@ Result<size_t> sys_getrandom(Task& task, OutBytes out,
   if (flags.has(GRND_RANDOM) && flags.has(GRND_INSECURE)) return Errno{EINVAL};
   out.size = std::min(out.size, kMaxTransfer);
   Sink sink = TRY(out.sink(task));
-  std::vector<std::byte> chunk;
-  while (sink.remaining() != 0 && (sink.done() == 0 || !task.needs_attention())) {
-    chunk.resize(std::min(sink.remaining(), 64 * kKiB));
-    const auto copied = unlocked(task, [&] {
-      task.kernel().host().fill_random(chunk);
-      return sink.put(chunk);
-    });
-    if (!copied.ok() && sink.done() == 0) return copied.error();
-    if (copied.value_or(0) < chunk.size()) break;
-  }
-  return sink.done();
+  return read_random(task, sink);
 }
 
 }  // namespace

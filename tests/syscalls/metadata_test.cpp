@@ -146,6 +146,20 @@ TEST(Chmod, ChangesOnlyPermissionsAndFollowsLinks) {
   EXPECT_THAT(sys(SYS_fchmod, kBadFd, 0), FailsWith(EBADF));
 }
 
+TEST(Chmod, Fchmodat2TakesFlags) {
+  constexpr long SYS_fchmodat2 = 452;
+  const int fd = make_file("file");
+  must(sys(SYS_symlink, "file", "link"));
+  const long result = sys(SYS_fchmodat2, fd, "", 0640, AT_EMPTY_PATH);
+  need(result != -ENOSYS, "Linux 6.6");
+  EXPECT_THAT(result, Returns(0));
+  EXPECT_EQ(mode_of("file"), 0640);
+  EXPECT_THAT(sys(SYS_fchmodat2, AT_FDCWD, "link", 0600, AT_SYMLINK_NOFOLLOW),
+              FailsWith(EOPNOTSUPP));
+  EXPECT_THAT(sys(SYS_fchmodat2, AT_FDCWD, "file", 0600, 1), FailsWith(EINVAL));
+  EXPECT_THAT(sys(SYS_fchmodat2, AT_FDCWD, nullptr, 0600, 0), FailsWith(EFAULT));
+}
+
 TEST(Umask, ReturnsTheOldMaskAndShapesNewFiles) {
   EXPECT_THAT(sys(SYS_umask, 0177077), Returns(022));
   write_file("closed", "", 0777);

@@ -32,6 +32,19 @@ void spin_until_caught(int signal) {
   while (times_caught(signal) == 0) asm volatile("");
 }
 
+TEST(SettingTheClock, NeedsACapability) {
+  drop_capabilities();
+  const timespec time = to_timespec(now(CLOCK_REALTIME));
+  const timeval coarse{time.tv_sec, time.tv_nsec / 1000};
+  const timespec malformed{0, -1};
+  EXPECT_THAT(sys(SYS_clock_settime, CLOCK_REALTIME, &time), FailsWith(EPERM));
+  EXPECT_THAT(sys(SYS_clock_settime, CLOCK_REALTIME, &malformed), FailsWith(EINVAL));
+  EXPECT_THAT(sys(SYS_clock_settime, CLOCK_MONOTONIC, &time), FailsWith(EINVAL));
+  EXPECT_THAT(sys(SYS_clock_settime, CLOCK_REALTIME, nullptr), FailsWith(EFAULT));
+  EXPECT_THAT(sys(SYS_settimeofday, &coarse, nullptr), FailsWith(EPERM));
+  EXPECT_THAT(sys(SYS_settimeofday, 1, nullptr), FailsWith(EFAULT));
+}
+
 TEST(Clock, VdsoAndSyscallTellOneTime) {
   for (const clockid_t clock : kSystemClocks) {
     int64_t previous = 0;
