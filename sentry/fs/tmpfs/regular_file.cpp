@@ -18,9 +18,8 @@ constexpr uint32_t kKnownSeals = F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | kWr
 
 Extent pages_around(Extent bytes) { return {page_down(bytes.start), page_up(bytes.end)}; }
 
-Result<Timespec> host_modification_time(Task& task, const Backing& backing) {
-  const SharedFd file = backing.file();
-  const struct stat status = TRY(unlocked(task, [&] { return host::status(file->get()); }));
+Result<Timespec> host_modification_time(Task& task, const UniqueFd& file) {
+  const struct stat status = TRY(unlocked(task, [&] { return host::status(file.get()); }));
   return Timespec{status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
 }
 
@@ -196,7 +195,7 @@ Result<std::shared_ptr<Backing>> RegularFile::backing(Task& task, const MapAcces
   }
   std::shared_ptr<Backing> backing = storage_.backing();
   if (access.write && mapped_end_ == 0) {
-    host_modified_ = TRY(host_modification_time(task, *backing));
+    host_modified_ = TRY(host_modification_time(task, *backing->file()));
   }
   mapped_end_ = std::max(mapped_end_, writable_end);
   pages_.add(exposed);
@@ -209,7 +208,8 @@ void RegularFile::notice_mapped_writes(Task& task) {
   if (mapped_end_ == 0) return;
   if (storage_.backing()) {
     const bool was_mapped = storage_.is_mapped();
-    const auto modified = host_modification_time(task, *storage_.backing());
+    const SharedFd file = storage_.backing()->file();
+    const auto modified = host_modification_time(task, *file);
     if (modified.ok() && *modified > host_modified_) {
       host_modified_ = *modified;
       attributes_.modified = attributes_.changed = std::max(*modified, attributes_.changed);
