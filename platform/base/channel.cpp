@@ -1,5 +1,6 @@
 #include "platform/base/channel.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -20,17 +21,18 @@ struct alignas(cmsghdr) ControlBuffer {
 
 // Waits even if an event loop has made the socket non-blocking.
 template <class Call>
-Result<size_t> blocking(int socket, int16_t event, Call call) {
+Result<size_t> blocking(int socket, int16_t event, int patience, Call call) {
   for (;;) {
     const ssize_t size = call();
     if (size >= 0) return static_cast<size_t>(size);
     if (errno != EAGAIN && errno != EINTR) return Errno{errno == ECONNRESET ? EPIPE : errno};
     pollfd request{.fd = socket, .events = event};
-    poll(&request, 1, -1);
+    if (poll(&request, 1, patience) == 0) return Errno{ETIMEDOUT};
   }
 }
 
-Result<void> send_packet(int socket, Bytes payload, Remaining remaining, std::span<const int> fds) {
+Result<void> send_packet(int socket, int patience, Bytes payload, Remaining remaining,
+                         std::span<const int> fds) {
   std::array parts{iovec{&remaining, sizeof remaining},
                    iovec{const_cast<std::byte*>(payload.data()), payload.size()}};
   ControlBuffer control{};
@@ -44,7 +46,7 @@ Result<void> send_packet(int socket, Bytes payload, Remaining remaining, std::sp
     rights->cmsg_type = SCM_RIGHTS;
     std::memcpy(CMSG_DATA(rights), fds.data(), fds.size_bytes());
   }
-  TRY(blocking(socket, POLLOUT, [&] { return sendmsg(socket, &header, MSG_NOSIGNAL); }));
+  TRY(blocking(socket, POLLOUT, patience, [&] { return sendmsg(socket, &header, MSG_NOSIGNAL); }));
   return {};
 }
 
@@ -66,12 +68,19 @@ Result<std::pair<Channel, Channel>> Channel::create_pair() {
   return std::pair(Channel(UniqueFd(fds[0])), Channel(UniqueFd(fds[1])));
 }
 
+Result<void> Channel::limit_patience(int milliseconds) {
+  if (fcntl(fd(), F_SETFL, O_NONBLOCK) != 0) return Errno::last();
+  patience_ = milliseconds;
+  return {};
+}
+
 Result<void> Channel::send(Bytes bytes, std::span<const int> fds) const {
   if (bytes.size() > kMaxMessageSize || fds.size() > kMaxDescriptors) return Errno{EMSGSIZE};
   do {
     const Bytes payload = bytes.first(std::min(bytes.size(), kPacketPayload));
     bytes = bytes.subspan(payload.size());
-    TRY(send_packet(fd(), payload, static_cast<Remaining>(bytes.size()), std::exchange(fds, {})));
+    TRY(send_packet(fd(), patience_, payload, static_cast<Remaining>(bytes.size()),
+                    std::exchange(fds, {})));
   } while (!bytes.empty());
   return {};
 }
@@ -87,8 +96,8 @@ Result<Channel::Message> Channel::receive() {
                   .msg_iovlen = parts.size(),
                   .msg_control = &control,
                   .msg_controllen = sizeof control};
-    const size_t size =
-        TRY(blocking(fd(), POLLIN, [&] { return recvmsg(fd(), &header, MSG_CMSG_CLOEXEC); }));
+    const size_t size = TRY(blocking(fd(), POLLIN, patience_,
+                                     [&] { return recvmsg(fd(), &header, MSG_CMSG_CLOEXEC); }));
     adopt_descriptors(header, message.fds);
     if (size == 0) return Errno{EPIPE};
     message.fds_lost |= (header.msg_flags & MSG_CTRUNC) != 0;

@@ -27,6 +27,9 @@ class Channel {
   Channel() = default;
   explicit Channel(UniqueFd socket) : socket_(std::move(socket)) {}
 
+  // Makes a call fail with ETIMEDOUT, which leaves the channel useless, if the peer stalls so long.
+  Result<void> limit_patience(int milliseconds);
+
   // EPIPE when the peer has gone; EMSGSIZE past either limit.
   Result<void> send(Bytes bytes, std::span<const int> fds = {}) const;
   // EPIPE when the peer has gone; EBADMSG if it broke the framing, which leaves the channel
@@ -38,6 +41,7 @@ class Channel {
 
  private:
   UniqueFd socket_;
+  int patience_ = -1;
   std::vector<std::byte> packet_;  // Kept between calls, so that it is not cleared for each.
 };
 

@@ -61,6 +61,14 @@ TEST(Channel, ReportsBrokenFramingAndAClosedPeer) {
   EXPECT_TRUE(ends.second.send({}).failed_with(EPIPE));
 }
 
+TEST(Channel, GivesUpOnAPeerThatStalls) {
+  auto ends = Channel::create_pair().take();
+  ASSERT_TRUE(ends.first.limit_patience(1).ok());
+  EXPECT_TRUE(ends.first.receive().failed_with(ETIMEDOUT));
+  const std::vector<std::byte> large(Channel::kMaxMessageSize);
+  EXPECT_TRUE(ends.first.send(large).failed_with(ETIMEDOUT));
+}
+
 TEST(Printable, EscapesWhatCouldDriveATerminal) {
   EXPECT_EQ(printable("a\x1b[2J\n"), "a\\x1b[2J\\x0a");
   EXPECT_EQ(printable("\xc2\x9b\xff"), "\\xc2\\x9b\\xff");

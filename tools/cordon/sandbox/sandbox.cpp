@@ -23,6 +23,8 @@
 namespace cordon::sandbox {
 namespace {
 
+// How long the sentry may stall in the middle of a message.
+constexpr int kPatienceMilliseconds = 30'000;
 // A sentry that never stops talking must not keep the caller from its signals.
 constexpr int kEventsPerTurn = 64;
 constexpr size_t kMaxDiagnosticSize = 4 * kKiB;
@@ -150,6 +152,7 @@ class Supervisor final : public Sandbox {
     if (!epoll_.valid()) return Errno::last();
     auto [near, far] = TRY(Channel::create_pair());
     channel_ = std::move(near);
+    TRY(channel_.limit_patience(kPatienceMilliseconds));
     TRY(diagnostics_.open());
     TRY(watch(channel_.fd()));
     TRY(watch(diagnostics_.reader()));
