@@ -120,7 +120,8 @@ struct GetStatus {
   WIRE_FIELDS(file);
 };
 
-// EPERM for a set-user-id or set-group-id bit, unless a directory has it already.
+// EPERM for a set-user-id or set-group-id bit, except that a directory may gain the second and keep
+// the first.
 struct SetStatus {
   using Reply = Status;
   Place file;

@@ -32,12 +32,13 @@ Result<HostFile> find_child(const Tree& tree, const HostFile& directory, const s
   return child;
 }
 
-// A directory's set-group-id bit gives no privilege, and chmod(1) passes it on unasked.
+// On a directory these bits give no privilege. Shared repositories need set-group-id, and chmod(1)
+// passes on a set-user-id bit unasked.
 Result<void> check_permissions(const Status& file, uint32_t permissions) {
   if ((permissions & ~kPermissionBits) != 0) return Errno{EINVAL};
   if (file.type() == S_IFLNK) return Errno{EOPNOTSUPP};
-  const uint32_t may_keep = file.type() == S_IFDIR ? file.mode : 0;
-  if ((permissions & kSetIdBits & ~may_keep) != 0) return Errno{EPERM};
+  const uint32_t allowed = file.type() == S_IFDIR ? file.mode | S_ISGID : 0;
+  if ((permissions & kSetIdBits & ~allowed) != 0) return Errno{EPERM};
   return {};
 }
 

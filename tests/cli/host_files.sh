@@ -127,6 +127,12 @@ for fd in held: os.close(fd)
 print(name, os.read(os.open("f600", os.O_RDONLY), 1))'
 }
 
+test_only_a_directory_gets_a_set_id_bit() {
+  inside 'mkdir dir && chmod g+s dir && cp /bin/true file && ! chmod u+s file && ! chmod g+s file' \
+    --workspace rw
+  prints "$(printf '%s\n' 2755 755)" stat -c %a dir file
+}
+
 test_owners_are_the_hosts() {
   touch mine
   prints "$(stat -c %u:%g mine /usr/bin/env)" inside 'stat -c %u:%g mine /usr/bin/env' --workspace rw

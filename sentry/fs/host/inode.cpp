@@ -43,8 +43,9 @@ HostInode::~HostInode() {
 
 Result<Attributes> HostInode::attributes(Task& task) {
   TRY(refresh(task));
+  const uint64_t number = TRY(host().number_of(status_.identity));
   return Attributes{.device = host().device(),
-                    .number = TRY(host().number_of(status_.identity)),
+                    .number = number,
                     .permissions = status_.mode & kPermissionBits,
                     .links = status_.links,
                     .uid = status_.uid,

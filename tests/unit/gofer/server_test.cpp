@@ -267,8 +267,8 @@ TEST_F(GoferServer, MakesNoDevicesAndNoPrivilegedFiles) {
   EXPECT_EQ(mode_of("export/new"), 0U);
   const Place file{kWritable, {"file"}};
   EXPECT_EQ(error_of(SetStatus{.file = file, .permissions = 04755}), EPERM);
-  EXPECT_EQ(error_of(SetStatus{.file = {kWritable, {"dir"}}, .permissions = 02755}), EPERM);
-  set_mode("export/dir", 02755);
+  EXPECT_EQ(error_of(SetStatus{.file = {kWritable, {"dir"}}, .permissions = 04755}), EPERM);
+  EXPECT_EQ(error_of(SetStatus{.file = file, .permissions = 02755}), EPERM);
   EXPECT_EQ(error_of(SetStatus{.file = {kWritable, {"dir"}}, .permissions = 02700}), 0);
 
   set_mode("export/file", 06750);
