@@ -164,8 +164,10 @@ Result<std::unique_ptr<Stub>> create_template(Family& family, const HostVdso& vd
       stub::Order{SYS_seccomp, {SECCOMP_SET_MODE_FILTER, 0, kFilter}},
   };
   const Slot pages = controller->pages();
-  TRY(controller->start_template([&] { become_template(*image, vdso, pages, family.layout.fp); },
-                                 orders));
+  // The caller's may be on the main stack, which can lie just where the stub is to go.
+  const auto on_heap = std::make_unique<HostVdso>(vdso);
+  TRY(controller->start_template(
+      [&] { become_template(*image, *on_heap, pages, family.layout.fp); }, orders));
   return std::make_unique<Stub>(family, std::move(controller));
 }
 

@@ -19,7 +19,7 @@ inline constexpr uint32_t kSleeper = 2;
 
 // In ticks of the time-stamp counter, whose true rate is near enough on any machine.
 inline constexpr uint64_t kMicrosecond = 2500;
-inline constexpr uint64_t kSpinTime = 2 * kMicrosecond;
+inline constexpr uint64_t kSpinTime = 5 * kMicrosecond;
 inline constexpr uint64_t kYieldTime = 30 * kMicrosecond;
 inline constexpr uint64_t kLateness = 1000 * kMicrosecond;
 inline constexpr uint64_t kYieldHoliday = 250'000 * kMicrosecond;

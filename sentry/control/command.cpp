@@ -18,7 +18,7 @@ Credentials credentials_for(const control::Command& command) {
   Credentials credentials;
   credentials.uid = Credentials::Ids::all(command.uid);
   credentials.gid = Credentials::Ids::all(command.gid);
-  credentials.groups = command.groups;
+  credentials.groups = GroupList(command.groups);
 
   credentials.bounding = command.bounding_capabilities & kAllCapabilities;
   credentials.effective = credentials.permitted = command.capabilities & credentials.bounding;

@@ -73,6 +73,10 @@ Clock Clock::process_cpu(Process& process, bool user_only) {
   return {process.kernel(), true, cpu_reader(process, user_only)};
 }
 
+bool Clock::takes_timers(int32_t id) {
+  return id != CLOCK_MONOTONIC_RAW && id != CLOCK_REALTIME_COARSE && id != CLOCK_MONOTONIC_COARSE;
+}
+
 Duration Clock::now() const { return read_(); }
 
 Deadline Clock::deadline_for(Duration time) const {
@@ -109,7 +113,7 @@ IntervalTimer::Setting IntervalTimer::get() const {
 
 bool IntervalTimer::expired() const { return expiry_ && *expiry_ <= clock_.now(); }
 
-uint64_t IntervalTimer::take_expirations() {
+uint64_t IntervalTimer::take_expirations(Duration rest) {
   if (!expired()) return 0;
   if (interval_.is_zero()) {
     set({}, false);
@@ -117,7 +121,7 @@ uint64_t IntervalTimer::take_expirations() {
   }
   const int64_t count = std::max(clock_.now() - *expiry_, Duration()) / interval_ + 1;
   *expiry_ += interval_ * count;
-  alarm_.set(clock_.deadline_for(*expiry_));
+  alarm_.set(std::max(clock_.deadline_for(*expiry_), clock_.kernel().monotonic() + rest));
   return static_cast<uint64_t>(count);
 }
 

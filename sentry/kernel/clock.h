@@ -22,6 +22,8 @@ class Clock {
 
   // The CPU clock of something that has gone stands still at zero.
   [[nodiscard]] Duration now() const;
+  // Linux has no sleeps or timers on its raw and coarse clocks.
+  static bool takes_timers(int32_t id);
   [[nodiscard]] bool counts_cpu_time() const { return cpu_; }
   // The earliest moment at which this clock could read `time`.
   [[nodiscard]] Deadline deadline_for(Duration time) const;
@@ -63,7 +65,9 @@ class IntervalTimer {
   [[nodiscard]] Setting get() const;
   // Whether `take_expirations` would give any.
   [[nodiscard]] bool expired() const;
-  uint64_t take_expirations();
+  // The next callback comes no sooner than `rest` from now.
+  uint64_t take_expirations(Duration rest = {});
+  [[nodiscard]] const Clock& clock() const { return clock_; }
 
  private:
   void ring();

@@ -15,8 +15,14 @@ constexpr CapabilitySet kFileCapabilities = 1ULL << CAP_CHOWN | 1ULL << CAP_DAC_
 
 }  // namespace
 
+GroupList::GroupList(std::vector<Gid> ids, std::optional<Charge> charge) {
+  std::sort(ids.begin(), ids.end());
+  shared_ = std::make_shared<decltype(shared_)::element_type>(std::move(ids), std::move(charge));
+}
+
 bool Credentials::in_group(Gid group) const {
-  return group == gid.filesystem || std::binary_search(groups.begin(), groups.end(), group);
+  return group == gid.filesystem ||
+         std::binary_search(groups.ids().begin(), groups.ids().end(), group);
 }
 
 void Credentials::follow_uid_change(const Ids& old) {

@@ -3,9 +3,11 @@
 #include <linux/capability.h>
 
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "sentry/abi/types.h"
+#include "sentry/kernel/budget.h"
 
 namespace cordon::sentry {
 
@@ -15,6 +17,20 @@ struct UserNamespace;
 using CapabilitySet = uint64_t;
 inline constexpr int kLastCapability = 40;
 inline constexpr CapabilitySet kAllCapabilities = (CapabilitySet{2} << kLastCapability) - 1;
+
+// Supplementary groups, in order. Copies share them, since there may be 65,536.
+class GroupList {
+ public:
+  GroupList() = default;
+  explicit GroupList(std::vector<Gid> ids, std::optional<Charge> charge = {});
+
+  [[nodiscard]] std::span<const Gid> ids() const {
+    return shared_ ? std::span(shared_->first) : std::span<const Gid>();
+  }
+
+ private:
+  std::shared_ptr<const std::pair<std::vector<Gid>, std::optional<Charge>>> shared_;
+};
 
 // Who a task is. Never changed once shared: a task that changes them installs a new copy.
 struct Credentials {
@@ -36,7 +52,7 @@ struct Credentials {
 
   Ids uid;
   Ids gid;
-  std::vector<Gid> groups;  // Sorted.
+  GroupList groups;
   CapabilitySet effective = 0;
   CapabilitySet permitted = 0;
   CapabilitySet inheritable = 0;

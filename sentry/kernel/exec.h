@@ -5,7 +5,7 @@
 namespace cordon::sentry {
 
 // Makes `task` run `program`. This is past the point where Linux can still return an error: on
-// failure the task is as it was, and the caller kills it.
+// failure the caller kills the task, unless the error is EAGAIN, which leaves it as it was.
 Result<void> execute(Task& task, const Program& program);
 
 }  // namespace cordon::sentry

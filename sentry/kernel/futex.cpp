@@ -55,6 +55,11 @@ struct Futex::Waiter {
   // Keeps the key's address from being reused.
   std::shared_ptr<const void> object;
   std::optional<Waiters::iterator> entry;
+
+  void wake() {
+    entry.reset();
+    task.wake();
+  }
 };
 
 Futex::Futex(Task& task, Address address, Memory::WordIdentity identity)
@@ -108,11 +113,18 @@ int32_t Futex::wake(int32_t count, uint32_t bits) const {
       continue;
     }
     at = waiters_.erase(at);
-    waiter.entry.reset();
-    waiter.task.wake();
+    waiter.wake();
     ++woken;
   }
   return woken;
+}
+
+void Futex::wake_all_in(Kernel& kernel, const Backing* backing) {
+  auto& waiters = kernel.subsystem<Waiters>();
+  for (auto at = waiters.lower_bound({backing, 0});
+       at != waiters.end() && at->first.first == backing; at = waiters.erase(at)) {
+    at->second->wake();
+  }
 }
 
 int32_t Futex::requeue(const Futex& to, int32_t count) const {

@@ -25,6 +25,7 @@ class Futex {
   // Both take the longest waiters first, and return how many they took.
   int32_t wake(int32_t count, uint32_t bits = kAnyBit) const;
   int32_t requeue(const Futex& to, int32_t count) const;
+  static void wake_all_in(Kernel& kernel, const Backing* backing);
 
  private:
   struct Waiter;

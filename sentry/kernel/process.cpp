@@ -9,10 +9,6 @@
 namespace cordon::sentry {
 namespace {
 
-bool ties_group_to_session(const Process& member, const Process& parent) {
-  return member.group() != parent.group() && member.session() == parent.session();
-}
-
 // Nobody is left to continue a stopped job whose group has just become orphaned.
 void hang_up_if_orphaned(ProcessGroup& group) {
   const auto is_stopped = [](const Process* member) { return member->is_stopped(); };
@@ -63,6 +59,12 @@ void Process::join(std::shared_ptr<ProcessGroup> group) {
   if (group_) std::erase(group_->members_, this);
   group_ = std::move(group);
   group_->members_.push_back(this);
+}
+
+bool Process::ties_group_to_session() const {
+  // An init stands in for the caller's shell, but only to the commands that it started.
+  return parent_ != nullptr && (parent_->parent_ != nullptr || observer) &&
+         parent_->group_ != group_ && parent_->session() == session();
 }
 
 ProcessTimers& Process::timers() {
@@ -176,7 +178,7 @@ void Process::become_zombie() {
     return;
   }
   give_children_away();
-  if (ties_group_to_session(*this, *parent_)) hang_up_if_orphaned(*group_);
+  if (ties_group_to_session()) hang_up_if_orphaned(*group_);
   report(*exit_status_);
 }
 
@@ -185,10 +187,11 @@ void Process::give_children_away() {
   while (heir->parent_ != nullptr && !(heir->is_subreaper && !heir->is_exiting()))
     heir = heir->parent_;
   for (const auto& child : std::exchange(children_, {})) {
+    const bool was_tie = child->ties_group_to_session();
     heir->adopt(child);
     child->exit_signal = Signal(SIGCHLD);
     child->leader().creator = heir->tasks().front()->weak_from_this();
-    if (ties_group_to_session(*child, *this)) hang_up_if_orphaned(*child->group());
+    if (was_tie) hang_up_if_orphaned(*child->group());
     if (child->is_zombie()) child->report(*child->exit_status_);
   }
 }

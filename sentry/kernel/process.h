@@ -65,6 +65,8 @@ class Process : public std::enable_shared_from_this<Process> {
   [[nodiscard]] const std::shared_ptr<Session>& session() const { return group_->session(); }
   [[nodiscard]] bool leads_session() const { return session()->id() == pid_; }
   void join(std::shared_ptr<ProcessGroup> group);
+  // Whether its parent could continue its group: see ProcessGroup::is_orphaned.
+  [[nodiscard]] bool ties_group_to_session() const;
 
   [[nodiscard]] const Limit& limit(int resource) const {
     return settings.limits[static_cast<size_t>(resource)];

@@ -27,7 +27,8 @@ void SignalTimer::expire() {
   const auto sent =
       thread ? send_signal(*thread, *info_, this) : send_signal(process_, *info_, this);
   pending_ = sent.value_or(false);
-  if (!pending_) timer_.take_expirations();
+  // An ignored signal must not keep the event loop busy.
+  if (!pending_) timer_.take_expirations(Duration::milliseconds(10));
 }
 
 void SignalTimer::withdraw() {

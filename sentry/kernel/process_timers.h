@@ -26,6 +26,7 @@ class SignalTimer final : public SignalSource {
   void expire();
   void withdraw();
   void on_dequeue(SignalInfo& info) override;
+  [[nodiscard]] bool counts_cpu_time() const override { return timer_.clock().counts_cpu_time(); }
 
   Process& process_;
   std::optional<SignalInfo> info_;

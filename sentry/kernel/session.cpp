@@ -32,10 +32,8 @@ ProcessGroup::ProcessGroup(std::shared_ptr<Session> session, Pid id)
 ProcessGroup::~ProcessGroup() { erase_if_current(session_->pids().groups_, id_, this); }
 
 bool ProcessGroup::is_orphaned() const {
-  return std::none_of(members_.begin(), members_.end(), [&](const Process* member) {
-    const Process* parent = member->parent();
-    return !member->is_zombie() && parent != nullptr && parent->group().get() != this &&
-           parent->session() == session_;
+  return std::none_of(members_.begin(), members_.end(), [](const Process* member) {
+    return !member->is_zombie() && member->ties_group_to_session();
   });
 }
 

@@ -37,6 +37,15 @@ bool wants(const Task& task, Signal signal) {
   return !task.signals.blocked.has(signal) && !task.is_killed();
 }
 
+// A profiler's tick is for a task that is using the CPU. Those take turns.
+Task* choose_busy_task(const Process& process, Signal signal) {
+  std::vector<Task*> busy;
+  for (Task* task : process.tasks()) {
+    if (task->state() == Task::State::kInGuest && wants(*task, signal)) busy.push_back(task);
+  }
+  return busy.empty() ? nullptr : busy[process.kernel().unique_id() % busy.size()];
+}
+
 // The first task, and so the leader while it lives, is preferred, as on Linux.
 Task* choose_task(const Process& process, Signal signal) {
   const auto& tasks = process.tasks();
@@ -88,7 +97,10 @@ Result<bool> send(Process& process, Task* task, const SignalInfo& info, SignalSo
   TRY(enqueue(process, pending, info, source));
   process.signal_arrivals().notify(kReadable);
 
-  Task* taker = task != nullptr ? task : choose_task(process, signal);
+  Task* taker = task;
+  if (taker == nullptr && source != nullptr && source->counts_cpu_time())
+    taker = choose_busy_task(process, signal);
+  if (taker == nullptr) taker = choose_task(process, signal);
   if (taker == nullptr || !wants(*taker, signal)) return true;
   if (process.action(signal).handler == SignalAction::kDefault &&
       default_action(signal) == DefaultAction::kTerminate && !process.is_stopped()) {
@@ -129,8 +141,13 @@ std::optional<SignalInfo> PendingSignals::take(SignalSet wanted) {
 }
 
 void PendingSignals::discard(SignalSet unwanted) {
-  while (take(unwanted)) {
-  }
+  if ((set_ & unwanted).empty()) return;
+  set_ = set_ & ~unwanted;
+  queue_.remove_if([&](Entry& entry) {
+    if (!unwanted.has(entry.info.signal())) return false;
+    if (entry.source != nullptr) entry.source->on_dequeue(entry.info);
+    return true;
+  });
 }
 
 void PendingSignals::withdraw(const SignalSource& source) {

@@ -20,6 +20,7 @@ class SignalSource {
   virtual ~SignalSource() = default;
   // The signal is being delivered or thrown away. May amend `info`; must not send a signal.
   virtual void on_dequeue(SignalInfo& info) = 0;
+  [[nodiscard]] virtual bool counts_cpu_time() const = 0;
 };
 
 class PendingSignals {

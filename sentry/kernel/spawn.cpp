@@ -124,7 +124,6 @@ Result<std::shared_ptr<Process>> spawn(Task& init, SpawnRequest request) {
       Process::Settings{.limits = request.limits}, std::move(actions));
   process->observer = std::move(request.on_change);
 
-  std::sort(request.credentials.groups.begin(), request.credentials.groups.end());
   request.credentials.user_namespace = init.credentials().user_namespace;
   Task::Resources resources{.fds = std::make_shared<FdTable>(kernel),
                             .fs = std::make_shared<FsContext>(init.fs()),

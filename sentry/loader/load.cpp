@@ -155,10 +155,7 @@ class Loader {
   }
 
   void add_stack(uint64_t used) {
-    const Process& process = task_.process();
-    // All of it counts against RLIMIT_AS, so leave most of that to the program.
-    const uint64_t limit = std::min(
-        {process.limit(RLIMIT_STACK).soft, process.limit(RLIMIT_AS).soft / 4, kMaxStackSize});
+    const uint64_t limit = std::min(task_.process().limit(RLIMIT_STACK).soft, kMaxStackSize);
     const uint64_t size = std::max(page_down(limit), page_up(used) + kMinStackSize);
     const uint32_t execute = program_.executable.image.executable_stack ? PROT_EXEC : 0;
     add({image_.stack_top - size, image_.stack_top},

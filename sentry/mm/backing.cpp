@@ -1,5 +1,7 @@
 #include "sentry/mm/backing.h"
 
+#include "sentry/kernel/futex.h"
+#include "sentry/kernel/task.h"
 #include "sentry/mm/memory.h"
 
 namespace cordon::sentry {
@@ -12,6 +14,8 @@ void Backing::move_shared_mappings(Task& task, const std::shared_ptr<Backing>& s
     const auto memory = sharers_.begin()->first->shared_from_this();
     memory->replace_backing(task, *this, successor);
   }
+  // Their words have a new name now. A waiter has to allow for a wake without cause.
+  Futex::wake_all_in(task.kernel(), this);
 }
 
 BackingUse::BackingUse(std::shared_ptr<Backing> backing, Memory* sharer, bool may_write)

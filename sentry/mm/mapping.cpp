@@ -1,5 +1,6 @@
 #include "sentry/mm/mapping.h"
 
+#include <algorithm>
 #include <tuple>
 
 namespace cordon::sentry {
@@ -39,20 +40,16 @@ bool MappingTable::is_free(Range range) const {
 }
 
 Range MappingTable::mapped_prefix(Range range) const {
-  Address end = range.start;
-  for (auto entry = first_ending_after(end);
-       end < range.end && entry != entries_.end() && entry->first <= end; ++entry) {
-    end = entry->second.range.end;
-  }
-  return {range.start, std::min(end, range.end)};
+  const auto after = runs_.upper_bound(range.start);
+  const Address end = after == runs_.begin() ? range.start : std::prev(after)->second;
+  return {range.start, std::clamp(end, range.start, range.end)};
 }
 
 std::optional<Address> MappingTable::find_free(uint64_t size, Range within) const {
   Address top = within.end;
-  for (auto above = entries_.lower_bound(top); top > within.start;) {
-    const bool lowest = above == entries_.begin();
-    const Address bottom =
-        lowest ? within.start : std::max(within.start, (--above)->second.range.end);
+  for (auto above = runs_.lower_bound(top); top > within.start;) {
+    const bool lowest = above == runs_.begin();
+    const Address bottom = lowest ? within.start : std::max(within.start, (--above)->second);
     if (top > bottom && top - bottom >= size) return top - size;
     if (lowest) break;
     top = above->first;
@@ -72,12 +69,14 @@ void MappingTable::insert(Mapping mapping) {
   const Range range = mapping.range;
   erase(range);
   mapped_size_ += range.size();
+  add_run(range);
   entries_.emplace(range.start, std::move(mapping));
   merge_around(range);
 }
 
 void MappingTable::erase(Range range) {
   if (range.empty()) return;
+  cut_runs(range);
   split_at(range.start);
   split_at(range.end);
   for (auto entry = entries_.lower_bound(range.start);
@@ -94,6 +93,26 @@ void MappingTable::update(Range range, FunctionRef<void(Mapping&)> change) {
     change(entry->second);
   }
   merge_around(range);
+}
+
+// `range` is free.
+void MappingTable::add_run(Range range) {
+  if (const auto above = runs_.extract(range.end)) range.end = above.mapped();
+  const auto after = runs_.upper_bound(range.start);
+  if (after != runs_.begin() && std::prev(after)->second == range.start)
+    range.start = std::prev(after)->first;
+  runs_[range.start] = range.end;
+}
+
+void MappingTable::cut_runs(Range range) {
+  auto run = runs_.upper_bound(range.start);
+  if (run != runs_.begin() && std::prev(run)->second > range.start) --run;
+  while (run != runs_.end() && run->first < range.end) {
+    const Range old{run->first, run->second};
+    run = runs_.erase(run);
+    if (old.start < range.start) runs_[old.start] = range.start;
+    if (range.end < old.end) runs_[range.end] = old.end;
+  }
 }
 
 void MappingTable::split_at(Address address) {

@@ -60,10 +60,14 @@ class MappingTable {
 
  private:
   [[nodiscard]] Entries::const_iterator first_ending_after(Address address) const;
+  void add_run(Range range);
+  void cut_runs(Range range);
   void split_at(Address address);
   void merge_around(Range range);
 
   Entries entries_;
+  // The start and end of each stretch with no hole. There are far fewer of these to search.
+  std::map<Address, Address> runs_;
   uint64_t mapped_size_ = 0;
 };
 

@@ -93,7 +93,11 @@ Range Memory::guest_range() const { return kernel_.platform().layout().guest; }
 
 std::vector<Mapping> Memory::parts_of(Range range) const {
   std::vector<Mapping> parts;
-  table_.for_each(range, [&](const Mapping& mapping) { parts.push_back(mapping.slice(range)); });
+  table_.for_each(range, [&](const Mapping& mapping) {
+    // A copy may outlive the mutex, so it must not count as a mapping that copy-up has to move.
+    parts.emplace_back(mapping.slice(range)).backing =
+        BackingUse(mapping.backing.get(), nullptr, false);
+  });
   return parts;
 }
 
@@ -137,14 +141,19 @@ Result<Address> Memory::place(const MapRequest& request) const {
 }
 
 Result<void> Memory::check_growth(const Task& task, uint64_t size, const Mapping& like) const {
-  const Process& process = task.process();
-  if (table_.mapped_size() + size > process.limit(RLIMIT_AS).soft) return Errno{ENOMEM};
-  const uint64_t data_limit = process.limit(RLIMIT_DATA).soft;
-  if (data_limit == kUnlimited || !counts_as_data(like)) return {};
+  const uint64_t total_limit = task.process().limit(RLIMIT_AS).soft;
+  const uint64_t data_limit =
+      counts_as_data(like) ? task.process().limit(RLIMIT_DATA).soft : kUnlimited;
+  // The whole of the stack's limit is mapped, so it does not count.
+  if (like.role == Mapping::Role::kStack || (total_limit == kUnlimited && data_limit == kUnlimited))
+    return {};
+  uint64_t total = size;
+  uint64_t data = size;
   for (const auto& [start, mapping] : table_.entries()) {
-    if (counts_as_data(mapping)) size += mapping.range.size();
+    if (mapping.role != Mapping::Role::kStack) total += mapping.range.size();
+    if (counts_as_data(mapping)) data += mapping.range.size();
   }
-  if (size > data_limit) return Errno{ENOMEM};
+  if (total > total_limit || data > data_limit) return Errno{ENOMEM};
   return {};
 }
 
@@ -178,10 +187,15 @@ Result<Address> Memory::map_held(Task& task, const MapRequest& request) {
 
   const SharedFd file = file_behind(mapping);
   platform::Map map = host_mapping(mapping, file);
-  map.populate = request.populate;
+  map.populate = request.populate && request.size <= kPagingStep;
   map.sparse = request.sparse;
   TRY(apply(task, map));
   table_.insert(mapping);
+  if (request.populate && !map.populate) {
+    // It is only a hint.
+    ignore(
+        populate(task, mapping.range, !mapping.shared && (mapping.protection & PROT_WRITE) != 0));
+  }
   if (locking != When::kNever && !pin(task, mapping.range, locking).ok()) {
     TRY(unmap_held(task, mapping.range));
     return Errno{EAGAIN};

@@ -97,6 +97,9 @@ class Memory : public std::enable_shared_from_this<Memory> {
   uint32_t registered_barriers = 0;
 
  private:
+  // Nothing can end a change that brings pages in, so none is larger than this.
+  static constexpr uint64_t kPagingStep = 16 << 20;
+
   [[nodiscard]] Range guest_range() const;
   [[nodiscard]] std::vector<Mapping> parts_of(Range range) const;
   Mapping make_mapping(const MapRequest& request, Address start);
@@ -105,6 +108,8 @@ class Memory : public std::enable_shared_from_this<Memory> {
   Result<void> check_locking(const Task& task, uint64_t more) const;
   Result<void> make_room_in_table(size_t more = 2);
   Result<void> apply(Task& task, const platform::Change& change);
+  Result<void> apply_in_steps(Task& task, Range range, FunctionRef<platform::Change(Range)> change);
+  Result<void> populate(Task& task, Range range, bool for_writing);
   Result<Address> map_held(Task& task, const MapRequest& request);
   Result<void> unmap_held(Task& task, Range range);
   Result<void> pin(Task& task, Range range, platform::Pin::When when);

@@ -27,6 +27,21 @@ Result<void> punch_hole(Task& task, const Mapping& part) {
 
 }  // namespace
 
+Result<void> Memory::apply_in_steps(Task& task, Range range,
+                                    FunctionRef<platform::Change(Range)> change) {
+  for (Address start = range.start; start < range.end; start = start + kPagingStep) {
+    if (task.is_killed()) return Errno{EINTR};
+    TRY(apply(task, change(range.clipped_to({start, start + kPagingStep}))));
+  }
+  return {};
+}
+
+Result<void> Memory::populate(Task& task, Range range, bool for_writing) {
+  return apply_in_steps(task, range, [&](Range step) {
+    return platform::Populate{step, for_writing};
+  });
+}
+
 // Holes do not stop it, but are reported at the end.
 Result<void> Memory::advise(Task& task, Range range, int advice) {
   const bool whole = table_.mapped_prefix(range) == range;
@@ -59,7 +74,7 @@ Result<void> Memory::advise_part(Task& task, const Mapping& part, int advice) {
     case MADV_POPULATE_WRITE: {
       const bool writing = advice == MADV_POPULATE_WRITE;
       if ((part.protection & (writing ? PROT_WRITE : PROT_READ)) == 0) return Errno{EINVAL};
-      return apply(task, platform::Populate{part.range, writing});
+      return populate(task, part.range, writing);
     }
     case MADV_DONTFORK: return set(&Mapping::dont_fork, true);
     case MADV_DOFORK: return set(&Mapping::dont_fork, false);
@@ -98,10 +113,12 @@ Result<void> Memory::pin(Task& task, Range range, When when) {
   for (const Mapping& part : parts_of(range)) {
     if (when == When::kNever && !part.locked) continue;
     TRY(make_room_in_table());
-    // The host cannot bring in pages that may not be touched.
-    const bool later = when == When::kNow && part.protection == PROT_NONE;
-    TRY(apply(task, platform::Pin{part.range, later ? When::kOnTouch : when}));
+    TRY(apply(task, platform::Pin{part.range, when == When::kNow ? When::kOnTouch : when}));
     table_.update(part.range, [&](Mapping& mapping) { mapping.locked = when != When::kNever; });
+    if (when != When::kNow || part.protection == PROT_NONE) continue;
+    TRY(apply_in_steps(task, part.range, [](Range step) {
+      return platform::Pin{step, When::kNow};
+    }));
   }
   return {};
 }

@@ -3,6 +3,7 @@
 #include "sentry/kernel/clock.h"
 #include "sentry/kernel/futex.h"
 #include "sentry/syscalls/row.h"
+#include "sentry/syscalls/waiting.h"
 
 namespace cordon::sentry {
 namespace {
@@ -26,9 +27,9 @@ struct Wait {
 };
 
 Result<std::optional<Deadline>> read_deadline(Task& task, In<Timespec> in, uint32_t operation) {
-  const auto timeout = TRY(in.read_optional(task));
+  const Timeout timeout = TRY(read_timeout(task, in));
   if (!timeout) return std::optional<Deadline>();
-  const Duration time = TRY(timeout->to_duration());
+  const Duration time = *timeout;
   if ((operation & FUTEX_CMD_MASK) == FUTEX_WAIT) return task.kernel().monotonic() + time;
   return (operation & FUTEX_CLOCK_REALTIME) != 0 ? Clock::realtime(task.kernel()).deadline_for(time)
                                                  : time;

@@ -99,7 +99,7 @@ Result<uint32_t> sys_set_filesystem(Task& task, uint32_t id) {
 }
 
 Result<size_t> sys_getgroups(Task& task, int32_t count, Out<Gid> out) {
-  const std::vector<Gid>& groups = task.credentials().groups;
+  const std::span<const Gid> groups = task.credentials().groups.ids();
   if (count == 0) return groups.size();
   if (count < 0 || static_cast<size_t>(count) < groups.size()) return Errno{EINVAL};
   TRY(out.write_array(task, groups));
@@ -110,9 +110,10 @@ Result<void> sys_setgroups(Task& task, uint32_t count, In<Gid> in) {
   Credentials next = task.credentials();
   if (!next.has(CAP_SETGID)) return Errno{EPERM};
   if (count > kMaxGroups) return Errno{EINVAL};
-  next.groups = TRY(in.read_array(task, count));
-  std::sort(next.groups.begin(), next.groups.end());
-  if (!next.groups.empty() && next.groups.back() == kNoId) return Errno{EINVAL};
+  Charge charge = TRY(Charge::of(task.kernel().heap(), count * sizeof(Gid)));
+  std::vector<Gid> ids = TRY(in.read_array(task, count));
+  if (std::find(ids.begin(), ids.end(), kNoId) != ids.end()) return Errno{EINVAL};
+  next.groups = GroupList(std::move(ids), std::move(charge));
   task.set_credentials(std::move(next));
   return {};
 }

@@ -69,9 +69,11 @@ Result<void> sys_execveat(Task& task, Fd directory, InString path, In<Address> a
   }
   const Charge charge = TRY(read_exec_strings(task, arguments, environment, program));
   TRY(prepare_program(task, program, std::move(file)));
-  if (!execute(task, program).ok() && !task.is_killed()) {
-    task.process().begin_exit(WaitStatus::killed(SIGSEGV));
-  }
+  const Result<void> started = execute(task, program);
+  if (started.ok() || task.is_killed()) return {};
+  // The host's being short of processes is no fault of the program's.
+  if (started.failed_with(EAGAIN)) return started;
+  task.process().begin_exit(WaitStatus::killed(SIGSEGV));
   return {};
 }
 

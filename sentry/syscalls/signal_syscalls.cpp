@@ -1,6 +1,7 @@
 #include "sentry/abi/time.h"
 #include "sentry/kernel/signal_frame.h"
 #include "sentry/syscalls/row.h"
+#include "sentry/syscalls/waiting.h"
 
 namespace cordon::sentry {
 namespace {
@@ -57,12 +58,10 @@ Result<void> sys_rt_sigpending(Task& task, OutBytes out) {
 }
 
 Result<int32_t> sys_rt_sigtimedwait(Task& task, In<SignalSet> in, Out<PaddedSignalInfo> out,
-                                    In<Timespec> timeout_in, uint64_t set_size) {
+                                    In<Timespec> timeout, uint64_t set_size) {
   TRY(check_set_size(set_size));
   const SignalSet wanted = TRY(in.read(task)) & ~kUnblockableSignals;
-  const auto timeout = TRY(timeout_in.read_optional(task));
-  const Deadline deadline =
-      timeout ? task.kernel().monotonic() + TRY(timeout->to_duration()) : kNoDeadline;
+  const Deadline deadline = deadline_after(task, TRY(read_timeout(task, timeout)));
 
   std::optional<SignalInfo> info;
   const auto take = [&] { return (info = dequeue_signal(task, wanted)).has_value(); };

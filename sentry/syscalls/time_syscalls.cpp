@@ -65,10 +65,7 @@ struct Sleep {
 Result<uint64_t> sys_clock_nanosleep(Task& task, int32_t id, Flags<TIMER_ABSTIME> flags,
                                      In<Timespec> in, Out<Timespec> left) {
   Clock clock = TRY(Clock::find(task, id));
-  if (id == CLOCK_THREAD_CPUTIME_ID || id == CLOCK_MONOTONIC_RAW || id == CLOCK_REALTIME_COARSE ||
-      id == CLOCK_MONOTONIC_COARSE) {
-    return Errno{EOPNOTSUPP};
-  }
+  if (id == CLOCK_THREAD_CPUTIME_ID || !Clock::takes_timers(id)) return Errno{EOPNOTSUPP};
   const Duration time = TRY(TRY(in.read(task)).to_duration());
   if (flags.has(TIMER_ABSTIME)) return Sleep{std::move(clock), time, true, {}}(task);
   // Setting the date does not change a relative sleep.

@@ -44,10 +44,7 @@ Result<void> sys_timer_create(Task& task, int32_t clock_id, In<SignalEvent> in, 
   constexpr uint64_t kTimerCost = sizeof(SignalTimer) + 256;
   const auto requested = TRY(in.read_optional(task));
   Clock clock = TRY(Clock::find(task, clock_id));
-  if (clock_id == CLOCK_MONOTONIC_RAW || clock_id == CLOCK_REALTIME_COARSE ||
-      clock_id == CLOCK_MONOTONIC_COARSE) {
-    return Errno{EOPNOTSUPP};
-  }
+  if (!Clock::takes_timers(clock_id)) return Errno{EOPNOTSUPP};
   ProcessTimers& timers = task.process().timers();
   const int32_t id = TRY(timers.next_id());
   const SignalEvent event =

@@ -104,3 +104,18 @@ pong 2
 status 130
 exit 3
 EOF
+
+check "a stopped job is hung up when its shell exits" <<'EOF'
+# cat ends only once the job has let go of the pipe.
+python3 -c 'import os, signal
+job = os.fork()
+if job == 0:
+    os.setpgid(0, 0)
+    os.kill(os.getpid(), signal.SIGSTOP)
+    print("continued without a hang-up")
+else:
+    os.waitpid(job, os.WUNTRACED)' | cat
+echo gone
+--- prints
+gone
+EOF

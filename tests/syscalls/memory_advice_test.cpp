@@ -213,5 +213,21 @@ TEST(Membarrier, Errors) {
   EXPECT_THAT(sys(SYS_membarrier, 1 << 30, 0), FailsWith(EINVAL));
 }
 
+TEST(Madvise, PopulatingEndsWithTheProcess) {
+  constexpr size_t kSize = size_t{1} << 38;
+  Gate started;
+  const pid_t child = spawn([&] {
+    const long start = sys(SYS_mmap, nullptr, kSize, PROT_READ,
+                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    started.open();
+    sys(SYS_madvise, start, kSize, MADV_POPULATE_READ);
+    pause();
+  });
+  started.wait();
+  settle();
+  must(sys(SYS_kill, child, SIGKILL));
+  EXPECT_EQ(wait_for(child), SIGKILL);
+}
+
 }  // namespace
 }  // namespace cordon::conformance

@@ -1,6 +1,7 @@
 // Limits, accounting, scheduling, and what a process can learn of the system.
 
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
@@ -328,6 +329,15 @@ TEST(Getrandom, Errors) {
   EXPECT_THAT(sys(SYS_getrandom, kBadAddress, 1, 0), FailsWith(EFAULT));
   EXPECT_THAT(sys(SYS_getrandom, &byte, 1, 0x100), FailsWith(EINVAL));
   EXPECT_THAT(sys(SYS_getrandom, &byte, 1, GRND_RANDOM | GRND_INSECURE), FailsWith(EINVAL));
+}
+
+TEST(Rlimit, AHighStackLimitLeavesTheAddressSpaceLimitAlone) {
+  rlimit stack = limit_of(RLIMIT_STACK);
+  stack.rlim_cur = stack.rlim_max;
+  must(sys(SYS_setrlimit, RLIMIT_STACK, &stack));
+  const rlimit total{1 << 30, 1 << 30};
+  must(sys(SYS_setrlimit, RLIMIT_AS, &total));
+  EXPECT_GT(sys(SYS_mmap, nullptr, 1 << 20, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 0);
 }
 
 }  // namespace

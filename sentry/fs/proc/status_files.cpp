@@ -102,10 +102,10 @@ void print_identity(const Task& task, Text& out) {
     out.print("{}:\t{}\t{}\t{}\t{}\n", label, ids.real, ids.effective, ids.saved, ids.filesystem);
   }
   out.print("FDSize:\t{}\nGroups:\t", task.resources.fds != nullptr ? task.fds().capacity() : 0);
-  for (const Gid group : who.groups) out.print("{} ", group);
-  out.print("{}\nNStgid:\t{}\nNSpid:\t{}\nNSpgid:\t{}\nNSsid:\t{}\n", who.groups.empty() ? " " : "",
-            process.pid().value, task.tid().value, process.group()->id().value,
-            process.session()->id().value);
+  for (const Gid group : who.groups.ids()) out.print("{} ", group);
+  out.print("{}\nNStgid:\t{}\nNSpid:\t{}\nNSpgid:\t{}\nNSsid:\t{}\n",
+            who.groups.ids().empty() ? " " : "", process.pid().value, task.tid().value,
+            process.group()->id().value, process.session()->id().value);
 }
 
 void print_memory(const MemoryUse& use, Text& out) {
