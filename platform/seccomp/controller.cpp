@@ -25,29 +25,39 @@ pid_t this_thread_id() {
   return ~(clock >> 3);
 }
 
-// Nothing if no answer comes for a while.
-std::optional<siginfo_t> receive_answer() {
+std::optional<siginfo_t> receive_answer(const timespec& patience) {
   sigset_t answers;
   sigemptyset(&answers);
   sigaddset(&answers, SIGNAL_DONE);
   sigaddset(&answers, SIGNAL_FAILED);
-  constexpr timespec kPatience{.tv_nsec = 100'000'000};
+
   siginfo_t info{};
   // Not glibc's wrapper, which reports SI_TKILL as SI_USER.
-  if (syscall(SYS_rt_sigtimedwait, &answers, &info, &kPatience, sizeof(uint64_t)) < 0) return {};
+  if (syscall(SYS_rt_sigtimedwait, &answers, &info, &patience, sizeof(uint64_t)) < 0) return {};
   return info.si_code == SI_TKILL ? std::optional(info) : std::nullopt;
+}
+
+// Nothing if no answer comes for a while. Most orders take less time than it does to wake a
+// sleeper.
+std::optional<siginfo_t> wait_for_answer(bool may_yield) {
+  const uint64_t start = stub::Moment::now().ticks;
+  while (may_yield && stub::Moment::now().ticks - start < stub::kYieldTime) {
+    sched_yield();
+    if (const auto answer = receive_answer({})) return answer;
+  }
+  return receive_answer({.tv_nsec = 100'000'000});
 }
 
 }  // namespace
 
-Result<std::unique_ptr<Controller>> Controller::create(Reaper& reaper, SlotPool& pool) {
-  auto slots = std::make_shared<SlotLease>(pool);
+Result<std::unique_ptr<Controller>> Controller::create(Family& family) {
+  auto slots = std::make_shared<SlotLease>(*family.pool);
   const Slot pages = TRY(slots->add());
-  return std::make_unique<Controller>(reaper, std::move(slots), pages);
+  return std::make_unique<Controller>(family, std::move(slots), pages);
 }
 
-Controller::Controller(Reaper& reaper, std::shared_ptr<SlotLease> slots, Slot pages)
-    : reaper_(reaper), slots_(std::move(slots)), pages_(pages) {}
+Controller::Controller(Family& family, std::shared_ptr<SlotLease> slots, Slot pages)
+    : family_(family), slots_(std::move(slots)), pages_(pages) {}
 
 const stub::Report& Controller::report() const {
   return pages_.as<stub::Report>(sizeof(stub::OrderPage));
@@ -68,7 +78,7 @@ Result<void> Controller::run(std::span<const stub::Order> orders) {
 Result<std::shared_ptr<HostProcess>> Controller::start_thread(std::span<const stub::Order> orders,
                                                               Slot mailbox, uint64_t address) {
   if (!is_usable()) return Errno{ESRCH};
-  const uint64_t stillborn = reaper_.stillborn();
+  const uint64_t stillborn = family_.reaper.stillborn();
   post(orders, clone_order(ORDER_THREAD, kThreadFlags, address));
   wake();
   return await_child(*this, &mailbox.as<stub::Mailbox>(), stillborn);
@@ -78,7 +88,7 @@ Result<std::shared_ptr<HostProcess>> Controller::fork(Controller& child,
                                                       std::span<const stub::Order> orders,
                                                       Slot mailbox, uint64_t address) {
   if (!is_usable()) return Errno{ESRCH};
-  const uint64_t stillborn = reaper_.stillborn();
+  const uint64_t stillborn = family_.reaper.stillborn();
   child.post(orders, clone_order(ORDER_THREAD, kThreadFlags, address));
   post({}, clone_order(ORDER_FORK, kForkFlags, child.pages_.offset));
   wake();
@@ -89,7 +99,8 @@ Result<std::shared_ptr<HostProcess>> Controller::fork(Controller& child,
 Result<void> Controller::start_template(const std::function<void()>& become_template,
                                         std::span<const stub::Order> orders) {
   post(orders, kEnd);
-  TRY(reaper_.start(become_template, pages_.as<stub::Report>(sizeof(stub::OrderPage)).pidfd));
+  TRY(family_.reaper.start(become_template,
+                           pages_.as<stub::Report>(sizeof(stub::OrderPage)).pidfd));
   process_ = TRY(await_child(*this, nullptr, 0));
   TRY(await_answer(false, 0));
   return {};
@@ -112,11 +123,12 @@ void Controller::wake() const {
 Result<pid_t> Controller::await_answer(bool from_child, uint64_t stillborn) {
   int silences = 0;
   for (;;) {
-    const auto answer = receive_answer();
+    const auto answer = wait_for_answer(!from_child && family_.yielding.allows());
     if (!answer) {
       // A child that the host kills before it speaks leaves only a count. The death may have been
       // another's, so give a slow fork plenty of time.
-      const bool lost_child = from_child && reaper_.stillborn() != stillborn && ++silences > 50;
+      const bool lost_child =
+          from_child && family_.reaper.stillborn() != stillborn && ++silences > 50;
       if (!lost_child && !(process_ && process_->is_dead())) continue;
       kill();
       return Errno{ESRCH};
@@ -136,7 +148,7 @@ Result<std::shared_ptr<HostProcess>> Controller::await_child(const Controller& o
                                                              uint64_t stillborn) {
   const pid_t pid = TRY(await_answer(true, stillborn));
   auto process = std::make_shared<HostProcess>(pid, owner.slots_, mailbox);
-  TRY(reaper_.adopt(process, stub::read_once(report().pidfd), trusted_));
+  TRY(family_.reaper.adopt(process, stub::read_once(report().pidfd), trusted_));
   return process;
 }
 

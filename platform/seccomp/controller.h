@@ -4,8 +4,17 @@
 #include <span>
 
 #include "platform/seccomp/host_process.h"
+#include "platform/seccomp/yield_policy.h"
 
 namespace cordon::platform::seccomp {
+
+// What all stubs of one platform share.
+struct Family {
+  Platform::Layout layout;
+  std::unique_ptr<SlotPool> pool;
+  Reaper reaper;
+  YieldPolicy yielding;
+};
 
 // The sentry's end of a control thread. One caller at a time.
 //
@@ -15,8 +24,8 @@ class Controller {
  public:
   static constexpr size_t kMaxOrders = std::tuple_size_v<decltype(stub::OrderPage::list)> - 1;
 
-  static Result<std::unique_ptr<Controller>> create(Reaper& reaper, SlotPool& pool);
-  Controller(Reaper& reaper, std::shared_ptr<SlotLease> slots, Slot pages);
+  static Result<std::unique_ptr<Controller>> create(Family& family);
+  Controller(Family& family, std::shared_ptr<SlotLease> slots, Slot pages);
   ~Controller() { kill(); }
 
   [[nodiscard]] SlotLease& slots() const { return *slots_; }
@@ -51,7 +60,7 @@ class Controller {
   Result<std::shared_ptr<HostProcess>> await_child(const Controller& owner, stub::Mailbox* mailbox,
                                                    uint64_t stillborn);
 
-  Reaper& reaper_;
+  Family& family_;
   std::shared_ptr<SlotLease> slots_;
   Slot pages_;
   std::shared_ptr<HostProcess> process_;

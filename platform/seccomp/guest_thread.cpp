@@ -22,24 +22,20 @@ void snapshot(T& copy, const void* shared, size_t size = sizeof(T)) {
 }  // namespace
 
 GuestThread::GuestThread(std::shared_ptr<HostProcess> process, stub::Mailbox& mailbox,
-                         const FpLayout& layout, uint64_t& no_yield_until)
-    : process_(std::move(process)),
-      mailbox_(mailbox),
-      layout_(layout),
-      no_yield_until_(no_yield_until) {}
+                         const FpLayout& layout, YieldPolicy& yielding)
+    : process_(std::move(process)), mailbox_(mailbox), layout_(layout), yielding_(yielding) {}
 
 GuestThread::~GuestThread() { process_->signal(SIGKILL); }
 
 Stop GuestThread::run(Registers& registers) {
-  const uint64_t no_yield_until = stub::read_once(no_yield_until_);
+  const bool may_yield = yielding_.allows();
   mailbox_.registers = registers;
   mailbox_.load_fp = fp_offset_ == kLoadedFp ? 1 : 0;
-  mailbox_.no_yield_until = no_yield_until;
+  mailbox_.may_yield = may_yield ? 1 : 0;
   stub::pass(mailbox_.baton, stub::kSentry);
-  if (!process_->wait_for_baton(no_yield_until_)) return {Stop::Reason::kDied};
-  if (stub::read_once(mailbox_.no_yield_until) != no_yield_until) {
-    stub::write_once(no_yield_until_, stub::Moment::now().ticks + stub::kYieldHoliday);
-  }
+  uint64_t lateness = 0;
+  if (!process_->wait_for_baton(may_yield, lateness)) return {Stop::Reason::kDied};
+  if (may_yield) yielding_.record(std::max(lateness, stub::read_once(mailbox_.lateness)));
   return read_stop(registers);
 }
 

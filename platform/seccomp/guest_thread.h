@@ -1,16 +1,15 @@
 #pragma once
 
 #include "platform/seccomp/host_process.h"
+#include "platform/seccomp/yield_policy.h"
 
 namespace cordon::platform::seccomp {
 
 // A Context that is a host process, which talks through a mailbox.
 class GuestThread final : public Context {
  public:
-  // `no_yield_until` is shared by all threads, so that each need not learn that the machine is
-  // busy.
   GuestThread(std::shared_ptr<HostProcess> process, stub::Mailbox& mailbox, const FpLayout& layout,
-              uint64_t& no_yield_until);
+              YieldPolicy& yielding);
   ~GuestThread() override;
 
   Stop run(Registers& registers) override;
@@ -28,7 +27,7 @@ class GuestThread final : public Context {
   std::shared_ptr<HostProcess> process_;
   stub::Mailbox& mailbox_;
   const FpLayout& layout_;
-  uint64_t& no_yield_until_;
+  YieldPolicy& yielding_;
   uint64_t fp_offset_ = kInitialFp;  // Where in the mailbox the thread's FpState is.
   std::mutex time_mutex_;
   CpuTime time_;

@@ -80,8 +80,8 @@ std::optional<CpuTime> HostProcess::cpu_time() const {
   return CpuTime{*total - system, system};
 }
 
-bool HostProcess::wait_for_baton(uint64_t& no_yield_until) {
-  if (!stub::wait_awake(mailbox_->baton, stub::kSentry, no_yield_until)) {
+bool HostProcess::wait_for_baton(bool may_yield, uint64_t& lateness) {
+  if (!stub::wait_awake(mailbox_->baton, stub::kSentry, may_yield, lateness)) {
     has_sleeper_ = true;
     while (!dead_ && !stub::wait_asleep(mailbox_->baton, stub::kSentry)) {
     }

@@ -28,7 +28,7 @@ class HostProcess {
   [[nodiscard]] std::optional<CpuTime> cpu_time() const;
 
   // For a guest thread. Waits for the baton, and returns false if the thread dies instead.
-  bool wait_for_baton(uint64_t& no_yield_until);
+  bool wait_for_baton(bool may_yield, uint64_t& lateness);
 
  private:
   friend class Reaper;

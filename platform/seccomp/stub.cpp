@@ -147,8 +147,7 @@ Result<Stub::Seat*> Stub::find_seat() {
 }
 
 Result<std::unique_ptr<AddressSpace>> Stub::fork() {
-  auto child =
-      std::make_unique<Stub>(family_, TRY(Controller::create(family_.reaper, *family_.pool)));
+  auto child = std::make_unique<Stub>(family_, TRY(Controller::create(family_)));
   Seat& seat = *TRY(child->find_seat());
   const uint64_t report = child->controller_->pages().offset + sizeof(stub::OrderPage);
   // The child lets go of every page that it shares with its parent's stub.
@@ -179,7 +178,7 @@ Result<std::unique_ptr<Context>> Stub::create_context() {
   }
   controller_->distrust();
   return std::unique_ptr<Context>(std::make_unique<GuestThread>(
-      std::move(thread), seat.slot.as<stub::Mailbox>(), family_.layout.fp, family_.no_yield_until));
+      std::move(thread), seat.slot.as<stub::Mailbox>(), family_.layout.fp, family_.yielding));
 }
 
 size_t Stub::read(Address from, MutableBytes into) {

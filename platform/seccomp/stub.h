@@ -7,14 +7,6 @@
 
 namespace cordon::platform::seccomp {
 
-// What all stubs of one platform share.
-struct Family {
-  Platform::Layout layout;
-  std::unique_ptr<SlotPool> pool;
-  Reaper reaper;
-  uint64_t no_yield_until = 0;
-};
-
 // An AddressSpace that is a host address space, with a control thread to change it.
 class Stub final : public AddressSpace {
  public:

@@ -154,7 +154,7 @@ Result<std::unique_ptr<Stub>> create_template(Family& family, const HostVdso& vd
       relocated(vdso, vdso.mappings.back().end, STUB_HOST_VDSO) > STUB_MAILBOXES) {
     return create_template(family, HostVdso{});
   }
-  auto controller = TRY(Controller::create(family.reaper, *family.pool));
+  auto controller = TRY(Controller::create(family));
   const auto image = make_image(vdso, family.pool->fd());
   constexpr uint64_t kMailboxes = kBase + STUB_MAILBOXES;
   constexpr uint64_t kFilter = kBase + STUB_CONSTANTS + offsetof(stub::Constants, control_filter);

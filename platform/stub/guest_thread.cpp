@@ -43,7 +43,7 @@ void save(Mailbox& mailbox, const siginfo_t& info, const mcontext_t& machine) {
 }
 
 void wait_and_restore(Mailbox& mailbox, mcontext_t& machine) {
-  if (!wait_awake(mailbox.baton, kGuest, mailbox.no_yield_until)) {
+  if (!wait_awake(mailbox.baton, kGuest, mailbox.may_yield != 0, mailbox.lateness)) {
     while (!wait_asleep(mailbox.baton, kGuest)) {
     }
   }

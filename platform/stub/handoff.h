@@ -3,7 +3,7 @@
 // Waiting decides the speed. Sleeping costs 10-20 us a call. Spinning costs almost nothing with a
 // spare core, and more than sleeping without one. So a waiter spins briefly if its peer is on
 // another CPU, then yields for a while, then sleeps. Beside busy processes a yield can lose a whole
-// time slice, so one that makes its waiter late turns yielding off for a time.
+// time slice, so the sentry keeps count of lateness, and turns yielding off for a time.
 #pragma once
 
 #include <sys/syscall.h>
@@ -20,9 +20,7 @@ inline constexpr uint32_t kSleeper = 2;
 // In ticks of the time-stamp counter, whose true rate is near enough on any machine.
 inline constexpr uint64_t kMicrosecond = 2500;
 inline constexpr uint64_t kSpinTime = 5 * kMicrosecond;
-inline constexpr uint64_t kYieldTime = 30 * kMicrosecond;
-inline constexpr uint64_t kLateness = 1000 * kMicrosecond;
-inline constexpr uint64_t kYieldHoliday = 250'000 * kMicrosecond;
+inline constexpr uint64_t kYieldTime = 60 * kMicrosecond;
 
 inline int64_t raw_syscall(int64_t number, uint64_t a = 0, uint64_t b = 0, uint64_t c = 0) {
   asm volatile("xor %%r10d, %%r10d; syscall"
@@ -74,10 +72,12 @@ inline void pass(Baton& baton, Side from) {
   }
 }
 
-// Waits for the baton for as long as that is better than sleeping. Returns whether it came.
-inline bool wait_awake(Baton& baton, Side side, uint64_t& no_yield_until) {
+// Waits for the baton for as long as that is better than sleeping. Returns whether it came, and
+// says in `lateness` how long it had been there by the end of a yield.
+inline bool wait_awake(Baton& baton, Side side, bool may_yield, uint64_t& lateness) {
   const Moment start = Moment::now();
   uint64_t now = start.ticks;
+  lateness = 0;
   if (read_once(baton.cpus[peer_of(side)]) != start.cpu) {
     for (; now - start.ticks < kSpinTime; now = __builtin_ia32_rdtsc()) {
       if (holds(baton, side)) return true;
@@ -85,11 +85,12 @@ inline bool wait_awake(Baton& baton, Side side, uint64_t& no_yield_until) {
     }
   }
   while (!holds(baton, side)) {
-    if (now - start.ticks > kYieldTime || now < read_once(no_yield_until)) return false;
+    if (!may_yield || now - start.ticks > kYieldTime) return false;
     raw_syscall(SYS_sched_yield);
     now = __builtin_ia32_rdtsc();
   }
-  if (now > read_once(baton.passed_at) + kLateness) write_once(no_yield_until, now + kYieldHoliday);
+  const uint64_t passed_at = read_once(baton.passed_at);
+  if (now > passed_at) lateness = now - passed_at;
   return true;
 }
 

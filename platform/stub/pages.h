@@ -76,8 +76,9 @@ struct Trap {
 // Every thread of the address space can write all of this at any time.
 struct alignas(STUB_MAILBOX_SIZE) Mailbox {
   Baton baton;
-  uint64_t no_yield_until;
-  uint64_t load_fp;  // Resume with `fp`, and not with the state at the trap.
+  uint64_t may_yield;
+  uint64_t lateness;  // Of the guest thread, in its last wait.
+  uint64_t load_fp;   // Resume with `fp`, and not with the state at the trap.
   alignas(64) Trap trap;
   Registers registers;
   FpState fp;
