@@ -4,7 +4,7 @@ function(guest_side_image name)
   add_executable(${name} ${ARGN})
   set(script ${CMAKE_CURRENT_SOURCE_DIR}/${name}.ld)
   target_compile_options(${name} PRIVATE
-    -O2 -fPIC -fno-sanitize=all -fno-stack-protector -fcf-protection=none -mgeneral-regs-only
+    -O2 -fPIC -fno-sanitize=all -fno-stack-protector -fcf-protection=none -mno-sse -mno-mmx
     -mfsgsbase -fno-builtin -U_FORTIFY_SOURCE
     "$<$<COMPILE_LANGUAGE:CXX>:-Wconversion;-fno-exceptions>")
   target_link_options(${name} PRIVATE -fno-sanitize=all -nostdlib -s -T${script} -Wl,--build-id=none)
