@@ -168,7 +168,7 @@ Result<void> Memory::apply(Task& task, const platform::Change& change) {
   return unlocked(task, [&] { return space_->apply({&change, 1}); });
 }
 
-Result<Address> Memory::map(Task& task, MapRequest request) {
+Result<Address> Memory::map(Task& task, const MapRequest& request) {
   const SleepingMutex::Guard guard(task, mutex_, LockRank::kAddressSpace);
   return map_held(task, request);
 }

@@ -69,7 +69,7 @@ class Memory : public std::enable_shared_from_this<Memory> {
   // An upper bound, in bytes: the most that has been resident at once.
   uint64_t resident_size(Task& task);
 
-  Result<Address> map(Task& task, MapRequest request);
+  Result<Address> map(Task& task, const MapRequest& request);
   Result<void> unmap(Task& task, Range range);
   Result<void> protect(Task& task, Range range, uint32_t protection);
   Result<Address> remap(Task& task, const RemapRequest& request);

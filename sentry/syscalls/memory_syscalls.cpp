@@ -100,7 +100,7 @@ Result<Address> sys_mmap(Task& task, Address address, uint64_t size, Flags<kProt
   if (request.mapping.shared && !request.backing) {
     request.backing = TRY(create_shared_memory(task, request.size));
   }
-  return task.memory().map(task, std::move(request));
+  return task.memory().map(task, request);
 }
 
 Result<void> sys_munmap(Task& task, Address start, uint64_t size) {
