@@ -5,7 +5,7 @@
 
 #include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/io_context.hpp>
-#include <boost/asio/posix/basic_stream_descriptor.hpp>
+#include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/steady_timer.hpp>
 
 #include "sentry/kernel/kernel.h"
@@ -16,7 +16,7 @@ namespace {
 namespace asio = boost::asio;
 using Executor = asio::io_context::executor_type;
 using SteadyClock = std::chrono::steady_clock;
-using Descriptor = asio::posix::basic_stream_descriptor<Executor>;
+using Descriptor = asio::posix::stream_descriptor;
 
 // A completion handler that does `action` as the kernel, unless the wait was cancelled.
 template <class F>

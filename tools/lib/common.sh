@@ -6,7 +6,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 # shellcheck disable=SC2034 # Each script uses only the lists that it needs.
 {
   build_packages=(g++ cmake ninja-build ccache libseccomp-dev libfmt-dev libcli11-dev
-    nlohmann-json3-dev libgtest-dev libgmock-dev python3)
+    libgtest-dev libgmock-dev python3)
   test_packages=(bash busybox-static gcc git golang-go make musl-tools nodejs procps sqlite3 tar)
   bench_packages=(bubblewrap gcc git make nodejs sqlite3 tar)
   lint_packages=(clang-format clang-tidy git shellcheck)
@@ -30,6 +30,13 @@ need() {
   ((${#missing[@]})) || return 0
   ((EUID == 0)) || sudo=(sudo)
   echo "${sudo[*]:+sudo }apt-get install --no-install-recommends ${missing[*]}" >&2
+  if ((EUID != 0)) && ! command -v sudo >/dev/null; then
+    echo "There is no sudo here. Run that line as root, and then try again." >&2
+    return 1
+  fi
+  if [[ " ${missing[*]} " == *" busybox-static "* ]] && installed busybox; then
+    echo "busybox-static takes the place of the busybox package, with the same commands." >&2
+  fi
   {
     "${sudo[@]}" apt-get update -qq
     "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
