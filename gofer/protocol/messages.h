@@ -240,13 +240,6 @@ struct GetUsage {
   WIRE_FIELDS(file);
 };
 
-// A descriptor of an empty file on disk, which can never get a name, comes with the reply.
-struct CreateScratch {
-  using Reply = Done;
-
-  WIRE_FIELDS();
-};
-
 // The one request that gets no answer.
 struct Release {
   std::vector<Handle> pins;
@@ -255,7 +248,7 @@ struct Release {
 };
 
 using Request = std::variant<Lookup, Walk, GetStatus, SetStatus, List, Open, Create, Link, Remove,
-                             Rename, Sync, GetUsage, CreateScratch, Release>;
+                             Rename, Sync, GetUsage, Release>;
 
 // An error number, or the reply.
 template <class Reply>

@@ -29,13 +29,11 @@ struct Export {
 struct Config {
   // The sentry names an export by its index here.
   std::vector<Export> exports;
-  // Where nameless files for the sentry's large data are made. Empty: none are.
-  std::string scratch_directory;
   // Who the caller is on the host, which a user namespace does not tell the gofer.
   uint32_t uid = geteuid();
   uint32_t gid = getegid();
 
-  WIRE_FIELDS(exports, scratch_directory, uid, gid);
+  WIRE_FIELDS(exports, uid, gid);
 };
 
 }  // namespace cordon::gofer

@@ -49,7 +49,7 @@ Policy policy() {
       allow(SYS_fgetxattr, {arg(3).is(0)}, "Whether a file to be written has capabilities."),
       allow(SYS_fsync, "The guest's fsync of a directory."),
       allow(SYS_syncfs, "The guest's syncfs."),
-      allow(SYS_getrandom, "Names a scratch file where O_TMPFILE is missing; seeds malloc."),
+      allow(SYS_getrandom, "Seeds malloc."),
 
       allow(SYS_brk, "The heap."),
       allow(SYS_mmap,

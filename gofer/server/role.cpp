@@ -49,10 +49,6 @@ Outcome<Server::Resources> confine(const Config& config) {
     UniqueFd root = TRY(cell.admit(tree.path, access).context("cannot mount " + tree.path));
     resources.trees.push_back(TRY(Tree::open(tree, std::move(root))));
   }
-  if (const std::string& path = config.scratch_directory; !path.empty()) {
-    resources.scratch_directory =
-        TRY(cell.admit(path, jail::Access::kReadWrite).context("cannot keep files in " + path));
-  }
   if (geteuid() != config.uid) {
     resources.users.only = {geteuid(), config.uid};
     resources.groups.only = {getegid(), config.gid};

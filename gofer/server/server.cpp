@@ -1,7 +1,6 @@
 #include "gofer/server/server.h"
 
 #include <fcntl.h>
-#include <sys/random.h>
 #include <sys/vfs.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -44,22 +43,12 @@ Result<void> check_permissions(const Status& file, uint32_t permissions) {
 
 bool is_device(const Status& file) { return file.type() == S_IFCHR || file.type() == S_IFBLK; }
 
-// For a file system without O_TMPFILE.
-Result<UniqueFd> create_and_unlink(int directory) {
-  uint64_t random = 0;
-  TRY(checked(getrandom(&random, sizeof random, 0)));
-  const std::string name = "cordon-" + std::to_string(random);
-  UniqueFd file = TRY(open_beneath(directory, name, O_RDWR | O_CREAT | O_EXCL, 0600));
-  TRY(checked(unlinkat(directory, name.c_str(), 0)));
-  return file;
-}
-
 }  // namespace
 
 Server::Server(Resources resources)
     : trees_(std::move(resources.trees)),
       reopener_(std::move(resources.reopener)),
-      scratch_directory_(std::move(resources.scratch_directory)),
+
       users_(resources.users),
       groups_(resources.groups),
       max_pins_(resources.max_pins) {}
@@ -200,6 +189,7 @@ Result<List::Reply> Server::handle(const List& request) {
   const Tree& tree = *found.tree;
   List::Reply reply;
   if (TRY(tree.is_sealed(found.file))) return reply;
+  if (!tree.may_list(found.file.status)) return Errno{EACCES};
   const UniqueFd directory = TRY(open_beneath(found.file.fd(), ".", O_RDONLY | O_DIRECTORY));
 
   size_t size = 0;
@@ -384,14 +374,6 @@ Result<GetUsage::Reply> Server::handle(const GetUsage& request) {
                          .free_bytes = usage.f_bavail * block_size,
                          .total_files = usage.f_files,
                          .free_files = usage.f_ffree};
-}
-
-Result<Done> Server::handle(const CreateScratch& /*request*/) {
-  if (!scratch_directory_.valid()) return Errno{EOPNOTSUPP};
-  auto file = open_beneath(scratch_directory_.get(), ".", O_RDWR | O_TMPFILE | O_EXCL, 0600);
-  if (file.failed_with(EOPNOTSUPP)) file = create_and_unlink(scratch_directory_.get());
-  enclosure_ = TRY(file);
-  return Done{};
 }
 
 }  // namespace cordon::gofer

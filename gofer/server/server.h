@@ -34,7 +34,6 @@ class Server {
   struct Resources {
     std::vector<Tree> trees;
     Reopener reopener;
-    UniqueFd scratch_directory;  // May be invalid.
     IdMap users;
     IdMap groups;
     size_t max_pins = 0;  // Each takes a descriptor. Past this, opening gives ENFILE.
@@ -72,7 +71,6 @@ class Server {
   Result<Rename::Reply> handle(const Rename& request);
   Result<Done> handle(const Sync& request);
   Result<GetUsage::Reply> handle(const GetUsage& request);
-  Result<Done> handle(const CreateScratch& request);
 
   [[nodiscard]] bool is_pin(Handle handle) const { return handle >= trees_.size(); }
   [[nodiscard]] Result<Found> find(const Place& place, Access access) const;
@@ -93,7 +91,6 @@ class Server {
 
   const std::vector<Tree> trees_;
   const Reopener reopener_;
-  const UniqueFd scratch_directory_;
   const IdMap users_;
   const IdMap groups_;
   const size_t max_pins_;

@@ -115,6 +115,10 @@ bool Tree::hides(const Status& file) const {
   });
 }
 
+bool Tree::may_list(const Status& directory) const {
+  return !public_only_ || (directory.mode & S_IROTH) != 0;
+}
+
 Result<bool> Tree::is_sealed(const HostFile& file) const {
   if (file.status.identity.device == root_.status.identity.device) return false;
   return is_kernel_interface(file.fd());

@@ -32,6 +32,7 @@ class Tree {
   // Whether this file is hidden, by whichever name.
   [[nodiscard]] bool hides(const Status& file) const;
   [[nodiscard]] bool hides_by_status() const { return public_only_ || !hidden_files_.empty(); }
+  [[nodiscard]] bool may_list(const Status& directory) const;
   // Whether the contents of `file` are off limits, as /proc's are in an export of "/".
   [[nodiscard]] Result<bool> is_sealed(const HostFile& file) const;
 

@@ -34,7 +34,8 @@ std::string parent_of(std::string_view path) {
 
 class Builder {
  public:
-  Builder(Task& task, Gofer& gofer) : task_(task), gofer_(gofer) {}
+  Builder(Task& task, Gofer& gofer, const ScratchFiles& scratch_files)
+      : task_(task), gofer_(gofer), scratch_files_(scratch_files) {}
 
   Result<void> add(const control::Mount& mount) {
     if (!mount.path.starts_with('/')) return Errno{EINVAL};
@@ -114,7 +115,7 @@ class Builder {
   }
 
   Result<InodeRef> private_layer(const control::Ownership& root) {
-    return make_tmpfs(task_.kernel(), {root.permissions, root.uid, root.gid, create_scratch_file});
+    return make_tmpfs(task_.kernel(), {root.permissions, root.uid, root.gid, scratch_files_});
   }
 
   Result<void> attach(const control::Mount& mount, const Tree& tree, bool writable = true) {
@@ -183,6 +184,7 @@ class Builder {
 
   Task& task_;
   Gofer& gofer_;
+  const ScratchFiles& scratch_files_;
   std::vector<std::pair<std::shared_ptr<Mount>, MountFlags>> final_flags_;
   std::vector<PrivateTree> private_trees_;
 };
@@ -202,9 +204,10 @@ control::Change::Kind translate(OverlayChange::Kind kind) {
 }  // namespace
 
 Outcome<std::vector<PrivateTree>> build_mounts(Task& task, Gofer& gofer,
+                                               const ScratchFiles& scratch_files,
                                                const std::vector<control::Mount>& mounts) {
   if (mounts.empty()) return Failure{"the sandbox has no root directory"};
-  Builder builder(task, gofer);
+  Builder builder(task, gofer, scratch_files);
   for (const control::Mount& mount : mounts) {
     if (const Result<void> added = builder.add(mount); !added.ok()) {
       return explain(mount, added.error());

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "sentry/control/protocol.h"
-#include "sentry/vfs/inode.h"
+#include "sentry/fs/tmpfs/tmpfs.h"
 
 namespace cordon::sentry {
 
@@ -24,6 +24,7 @@ struct PrivateTree {
 
 // Gives `task`, which is root and has none, a mount namespace and an FsContext.
 Outcome<std::vector<PrivateTree>> build_mounts(Task& task, Gofer& gofer,
+                                               const ScratchFiles& scratch_files,
                                                const std::vector<control::Mount>& mounts);
 
 }  // namespace cordon::sentry

@@ -140,8 +140,9 @@ struct Command {
 
 // ---- Requests
 
-// Comes with one descriptor: the channel to its gofer. If it cannot be built, each Spawn in it is
-// refused with the reason.
+// Comes with the channel to its gofer, and perhaps one for scratch files. There each empty message
+// is answered with an errno and, if that is 0, a nameless file on disk. If the container cannot be
+// built, each Spawn in it is refused with the reason.
 struct CreateContainer {
   ContainerId container{};
   std::string host_name;

@@ -6,6 +6,7 @@
 #include "platform/base/host_io.h"
 #include "sentry/control/command.h"
 #include "sentry/control/mounts.h"
+#include "sentry/control/scratch.h"
 #include "sentry/fs/host/gofer.h"
 #include "sentry/kernel/event_loop.h"
 
@@ -34,12 +35,14 @@ struct Container {
     for (const auto& action : std::exchange(waiting, {})) action();
   }
 
-  Outcome<std::vector<PrivateTree>> build(Task& task, UniqueFd gofer_socket,
+  Outcome<std::vector<PrivateTree>> build(Task& task, std::vector<UniqueFd> sockets,
                                           const std::vector<control::Mount>& mounts) const {
-    auto client = TRY(
-        unlocked(task, [&] { return gofer::Client::connect(Channel(std::move(gofer_socket))); }));
-    const auto gofer = Gofer::attach(task.kernel(), std::move(client));
-    auto built = TRY(build_mounts(task, *gofer, mounts));
+    auto client =
+        TRY(unlocked(task, [&] { return gofer::Client::connect(Channel(std::move(sockets[0]))); }));
+    const auto gofer = std::make_shared<Gofer>(task.kernel(), std::move(client));
+    const ScratchFiles scratch =
+        sockets.size() > 1 ? scratch_files_from(Channel(std::move(sockets[1]))) : nullptr;
+    auto built = TRY(build_mounts(task, *gofer, scratch, mounts));
     init->resources.namespaces.mounts = task.namespaces().mounts;
     init->resources.fs = task.resources.fs;
     return built;
@@ -110,13 +113,14 @@ class Server final : public ControlServer, public std::enable_shared_from_this<S
   }
 
   Result<void> handle(control::CreateContainer request, Handles handles) {
-    if (handles.size() != 1 || containers_.contains(request.container)) return Errno{EINVAL};
+    if (handles.empty() || handles.size() > 2 || containers_.contains(request.container))
+      return Errno{EINVAL};
     const auto container = containers_[request.container] = std::make_shared<Container>();
     container->init = TRY(create_init(kernel_, std::move(request.host_name)));
-    const auto socket = std::make_shared<UniqueFd>(std::move(handles.front()));
+    const auto sockets = std::make_shared<Handles>(std::move(handles));
     return run_as_init(*container->init,
-                       [container, socket, mounts = std::move(request.mounts)](Task& task) {
-                         container->finish(container->build(task, std::move(*socket), mounts));
+                       [container, sockets, mounts = std::move(request.mounts)](Task& task) {
+                         container->finish(container->build(task, std::move(*sockets), mounts));
                        });
   }
 

@@ -42,9 +42,10 @@ manifest() {
 
 status_field() { awk -v name="$2:" '$1 == name { print $2 }' "/proc/$1/status"; }
 
-# Starts a sandbox with busy, sleeping and stopped guests. Sets launcher, sentry, gofer and family.
+# start_family [SCRIPT]: starts a sandbox that runs SCRIPT, and then has busy, sleeping and stopped
+# guests. Sets launcher, sentry, gofer and family.
 start_family() {
-  "$top/cordon" "do" --rootfs root -v "$PWD/shared:/shared:rw" -- sh -c '
+  "$top/cordon" "do" --rootfs root -v "$PWD/shared:/shared:rw" -- sh -c "${1:-}"'
     trap "" HUP TERM
     while :; do :; done &
     setsid sleep 600 &
@@ -218,6 +219,21 @@ case_background_guests_end_with_the_command() {
   wait_for_launcher
   expect "the status" "$status" $((128 + $(kill -l USR1)))
   none_exists || fail "processes outlived the launcher"
+}
+
+case_large_files_go_to_disk_without_the_gofer() {
+  local scratch
+  scratch=$("$top/cordon" doctor | sed -n 's/^ok *scratch directory *\(.*\), with .*/\1/p')
+  # A host with no disk keeps them in memory.
+  [[ $scratch ]] || return 0
+  start_family 'yes | head -c 2000000 >/large'
+  expect "nameless files" "$(find "/proc/$sentry/fd" -lname "$scratch/* (deleted)" | wc -l)" 1
+  local path
+  for path in "/proc/$gofer/fd/"*; do
+    [[ ! $path -ef $scratch ]] || fail "the gofer holds $scratch"
+  done
+  kill -USR1 "$launcher"
+  wait_for_launcher
 }
 
 case_roles_hold_nothing_of_the_callers() {

@@ -11,3 +11,5 @@ add_test(NAME syscalls.user COMMAND ${in_cordon} tmpfs -u 1000:1000)
 add_test(NAME syscalls.cow COMMAND ${in_cordon} cow)
 add_test(NAME syscalls.rw COMMAND ${in_cordon} rw)
 add_test(NAME syscalls.table COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check-table $<TARGET_FILE:cordon>)
+# Older hosts check each new stub in another way.
+add_test(NAME syscalls.older-host COMMAND without pidfd-info ${in_cordon} tmpfs)

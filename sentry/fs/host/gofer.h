@@ -21,10 +21,8 @@ enum class CachePolicy : uint8_t {
 // An attached gofer. Its inodes keep it alive.
 class Gofer : public std::enable_shared_from_this<Gofer> {
  public:
-  // `client` comes from gofer::Client::connect(channel), which waits, and so is called without the
-  // kernel lock. This is called with it.
-  static std::shared_ptr<Gofer> attach(Kernel& kernel, std::unique_ptr<gofer::Client> client);
-
+  // `client` comes from gofer::Client::connect, which waits, and so is called without the kernel
+  // lock.
   Gofer(Kernel& kernel, std::unique_ptr<gofer::Client> client)
       : kernel_(kernel), client_(std::move(client)) {}
 
@@ -56,10 +54,5 @@ class Gofer : public std::enable_shared_from_this<Gofer> {
   Cache idle_files_{kMaxIdleFiles};
   Cache listings_{kMaxListingBytes};
 };
-
-// An empty, nameless file on the host's disk, open for reading and writing. It comes from the first
-// gofer that was attached to the kernel. EOPNOTSUPP if there is none, or it has no directory for
-// them. May be called with any sleeping mutex held.
-Result<UniqueFd> create_scratch_file(Task& task);
 
 }  // namespace cordon::sentry

@@ -39,11 +39,10 @@ class GoferServer : public testing::Test {
   void SetUp() override {
     top_ = testing::TempDir() + "gofer-XXXXXX";
     ASSERT_NE(mkdtemp(top_.data()), nullptr);
-    for (const char* name : {"export", "export/dir", "outside", "scratch"}) make_directory(name);
+    for (const char* name : {"export", "export/dir", "outside", "second"}) make_directory(name);
     put("export/file", "inside");
     put("export/dir/file", "inside");
     put("outside/file", "secret");
-    resources_.scratch_directory = locate(path("scratch"));
   }
 
   void TearDown() override {
@@ -253,7 +252,7 @@ TEST_F(GoferServer, ChangesNothingInAReadOnlyExport) {
 }
 
 TEST_F(GoferServer, MovesNothingBetweenExports) {
-  serve({{path("export"), true}, {path("scratch"), true}});
+  serve({{path("export"), true}, {path("second"), true}});
   EXPECT_EQ(error_of(Rename{top("file", 0), top("file", 1)}), EXDEV);
   EXPECT_EQ(error_of(Link{{0, {"file"}}, top("file", 1)}), EXDEV);
 }
@@ -387,13 +386,14 @@ TEST_F(GoferServer, ShowsOwnersAsTheHostKnowsThem) {
   EXPECT_EQ(error_of(SetStatus{.file = file, .uid = 0}), EPERM);
 }
 
-TEST_F(GoferServer, MakesScratchFilesWithoutNames) {
-  serve_both();
-  UniqueFd file;
-  ASSERT_TRUE(client_->call(CreateScratch{}, &file).ok());
-  ASSERT_TRUE(host::write(file.get(), text_bytes("data")).ok());
-  EXPECT_EQ(contents(file), "data");
-  EXPECT_TRUE(std::filesystem::is_empty(path("scratch")));
+TEST_F(GoferServer, ListsOnlyWhatOthersMayListInAPublicExport) {
+  for (const char* name : {"export", "export/dir/file"})
+    ASSERT_EQ(chmod(path(name).c_str(), 0755), 0);
+  ASSERT_EQ(chmod(path("export/dir").c_str(), 0711), 0);
+  serve({{.path = path("export"), .public_only = true}});
+  EXPECT_EQ(error_of(List{{0, {}}}), 0);
+  EXPECT_EQ(error_of(List{{0, {"dir"}}}), EACCES);
+  EXPECT_EQ(error_of(GetStatus{{0, {"dir", "file"}}}), 0);
 }
 
 TEST_F(GoferServer, HangsUpOnAMalformedRequest) {
@@ -407,8 +407,7 @@ TEST_F(GoferServer, HangsUpOnADescriptor) {
   Channel channel = start_with({});
   ASSERT_TRUE(channel.receive().ok());
   const UniqueFd smuggled = locate(path("outside"));
-  ASSERT_TRUE(
-      channel.send(wire::encode(Request(CreateScratch{})), std::array{smuggled.get()}).ok());
+  ASSERT_TRUE(channel.send(wire::encode(Request(GetUsage{})), std::array{smuggled.get()}).ok());
   EXPECT_TRUE(channel.receive().failed_with(EPIPE));
 }
 

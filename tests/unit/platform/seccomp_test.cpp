@@ -161,7 +161,7 @@ TEST_F(SeccompPlatform, InterruptsAGuestThatSpins) {
 TEST_F(SeccompPlatform, KillsAGuestThatHasBlockedEverySignal) {
   ucontext_t forged{};
   forged.uc_mcontext.gregs[REG_RIP] = static_cast<greg_t>(kCode.value);
-  forged.uc_mcontext.gregs[REG_RDI] = static_cast<greg_t>(kData.value + kPageSize);
+  forged.uc_mcontext.gregs[REG_RDI] = static_cast<greg_t>((kData + kPageSize).value);
   forged.uc_mcontext.gregs[REG_CSGSFS] = kUserCodeSegment;
   std::memset(&forged.uc_sigmask, 0xff, sizeof forged.uc_sigmask);
   ASSERT_NE(space_->write(kData + 64, std::as_bytes(std::span(&forged, 1))), 0);

@@ -19,6 +19,7 @@
 #include "tools/cordon/sandbox/handles.h"
 #include "tools/cordon/sandbox/ledger.h"
 #include "tools/cordon/sandbox/roles.h"
+#include "tools/cordon/sandbox/scratch.h"
 
 namespace cordon::sandbox {
 namespace {
@@ -32,7 +33,7 @@ constexpr size_t kMaxDiagnosticSize = 4 * kKiB;
 bool is_ready(int fd) { return host::poll_now(fd, POLLIN).value_or(POLLERR) != 0; }
 
 gofer::Config gofer_config(const Container& container) {
-  gofer::Config config{.scratch_directory = container.scratch_directory};
+  gofer::Config config;
   for (const HostPath& source : container.exports) {
     config.exports.push_back(
         {.path = source.path, .hidden = source.hidden, .public_only = source.public_only});
@@ -109,8 +110,15 @@ class Supervisor final : public Sandbox {
     // This is ahead of anything that the sentry can send.
     TRY(near.send(wire::encode(gofer_config(container))).context("cannot configure the gofer"));
 
+    std::vector handles{near.fd()};
+    UniqueFd scratch;
+    if (!container.scratch_directory.empty()) {
+      scratch = TRY(add_scratch_server(container.scratch_directory)
+                        .context("cannot make a channel for scratch files"));
+      handles.push_back(scratch.get());
+    }
     const control::ContainerId id{++last_container_};
-    TRY(send(control::CreateContainer{id, container.host_name, container.mounts}, {{near.fd()}})
+    TRY(send(control::CreateContainer{id, container.host_name, container.mounts}, handles)
             .context("cannot send the list of mounts"));
     return id;
   }
@@ -159,6 +167,15 @@ class Supervisor final : public Sandbox {
     return std::move(far).release();
   }
 
+  // Returns the sentry's end of its channel.
+  Result<UniqueFd> add_scratch_server(const std::string& directory) {
+    auto [near, far] = TRY(Channel::create_pair());
+    TRY(near.limit_patience(kPatienceMilliseconds));
+    TRY(watch(near.fd()));
+    scratch_servers_.emplace_back(directory, std::move(near));
+    return std::move(far).release();
+  }
+
   Result<void> watch(int fd) {
     epoll_event interest{.events = EPOLLIN};
     if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &interest) != 0) return Errno::last();
@@ -179,6 +196,8 @@ class Supervisor final : public Sandbox {
   // What a role said comes before the news of its death.
   void gather() {
     diagnostics_.read_into(events_);
+    scratch_servers_.remove_if(
+        [](ScratchServer& server) { return is_ready(server.fd()) && !server.serve().ok(); });
     const bool sentry_ended = is_ready(sentry_->pidfd());
     if (is_ready(channel_.fd())) {
       receive();
@@ -238,6 +257,7 @@ class Supervisor final : public Sandbox {
   Diagnostics diagnostics_;
   std::optional<jail::Role> sentry_;
   std::list<jail::Role> gofers_;
+  std::list<ScratchServer> scratch_servers_;
   uint32_t last_container_ = 0;
   Ledger ledger_;
   std::deque<control::Event> events_;
