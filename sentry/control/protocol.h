@@ -26,9 +26,11 @@ struct Configuration {
   uint64_t heap_limit = kGiB;
   uint64_t disk_limit = 64 * kGiB;
   uint32_t task_limit = 4096;
-  std::string cpu_description;  // One processor's lines of /proc/cpuinfo.
+  uint64_t descriptor_limit = 4096;  // The sentry's RLIMIT_NOFILE, for which it cannot ask.
+  std::string cpu_description;       // One processor's lines of /proc/cpuinfo.
   bool strace = false;
-  WIRE_FIELDS(cpu_count, memory_size, heap_limit, disk_limit, task_limit, cpu_description, strace);
+  WIRE_FIELDS(cpu_count, memory_size, heap_limit, disk_limit, task_limit, descriptor_limit,
+              cpu_description, strace);
 };
 
 // ---- A container's files

@@ -3,28 +3,31 @@
 #include <linux/magic.h>
 
 #include "sentry/kernel/kernel.h"
+#include "sentry/vfs/attribute_change.h"
 
 namespace cordon::sentry::tmpfs {
 
 Volume::Volume(Kernel& kernel, ScratchFiles scratch_files)
-    : FileSystem(kernel, "tmpfs", TMPFS_MAGIC), scratch_files_(std::move(scratch_files)) {}
+    : FileSystem(kernel, "tmpfs", TMPFS_MAGIC),
+      scratch_files_(std::move(scratch_files)),
+      quota_(Quota::of(kernel)) {}
 
 Timespec Volume::now() const { return Timespec::from(kernel().realtime()); }
 
 Result<Charge> Volume::charge(uint64_t amount) {
-  auto charge = Charge::of(kernel().heap(), amount);
-  if (!charge.ok()) return Errno{ENOSPC};
+  Charge charge(kernel().heap());
+  TRY(quota_->grow(charge, amount));
   return charge;
 }
 
 // All of a sandbox's private file systems draw on the same budgets, so they report the same.
 Result<FileSystemUsage> Volume::usage(Task& /*task*/) {
   const Budget& disk = kernel().disk();
-  const Budget& heap = kernel().heap();
+  constexpr uint64_t kFileCost = kInodeCost + 2 * kNameCost;  // A name is also listed.
   return FileSystemUsage{.total_bytes = disk.limit(),
                          .free_bytes = disk.limit() - disk.used(),
-                         .total_files = heap.limit() / (kInodeCost + kNameCost),
-                         .free_files = (heap.limit() - heap.used()) / (kInodeCost + kNameCost)};
+                         .total_files = quota_->ceiling() / kFileCost,
+                         .free_files = quota_->room() / kFileCost};
 }
 
 Node::Node(const std::shared_ptr<Volume>& volume, const NewNode& node, Charge charge)
@@ -44,12 +47,7 @@ Node::Node(const std::shared_ptr<Volume>& volume, const NewNode& node, Charge ch
 Result<Attributes> Node::attributes(Task& /*task*/) { return attributes_; }
 
 Result<void> Node::set_attributes(Task& /*task*/, const AttributeChange& change) {
-  attributes_.permissions = change.permissions.value_or(attributes_.permissions);
-  attributes_.uid = change.uid.value_or(attributes_.uid);
-  attributes_.gid = change.gid.value_or(attributes_.gid);
-  attributes_.accessed = change.accessed.value_or(attributes_.accessed);
-  attributes_.modified = change.modified.value_or(attributes_.modified);
-  note_change();
+  apply_change(change, volume().now(), attributes_);
   return {};
 }
 

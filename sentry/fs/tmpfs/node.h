@@ -1,6 +1,7 @@
 // What every inode of a tmpfs has.
 #pragma once
 
+#include "sentry/fs/tmpfs/quota.h"
 #include "sentry/fs/tmpfs/tmpfs.h"
 #include "sentry/kernel/budget.h"
 
@@ -15,6 +16,7 @@ class Volume : public FileSystem, public std::enable_shared_from_this<Volume> {
   Volume(Kernel& kernel, ScratchFiles scratch_files);
 
   [[nodiscard]] const ScratchFiles& scratch_files() const { return scratch_files_; }
+  [[nodiscard]] const std::shared_ptr<Quota>& quota() const { return quota_; }
   [[nodiscard]] Timespec now() const;
   uint64_t next_inode_number() { return ++last_inode_number_; }
   // Heap for inodes, names and the like. Without it the file system is full: ENOSPC.
@@ -24,6 +26,7 @@ class Volume : public FileSystem, public std::enable_shared_from_this<Volume> {
 
  private:
   ScratchFiles scratch_files_;
+  std::shared_ptr<Quota> quota_;
   uint64_t last_inode_number_ = 0;
 };
 

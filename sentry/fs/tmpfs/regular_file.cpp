@@ -37,7 +37,7 @@ struct RegularFile::RecentlyMapped {
 
 RegularFile::RegularFile(const std::shared_ptr<Volume>& volume, const NewNode& node, Charge charge)
     : Node(volume, node, std::move(charge)),
-      storage_(volume->kernel().heap(), volume->scratch_files()),
+      storage_(volume->quota(), volume->scratch_files()),
       disk_charge_(volume->kernel().disk()),
       extents_charge_(volume->kernel().heap()),
       seals_(F_SEAL_SEAL) {}
@@ -137,7 +137,7 @@ Result<void> RegularFile::punch_hole(Task& task, Extent hole) {
   if (is_sealed(kWriteSeals)) return Errno{EPERM};
   // A mapping could fill the hole again unseen, so its pages stay charged.
   const Extent freed{std::max(page_up(hole.start), exposed_end()), page_down(hole.end)};
-  if (!extents_charge_.resize(extents_charge_.amount() + kExtentCost).ok()) return Errno{ENOSPC};
+  TRY(volume().quota()->grow(extents_charge_, kExtentCost));
   TRY(storage_.punch_hole(task, hole.start, hole.size()));
   pages_.remove(freed);
   return {};
@@ -166,7 +166,7 @@ Result<uint64_t> RegularFile::find_extent(Task& /*task*/, uint64_t offset, bool 
 Result<void> RegularFile::reserve(Extent pages) {
   const uint64_t missing = pages_.missing_from(pages);
   if (missing == 0) return {};
-  if (!extents_charge_.resize(extents_charge_.amount() + kExtentCost).ok()) return Errno{ENOSPC};
+  TRY(volume().quota()->grow(extents_charge_, kExtentCost));
   return disk_charge_.resize(disk_charge_.amount() + missing);
 }
 
@@ -190,7 +190,8 @@ Result<std::shared_ptr<Backing>> RegularFile::backing(Task& task, const MapAcces
   TRY(reserve(exposed));
 
   if (!storage_.backing()) {
-    TRY(storage_.move_to_host(task, std::max(storage_.size(), access.shared ? access.end : 0)));
+    const uint64_t reach = std::max(storage_.size(), access.shared ? access.end : 0);
+    TRY(storage_.move_to_host(task, reach, Quota::Purpose::kMapping));
     task.kernel().subsystem<RecentlyMapped>().files.push_back(weak_from_this());
   }
   std::shared_ptr<Backing> backing = storage_.backing();

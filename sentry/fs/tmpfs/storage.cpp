@@ -12,8 +12,21 @@
 namespace cordon::sentry::tmpfs {
 namespace {
 
-// A sparse file takes no space, so this is what limits how many host files there can be.
+// A sparse file takes no space, and this limits their number however many descriptors there are.
 constexpr uint64_t kHostFileCost = 4 * kKiB;
+
+// Counts against the quota for as long as it lasts, which a mapping may make longer than its file.
+class CountedBacking final : public Backing {
+ public:
+  CountedBacking(UniqueFd file, Charge charge, std::shared_ptr<Quota> quota, Charge descriptor)
+      : Backing(std::make_shared<const UniqueFd>(std::move(file)), std::move(charge)),
+        quota_(std::move(quota)),
+        descriptor_(std::move(descriptor)) {}
+
+ private:
+  std::shared_ptr<Quota> quota_;
+  Charge descriptor_;
+};
 
 }  // namespace
 
@@ -97,14 +110,15 @@ Result<void> Storage::make_room(Task& task, uint64_t end) {
   // A file that outgrows its memory file goes to disk by way of the heap. While it is mapped it has
   // to stay, because stores through a mapping cannot be held off.
   if (backing_ && !on_disk_ && scratch_files_) TRY(move_to_heap(task));
-  return move_to_host(task, UINT64_MAX);
+  return move_to_host(task, UINT64_MAX, Quota::Purpose::kStorage);
 }
 
 // Files have somewhere else to go, so they leave half of the heap to what does not.
 bool Storage::reserve_heap(uint64_t size) {
   if (size <= bytes_.capacity()) return true;
   const uint64_t capacity = std::clamp(2 * bytes_.capacity(), size, kSmallSize);
-  if (heap_.used() - charge_.amount() + capacity > heap_.limit() / 2) return false;
+  const Budget& heap = quota_->heap();
+  if (heap.used() - charge_.amount() + capacity > heap.limit() / 2) return false;
   if (!charge_.resize(capacity).ok()) return false;
   bytes_.reserve(capacity);
   return true;
@@ -112,34 +126,39 @@ bool Storage::reserve_heap(uint64_t size) {
 
 void Storage::release_heap() {
   bytes_ = std::vector<std::byte>();
-  charge_ = Charge(heap_);
+  charge_ = Charge(quota_->heap());
 }
 
-Result<void> Storage::move_to_host(Task& task, uint64_t reach) {
+Result<void> Storage::move_to_host(Task& task, uint64_t reach, Quota::Purpose purpose) {
   if (backing_) return {};
+  Charge descriptor = TRY(quota_->take_descriptor(purpose));
+  Charge charge(quota_->heap());
+  // A program must start even when the file systems are full, so a mapping may use all of the heap.
+  const auto charged = purpose == Quota::Purpose::kMapping ? charge.resize(kHostFileCost)
+                                                           : quota_->grow(charge, kHostFileCost);
+  if (!charged.ok()) return Errno{ENOSPC};
+
   if (reach > kSmallSize && scratch_files_) {
     auto file = scratch_files_(task);
     on_disk_ = file.ok();
-    if (on_disk_) return adopt(task, file.take());
+    if (on_disk_) return adopt(task, file.take(), std::move(charge), std::move(descriptor));
   }
   on_disk_ = false;
   auto file = unlocked(task, [] { return host::create_memory_file(0); });
   // The guest's own descriptors have not run out, so EMFILE would mislead it.
   if (!file.ok()) return Errno{ENOSPC};
-  return adopt(task, file.take());
+  return adopt(task, file.take(), std::move(charge), std::move(descriptor));
 }
 
 // Until the copy is complete, readers go on using the heap.
-Result<void> Storage::adopt(Task& task, UniqueFd file) {
-  auto charge = Charge::of(heap_, kHostFileCost);
-  if (!charge.ok()) return Errno{ENOSPC};
+Result<void> Storage::adopt(Task& task, UniqueFd file, Charge charge, Charge descriptor) {
   if (size_ != 0) {
     const Unlocked scope(task);
     if (TRY(host::write_at(file.get(), bytes_, 0)) != bytes_.size()) return Errno{ENOSPC};
     if (size_ > bytes_.size()) TRY(host::truncate(file.get(), size_));
   }
-  backing_ =
-      std::make_shared<Backing>(std::make_shared<const UniqueFd>(std::move(file)), charge.take());
+  backing_ = std::make_shared<CountedBacking>(std::move(file), std::move(charge), quota_,
+                                              std::move(descriptor));
   release_heap();
   return {};
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "platform/base/arithmetic.h"
+#include "sentry/fs/tmpfs/quota.h"
 #include "sentry/fs/tmpfs/tmpfs.h"
 #include "sentry/kernel/budget.h"
 #include "sentry/mm/backing.h"
@@ -19,9 +20,9 @@ class Storage {
   // under the kernel lock.
   static constexpr uint64_t kSmallSize = 128 * kKiB;
 
-  // `scratch_files` must outlive this.
-  Storage(Budget& heap, const ScratchFiles& scratch_files)
-      : heap_(heap), scratch_files_(scratch_files), charge_(heap) {}
+  // Both must outlive this.
+  Storage(const std::shared_ptr<Quota>& quota, const ScratchFiles& scratch_files)
+      : quota_(quota), scratch_files_(scratch_files), charge_(quota->heap()) {}
 
   [[nodiscard]] uint64_t size() const { return size_; }
   // Null while the bytes are in the heap.
@@ -38,7 +39,7 @@ class Storage {
 
   // Gives the file a backing. `reach` is how large it may be about to become, which decides between
   // memory and disk.
-  Result<void> move_to_host(Task& task, uint64_t reach);
+  Result<void> move_to_host(Task& task, uint64_t reach, Quota::Purpose purpose);
   // Gives up the host descriptor, if the file is small and unmapped and the heap has room.
   Result<void> move_to_heap(Task& task);
 
@@ -46,11 +47,11 @@ class Storage {
   bool reserve_heap(uint64_t size);
   void release_heap();
   Result<void> make_room(Task& task, uint64_t end);
-  Result<void> adopt(Task& task, UniqueFd file);
+  Result<void> adopt(Task& task, UniqueFd file, Charge charge, Charge descriptor);
   Result<size_t> read_heap(Sink& sink, uint64_t offset) const;
   Result<size_t> write_heap(Source& source, uint64_t offset);
 
-  Budget& heap_;
+  const std::shared_ptr<Quota>& quota_;
   const ScratchFiles& scratch_files_;
   uint64_t size_ = 0;
   std::vector<std::byte> bytes_;  // The start of the file. The rest is zeros.

@@ -51,9 +51,13 @@ class Directory : public Node {
   void lose_name() override;
 
  private:
+  struct NameCharge {
+    Charge stored;
+    Charge listed;
+  };
   struct Entry {
     NodeRef node;
-    Charge charge;
+    NameCharge charge;
   };
   using Entries = std::map<std::string, Entry, std::less<>>;
 
@@ -62,9 +66,9 @@ class Directory : public Node {
   }
   static Result<void> check_removable(Node& node);
 
-  Result<Charge> charge_for_name(std::string_view name);
+  Result<NameCharge> charge_for_name(std::string_view name);
   NodeRef replace(Entry& entry, NodeRef node);
-  void insert(std::string_view name, NodeRef node, Charge charge);
+  void insert(std::string_view name, NodeRef node, NameCharge charge);
   NodeRef extract(Entries::iterator entry);
 
   Entries entries_;
@@ -115,7 +119,7 @@ Result<std::vector<DirectoryEntry>> Directory::list(Task& /*task*/) {
 }
 
 Result<InodeRef> Directory::create(Task& /*task*/, std::string_view name, const NewNode& node) {
-  Charge charge = TRY(charge_for_name(name));
+  NameCharge charge = TRY(charge_for_name(name));
   const NodeRef child = TRY(make_node(volume().shared_from_this(), node));
   child->gain_name();
   insert(name, child, std::move(charge));
@@ -129,7 +133,7 @@ Result<InodeRef> Directory::create_unnamed(Task& /*task*/, const NewNode& node) 
 Result<void> Directory::link(Task& /*task*/, std::string_view name, Inode& target) {
   if (&target.file_system() != &file_system()) return Errno{EXDEV};
   if (target.type() == FileType::kDirectory) return Errno{EPERM};
-  Charge charge = TRY(charge_for_name(name));
+  NameCharge charge = TRY(charge_for_name(name));
   const auto node = std::static_pointer_cast<Node>(target.shared_from_this());
   node->gain_name();
   node->note_change();
@@ -155,7 +159,7 @@ Result<void> Directory::rename(Task& /*task*/, std::string_view name, Inode& to,
 
   if (target == destination.entries_.end()) {
     if (mode == RenameMode::kExchange) return Errno{ENOENT};
-    Charge charge = TRY(destination.charge_for_name(new_name));
+    NameCharge charge = TRY(destination.charge_for_name(new_name));
     destination.insert(new_name, extract(source), std::move(charge));
   } else if (mode == RenameMode::kNoReplace) {
     return Errno{EEXIST};
@@ -179,10 +183,14 @@ Result<void> Directory::check_removable(Node& node) {
 }
 
 // Also checks that the name can be added.
-Result<Charge> Directory::charge_for_name(std::string_view name) {
+Result<Directory::NameCharge> Directory::charge_for_name(std::string_view name) {
   if (attributes_.links == 0) return Errno{ENOENT};
   if (entries_.contains(name)) return Errno{EEXIST};
-  return volume().charge(Volume::kNameCost + name.size());
+  static_assert(2 * sizeof(DirectoryEntry) <= Volume::kNameCost);  // A vector may be half empty.
+  const uint64_t cost = Volume::kNameCost + name.size();
+  Charge stored = TRY(volume().charge(cost));
+  Charge listed = TRY(volume().quota()->set_aside(cost));
+  return NameCharge{std::move(stored), std::move(listed)};
 }
 
 // Every change to an entry comes through here. Either node may be null.
@@ -194,7 +202,7 @@ NodeRef Directory::replace(Entry& entry, NodeRef node) {
   return std::exchange(entry.node, std::move(node));
 }
 
-void Directory::insert(std::string_view name, NodeRef node, Charge charge) {
+void Directory::insert(std::string_view name, NodeRef node, NameCharge charge) {
   replace(entries_.emplace(name, Entry{nullptr, std::move(charge)}).first->second, std::move(node));
 }
 

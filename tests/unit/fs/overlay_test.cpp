@@ -12,6 +12,7 @@
 
 #include "gofer/server/server.h"
 #include "sentry/fs/host/gofer.h"
+#include "sentry/fs/tmpfs/quota.h"
 #include "tests/unit/fs/file_system_test.h"
 
 namespace cordon::sentry {
@@ -145,7 +146,8 @@ class OverlayModel : public Overlay {
     return {};
   }
 
-  // With `starve`, the heap is nearly full at each call. Now and then a new overlay takes over.
+  // With `starve`, the heap or the files' share of it is nearly full at each call. Now and then a
+  // new overlay takes over.
   void run(uint32_t round, const InodeRef& upper, UpperAttributes attributes, bool starve = false) {
     uint32_t seed = round * 1000;
     const InodeRef lower = new_tmpfs();
@@ -160,7 +162,9 @@ class OverlayModel : public Overlay {
     for (const uint32_t end = seed + 120; seed < end; ++seed) {
       SCOPED_TRACE(seed);
       Charge hoard(kernel.heap());
-      if (starve) hoard.resize(kHeapLimit - kernel.heap().used() - seed * 7919 % 14000).take();
+      const uint64_t room =
+          seed % 2 == 0 ? kHeapLimit - kernel.heap().used() : tmpfs::Quota::of(kernel)->room();
+      if (starve) hoard.resize(room - seed * 7919 % 14000).take();
       const Result<void> actual = step(seed, root, true);
       hoard.resize(0).take();
       if (!starve || !(actual.failed_with(ENOMEM) || actual.failed_with(ENOSPC))) {

@@ -154,5 +154,32 @@ TEST_F(Tmpfs, FreesATreeThatIsDeeperThanTheStack) {
   EXPECT_EQ(status(root).links, 3);
 }
 
+TEST_F(Tmpfs, NamesLeaveRoomToListThem) {
+  const InodeRef root = new_tmpfs();
+  const InodeRef file = add(root, "file", FileType::kRegular);
+  const auto hoard = Charge::of(kernel.heap(), tmpfs::Quota::of(kernel)->room() - kMiB);
+  const uint64_t before = kernel.heap().used();
+  Result<void> linked;
+  for (int number = 0; linked.ok(); ++number)
+    linked = root->link(task, std::to_string(number), *file);
+  EXPECT_TRUE(linked.failed_with(ENOSPC));
+  EXPECT_LE(kernel.heap().used() - before, kMiB / 2 + kPageSize);
+  EXPECT_LE(kernel.heap().used(), kHeapLimit / 4 * 3);
+  EXPECT_EQ(root->file_system().usage(task)->free_files, 0);
+}
+
+TEST_F(Tmpfs, LargeFilesLeaveDescriptorsForPrograms) {
+  tmpfs::Quota::of(kernel)->set_descriptor_limit(16);
+  const InodeRef root = new_tmpfs();
+  const auto add_large = [&](int number) {
+    return write(add(root, std::to_string(number), FileType::kRegular), "x", kSmallSize);
+  };
+  for (int number = 0; number < 8; ++number) ASSERT_TRUE(add_large(number).ok());
+  EXPECT_TRUE(add_large(8).failed_with(ENOSPC));
+  ASSERT_TRUE(root->lookup(task, "0").take()->set_attributes(task, {.size = 0}).ok());
+  EXPECT_TRUE(add_large(9).ok());
+  EXPECT_TRUE(add_file(root, "program", "text")->backing(task, {}).ok());
+}
+
 }  // namespace
 }  // namespace cordon::sentry

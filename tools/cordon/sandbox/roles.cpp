@@ -12,6 +12,7 @@
 #include "platform/native/native_host.h"
 #include "platform/seccomp/seccomp_platform.h"
 #include "sentry/control/server.h"
+#include "sentry/fs/tmpfs/quota.h"
 #include "sentry/kernel/event_loop.h"
 #include "tools/cordon/sandbox/filters.h"
 #include "tools/cordon/sandbox/sandbox.h"
@@ -51,9 +52,11 @@ T or_leave(Outcome<T> outcome, const Channel& channel) {
   auto configuration = or_leave(
       receive<control::Configuration>(channel).context("cannot configure the sentry"), channel);
   const auto host = platform::create_native_host();
+  const uint64_t descriptor_limit = configuration.descriptor_limit;
   sentry::Kernel kernel(*platform, *host,
                         sentry::kernel_options(std::move(configuration), channel));
   std::unique_lock lock(kernel.lock());
+  sentry::tmpfs::Quota::of(kernel)->set_descriptor_limit(descriptor_limit);
   const auto server = or_leave(
       sentry::ControlServer::create(kernel, channel).context("cannot watch the control channel"),
       channel);

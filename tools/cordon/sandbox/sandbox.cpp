@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <sched.h>
 #include <sys/epoll.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
@@ -288,6 +289,10 @@ control::Configuration configuration_for_this_host() {
       sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : get_nprocs());
   if (struct sysinfo machine{}; sysinfo(&machine) == 0) {
     configuration.memory_size = uint64_t{machine.totalram} * machine.mem_unit;
+  }
+  // A role starts with its soft limit raised to the hard one.
+  if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+    configuration.descriptor_limit = limit.rlim_max;
   }
   return configuration;
 }
