@@ -42,7 +42,7 @@ Result<size_t> SocketFile::send(Task& task, Source& source, Outgoing message) {
   const bool dont_wait = (message.flags & MSG_DONTWAIT) != 0;
   const auto sent = transfer_all(task, *this, kWritable, source, attempt, dont_wait);
   if (sent.failed_with(EPIPE) && raises_sigpipe() && (message.flags & MSG_NOSIGNAL) == 0) {
-    ignore(send_signal(task, signal_from(task, SIGPIPE, SI_USER)));  // Only real-time ones fail.
+    raise_sigpipe(task);
   }
   return sent;
 }

@@ -3,8 +3,11 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <linux/sockios.h>
+
 #include "sentry/abi/file.h"
 #include "sentry/syscalls/row.h"
+#include "sentry/tty/terminal_file.h"
 #include "sentry/vfs/fd_table.h"
 #include "sentry/vfs/file_locks.h"
 #include "sentry/vfs/permissions.h"
@@ -69,12 +72,22 @@ void set_flag(File& file, uint32_t flag, bool on) {
   file.set_flags(on ? file.flags() | flag : file.flags() & ~flag);
 }
 
+// A terminal with no owner signals its foreground group, or failing that the caller.
+Result<void> choose_owner(const Task& task, const File& file, SignalOwner& owner) {
+  const auto* terminal = dynamic_cast<const TerminalFile*>(&file);
+  if (terminal == nullptr || owner.id() != Pid{}) return {};
+  if (const auto group = terminal->foreground())
+    return owner.set(task, OwnerKind::kGroup, group->id());
+  return owner.set(task, OwnerKind::kProcess, task.process().pid());
+}
+
 // ENOTTY for a file that cannot signal.
 Result<void> set_async(const Task& task, Fd fd, File& file, bool on) {
   if (on == ((file.flags() & O_ASYNC) != 0)) return {};
   if (!SignalOwner::supports(task, file)) return Errno{ENOTTY};
   SignalOwner& owner = *TRY(file.signal_owner());
   if (on) {
+    TRY(choose_owner(task, file, owner));
     owner.start(task, fd);
   } else {
     owner.stop();
@@ -88,6 +101,11 @@ Result<void> set_status_flags(Task& task, Fd fd, File& file, uint32_t flags) {
   if ((flags & ~file.flags() & O_NOATIME) != 0 &&
       !acts_as_owner(task.credentials(), TRY(file.inode().attributes(task)))) {
     return Errno{EPERM};
+  }
+  const FileType type = file.inode().type();
+  if ((flags & ~file.flags() & O_DIRECT) != 0 && type != FileType::kRegular &&
+      type != FileType::kFifo) {
+    return Errno{EINVAL};
   }
   // Here, unlike in FIOASYNC, Linux ignores O_ASYNC on a file that cannot signal.
   const Result<void> async = set_async(task, fd, file, (flags & O_ASYNC) != 0);
@@ -257,6 +275,16 @@ Result<uint64_t> sys_ioctl(Task& task, Fd fd, uint32_t request, Address argument
     case FIONREAD:
       if (file->inode().type() != FileType::kRegular) break;
       return zero_unless(report_unread(task, *file, {argument}));
+    case FIOSETOWN:
+    case SIOCSPGRP:
+      if (file->inode().type() != FileType::kSocket) break;
+      return control_signals(task, *file, F_SETOWN, static_cast<uint32_t>(TRY(setting.read(task))));
+    case FIOGETOWN:
+    case SIOCGPGRP: {
+      if (file->inode().type() != FileType::kSocket) break;
+      const auto owner = static_cast<int32_t>(TRY(control_signals(task, *file, F_GETOWN, 0)));
+      return zero_unless(Out<int32_t>{argument}.write(task, owner));
+    }
     default: break;
   }
   return file->ioctl(task, request, argument);

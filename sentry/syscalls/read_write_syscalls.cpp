@@ -60,7 +60,7 @@ Result<size_t> write_once(Task& task, File& file, Source& source, Offset offset)
   // A pipe signals even if the call has written something, and a socket only if it has not.
   if (result.failed_with(EPIPE) && file.raises_sigpipe() &&
       (source.done() == 0 || file.inode().type() != FileType::kSocket)) {
-    ignore(send_signal(task, signal_from(task, SIGPIPE, SI_USER)));  // Only real-time ones fail.
+    raise_sigpipe(task);
   }
   return result;
 }

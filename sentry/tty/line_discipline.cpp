@@ -196,7 +196,10 @@ bool LineDiscipline::is_key(uint8_t c, size_t function) const {
 void LineDiscipline::receive(uint8_t c) {
   if (input_flag(ISTRIP)) c &= 0x7f;
   if (input_flag(IUCLC) && local_flag(IEXTEN) && c >= 'A' && c <= 'Z') c += 'a' - 'A';
-  if (local_flag(EXTPROC)) return input_.push_back({c, Mark::kNone});
+  if (local_flag(EXTPROC)) {
+    ++arrivals_;
+    return input_.push_back({c, Mark::kNone});
+  }
 
   const bool literal = std::exchange(literal_next_, false);
   if (!literal && (control_flow(c) || raise_for(c))) return;
@@ -248,6 +251,7 @@ void LineDiscipline::insert(uint8_t c, Mark mark) {
   if (c == 0xff && input_flag(PARMRK)) input_.push_back({c, Mark::kNone});
   input_.push_back({c, mark});
   if (mark != Mark::kNone) line_start_ = input_.size();
+  if (mark != Mark::kNone || !is_canonical()) ++arrivals_;
 }
 
 // Canonical editing.

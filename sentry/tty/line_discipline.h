@@ -46,6 +46,8 @@ class LineDiscipline {
     return is_canonical() ? line_start_ != 0 : !input_.empty();
   }
   [[nodiscard]] size_t input_size() const;
+  // Goes up whenever there is more to read.
+  [[nodiscard]] uint64_t arrivals() const { return arrivals_; }
   size_t read(MutableBytes into);
   [[nodiscard]] bool has_room_for_output() const { return !stopped_ && output_.has_room(); }
   size_t write(Bytes text);
@@ -100,6 +102,7 @@ class LineDiscipline {
   std::string backlog_;
   std::deque<Cell> input_;
   size_t line_start_ = 0;  // In canonical mode, of the line that can still be edited.
+  uint64_t arrivals_ = 0;
   OutputQueue output_{settings_};
   bool literal_next_ = false;
   bool printing_erasure_ = false;

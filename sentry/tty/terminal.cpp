@@ -5,6 +5,7 @@
 #include <asm/termbits.h>
 
 #include "sentry/kernel/task.h"
+#include "sentry/vfs/signal_owner.h"
 
 namespace cordon::sentry {
 namespace {
@@ -59,7 +60,7 @@ void Terminal::configure(const Termios2& settings) {
   discipline_.configure(base);
   notify();
   // A read that is waiting may have to end under the new VMIN and VTIME.
-  slave_queue_.notify(kReadable);
+  slave_queue_.notify(kReadable | kUnawaited);
 }
 
 void Terminal::resize(const WindowSize& size) {
@@ -84,20 +85,33 @@ Events Terminal::slave_events() const {
 }
 
 void Terminal::notify() {
-  if (const Events events = master_events(); events != 0) master_queue_.notify(events);
+  const State now{master_events(), slave_events(), discipline_.output_size(),
+                  discipline_.arrivals(), discipline_.packet_status()};
+  const State before = std::exchange(notified_, now);
+
+  Events master = now.master & ~before.master;
+  if (now.output_size > before.output_size) master |= kReadable;
+  if (now.packet_status != before.packet_status && (now.master & kUrgent) != 0)
+    master |= kReadable | kUrgent;
+  if (master != 0) master_queue_.notify(master);
+
+  Events slave = now.slave & ~before.slave;
   // A read may be content with fewer bytes than poll is.
-  const Events events = slave_events() | (discipline_.has_input() ? kReadable : 0);
-  if (events != 0) slave_queue_.notify(events);
+  if (now.arrivals != before.arrivals && discipline_.has_input()) slave |= kReadable;
+  if (slave != 0) slave_queue_.notify(slave);
 }
 
 void Terminal::note_slave_opened() {
   ++open_slaves_;
   deserted_ = false;
+  notify();
 }
 
 void Terminal::note_slave_closed() {
   deserted_ = --open_slaves_ == 0;
-  if (deserted_) master_queue_.notify(master_events());
+  if (!deserted_) return;
+  notified_.master = master_events();
+  master_queue_.notify(notified_.master);
 }
 
 void Terminal::note_use(TerminalUse use) const {
@@ -109,7 +123,8 @@ void Terminal::note_use(TerminalUse use) const {
 void Terminal::hang_up() {
   const auto controlled = session();
   hung_up_ = true;
-  slave_queue_.notify(slave_events());
+  notified_.slave = slave_events();
+  slave_queue_.notify(notified_.slave);
   if (controlled == nullptr) return;
   const auto leader = controlled->pids().find_process(controlled->id());
   if (leader != nullptr && leader->parent() != nullptr) return hang_up_on(*leader);

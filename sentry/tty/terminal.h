@@ -39,7 +39,7 @@ class Terminal final : public ControllingTerminal, public std::enable_shared_fro
   [[nodiscard]] Events slave_events() const;
   WaitQueue& master_queue() { return master_queue_; }
   WaitQueue& slave_queue() { return slave_queue_; }
-  // Tells both sides what they could do now.
+  // Tells each side what has become possible, or has arrived, since the last call.
   void notify();
 
   // Counts the slave's open files.
@@ -79,6 +79,14 @@ class Terminal final : public ControllingTerminal, public std::enable_shared_fro
   std::function<void(TerminalUse)> on_use;
 
  private:
+  struct State {
+    Events master = kWritable;
+    Events slave = kWritable;
+    size_t output_size = 0;
+    uint64_t arrivals = 0;
+    uint8_t packet_status = 0;
+  };
+
   void leave_session();
 
   uint32_t index_;
@@ -89,6 +97,7 @@ class Terminal final : public ControllingTerminal, public std::enable_shared_fro
   WindowSize window_size_;
   WaitQueue master_queue_;
   WaitQueue slave_queue_;
+  State notified_;
   size_t open_slaves_ = 0;
   bool deserted_ = false;
   bool hung_up_ = false;

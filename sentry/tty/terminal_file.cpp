@@ -8,6 +8,7 @@
 #include "sentry/kernel/task.h"
 #include "sentry/syscalls/arguments.h"
 #include "sentry/vfs/fd_table.h"
+#include "sentry/vfs/signal_owner.h"
 
 namespace cordon::sentry {
 namespace {
@@ -56,6 +57,9 @@ class SlaveFile final : public TerminalFile {
   Result<size_t> write(Task& task, Source& source) override;
   Events poll(const Task& /*task*/) override { return terminal().slave_events(); }
   WaitQueue* wait_queue(const Task& /*task*/) override { return &terminal().slave_queue(); }
+  [[nodiscard]] std::shared_ptr<ProcessGroup> foreground() const override {
+    return terminal().foreground();
+  }
   void note_interest(Events events) override {
     if ((events & kReadable) != 0) terminal().note_use(TerminalUse::kPoll);
   }
@@ -270,7 +274,9 @@ Result<size_t> MasterFile::receive(Sink& sink) {
   // A packet is one byte of status, or a zero and then data.
   const bool packets = terminal().packet_mode;
   if (packets && discipline.packet_status() != 0) {
-    return sink.put(bytes_of(discipline.take_packet_status()));
+    const uint8_t status = discipline.take_packet_status();
+    terminal().notify();
+    return sink.put(bytes_of(status));
   }
   if (discipline.output_size() == 0) return Errno{terminal().is_deserted() ? EIO : EAGAIN};
   const size_t header = packets ? TRY(sink.put(bytes_of(uint8_t{TIOCPKT_DATA}))) : 0;
@@ -289,6 +295,10 @@ Result<size_t> MasterFile::send(Source& source) {
     return source.done() < end ? terminal().discipline().type(keys) : 0;
   }));
   terminal().notify();
+  // The writer of a part waits to hear of room, which may never have run out.
+  if (source.remaining() != 0 && (terminal().master_events() & kWritable) != 0) {
+    terminal().master_queue().notify(kWritable | kUnawaited);
+  }
   return size;
 }
 
@@ -315,6 +325,7 @@ Result<uint64_t> MasterFile::ioctl(Task& task, uint32_t request, Address argumen
     case TIOCPKT: {
       const bool wanted = TRY(In<int32_t>{argument}.read(task)) != 0;
       if (!std::exchange(pty.packet_mode, wanted)) pty.discipline().take_packet_status();
+      pty.notify();
       return 0;
     }
     case TIOCSIG: return answer(signal_slave(argument.value));

@@ -15,6 +15,8 @@ class TerminalFile : public File {
 
   [[nodiscard]] Terminal& terminal() const { return *terminal_; }
   Result<uint64_t> ioctl(Task& task, uint32_t request, Address argument) override;
+  // Linux gives the master none of its own.
+  [[nodiscard]] virtual std::shared_ptr<ProcessGroup> foreground() const { return nullptr; }
 
  protected:
   // The halves of TCFLSH and TCXONC, as this end sees them.

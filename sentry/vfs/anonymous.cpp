@@ -2,6 +2,7 @@
 #include <linux/magic.h>
 
 #include "sentry/kernel/task.h"
+#include "sentry/vfs/attribute_change.h"
 #include "sentry/vfs/mount.h"
 #include "sentry/vfs/open.h"
 
@@ -19,12 +20,7 @@ class AnonymousInode final : public Inode {
   Result<Attributes> attributes(Task& /*task*/) override { return attributes_; }
 
   Result<void> set_attributes(Task& task, const AttributeChange& change) override {
-    attributes_.permissions = change.permissions.value_or(attributes_.permissions);
-    attributes_.uid = change.uid.value_or(attributes_.uid);
-    attributes_.gid = change.gid.value_or(attributes_.gid);
-    attributes_.accessed = change.accessed.value_or(attributes_.accessed);
-    attributes_.modified = change.modified.value_or(attributes_.modified);
-    attributes_.changed = Timespec::from(task.kernel().realtime());
+    apply_change(change, Timespec::from(task.kernel().realtime()), attributes_);
     return {};
   }
 

@@ -136,9 +136,14 @@ class DirectoryFile final : public File {
   }
 
   Result<uint64_t> seek(Task& task, int64_t offset, int whence) override {
-    if (whence != SEEK_SET && whence != SEEK_CUR) return Errno{EINVAL};
+    if (whence != SEEK_SET && whence != SEEK_CUR && whence != SEEK_END) return Errno{EINVAL};
     const Guard guard(task, position_mutex_, LockRank::kFileOffset);
-    position_ = TRY(offset_from(whence == SEEK_CUR ? position_ : 0, offset));
+    uint64_t origin = whence == SEEK_CUR ? position_ : 0;
+    if (whence == SEEK_END) {
+      if (entries_.empty()) TRY(take_snapshot(task));
+      origin = entries_.size();
+    }
+    position_ = TRY(offset_from(origin, offset));
     return position_;
   }
 

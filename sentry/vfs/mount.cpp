@@ -1,5 +1,7 @@
 #include "sentry/vfs/mount.h"
 
+#include <climits>
+
 #include "sentry/kernel/kernel.h"
 
 namespace cordon::sentry {
@@ -13,9 +15,9 @@ Result<std::shared_ptr<Mount>> make_mount(Kernel& kernel, DentryRef root, MountO
 
 bool is_directory(const Dentry& dentry) { return dentry.inode()->type() == FileType::kDirectory; }
 
-// Goes up from `start` to `root`, across mounts, and shows `visit` each name on the way. False if
-// it comes to the top without meeting `root`.
-bool climb(const Path& start, const Path& root, FunctionRef<void(std::string_view)> visit) {
+// Goes up from `start` to `root`, across mounts, and shows `visit` each name on the way for as long
+// as it returns true. False if that, or the top, comes before `root`.
+bool climb(const Path& start, const Path& root, FunctionRef<bool(std::string_view)> visit) {
   const Mount* mount = start.mount.get();
   const Dentry* dentry = start.dentry.get();
   while (mount != root.mount.get() || dentry != root.dentry.get()) {
@@ -25,33 +27,47 @@ bool climb(const Path& start, const Path& root, FunctionRef<void(std::string_vie
       mount = below->mount.get();
       dentry = below->dentry.get();
     } else {
-      if (dentry->parent() == nullptr) return false;
-      visit(dentry->name());
+      if (dentry->parent() == nullptr || !visit(dentry->name())) return false;
       dentry = dentry->parent().get();
     }
   }
   return true;
 }
 
-std::string join_reversed(const std::vector<std::string_view>& names) {
-  std::string text;
-  for (auto name = names.rbegin(); name != names.rend(); ++name) text.append("/").append(*name);
-  return text.empty() ? "/" : text;
-}
+// Gathers a path from its last name backwards. A tree may be of any depth, so a path of PATH_MAX
+// bytes or more has "..." for its start. It stays too long for the calls that refuse such a path.
+class PathText {
+ public:
+  // Whether there is room for more.
+  bool prepend(std::string_view name) {
+    names_.push_back(name);
+    size_ += 1 + name.size();
+    return size_ < PATH_MAX;
+  }
+
+  [[nodiscard]] std::string join() const {
+    std::string text = size_ < PATH_MAX ? "" : "...";
+    for (auto name = names_.rbegin(); name != names_.rend(); ++name) text.append("/").append(*name);
+    return text.empty() ? "/" : text;
+  }
+
+ private:
+  std::vector<std::string_view> names_;
+  size_t size_ = 0;
+};
 
 // Starts at `root`, or else at the top of the namespace.
 std::string absolute_text(const Path& path, const Path& root) {
-  std::vector<std::string_view> names;
-  climb(path, root, [&](std::string_view name) { names.push_back(name); });
-  return join_reversed(names);
+  PathText text;
+  climb(path, root, [&](std::string_view name) { return text.prepend(name); });
+  return text.join();
 }
 
 std::string text_within_tree(const Dentry& start) {
-  std::vector<std::string_view> names;
-  for (const Dentry* at = &start; at->parent() != nullptr; at = at->parent().get()) {
-    names.emplace_back(at->name());
-  }
-  return join_reversed(names);
+  PathText text;
+  const Dentry* at = &start;
+  while (at->parent() != nullptr && text.prepend(at->name())) at = at->parent().get();
+  return text.join();
 }
 
 }  // namespace
@@ -69,7 +85,7 @@ std::optional<std::string> Path::text_from(const Path& root) const {
 }
 
 bool Path::is_within(const Path& root) const {
-  return climb(*this, root, [](std::string_view /*name*/) {});
+  return climb(*this, root, [](std::string_view /*name*/) { return true; });
 }
 
 std::string MountFlags::text() const {

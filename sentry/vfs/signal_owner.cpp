@@ -20,9 +20,12 @@ SignalInfo describe_readiness(int32_t signal, Events events, Fd fd) {
 
 }  // namespace
 
-// As on Linux, event files cannot. A signalfd that could would signal itself without end.
+// As on Linux, event files and those of /proc cannot. A signalfd that could would signal itself
+// without end.
 bool SignalOwner::supports(const Task& task, File& file) {
-  return file.inode().type() != FileType::kAnonymous && file.wait_queue(task) != nullptr;
+  const FileType type = file.inode().type();
+  return type != FileType::kAnonymous && type != FileType::kRegular &&
+         file.wait_queue(task) != nullptr;
 }
 
 Result<void> SignalOwner::set(const Task& task, Kind kind, Pid id) {
@@ -66,6 +69,7 @@ void SignalOwner::send(Target& target, const Credentials& receiver, Events event
 void SignalOwner::announce(Events events) const {
   // A file that is closing notifies the queue that it shares with its peer.
   if (file_.weak_from_this().expired()) return;
+  if ((events & (kUnawaited | kHangup)) == kUnawaited) return;
 
   if (const auto thread = thread_.lock()) send(*thread, thread->credentials(), events);
   if (const auto process = process_.lock(); process != nullptr && !process->is_zombie()) {

@@ -12,6 +12,10 @@ namespace cordon::sentry {
 class Process;
 class ProcessGroup;
 
+// Marks events that wake waiters but raise no signal, such as room when no write has been refused.
+// A hang-up signals all the same.
+inline constexpr Events kUnawaited = 1U << 27;
+
 // Signal-driven I/O: whom a file with O_ASYNC tells that it is ready, and by which signal.
 class SignalOwner {
  public:

@@ -54,4 +54,8 @@ Result<size_t> transfer_all(Task& task, File& file, Events events, const Cursor&
   }
 }
 
+void raise_sigpipe(Task& task) {
+  ignore(send_signal(task, signal_from(task, SIGPIPE, SI_USER)));  // Only real-time ones fail.
+}
+
 }  // namespace cordon::sentry

@@ -16,4 +16,7 @@ Result<size_t> retry_until_ready(Task& task, File& file, Events events,
 Result<size_t> transfer_all(Task& task, File& file, Events events, const Cursor& cursor,
                             FunctionRef<Result<size_t>()> attempt, bool dont_wait = false);
 
+// For a write that has met EPIPE.
+void raise_sigpipe(Task& task);
+
 }  // namespace cordon::sentry

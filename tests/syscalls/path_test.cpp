@@ -275,5 +275,21 @@ TEST(Chroot, BoundsAbsolutePathsAndDotDot) {
   in_child([] { EXPECT_EQ(read_file("/link"), "inside"); });
 }
 
+TEST(DeepDirectory, HasNoNameToGive) {
+  const std::string name(255, 'd');
+  for (int depth = 0; depth < 17; ++depth) {
+    make_directory(name);
+    must(sys(SYS_chdir, name.c_str()));
+  }
+  std::string text(4 * kPage, '?');
+  EXPECT_THAT(sys(SYS_getcwd, text.data(), text.size()), FailsWith(ENAMETOOLONG));
+  EXPECT_THAT(sys(SYS_readlink, "/proc/self/cwd", text.data(), text.size()),
+              FailsWith(ENAMETOOLONG));
+  for (int depth = 0; depth < 17; ++depth) {
+    must(sys(SYS_chdir, ".."));
+    must(sys(SYS_rmdir, name.c_str()));
+  }
+}
+
 }  // namespace
 }  // namespace cordon::conformance

@@ -430,5 +430,28 @@ TEST(Epoll, WaitErrors) {
   EXPECT_EQ(epoll.next_events(), EPOLLIN) << "an event that was not delivered is kept";
 }
 
+TEST(EpollOnProc, WatchesTheMountTable) {
+  const long epoll = must(sys(SYS_epoll_create1, 0));
+  epoll_event event{EPOLLIN | EPOLLOUT, {}};
+  must(sys(SYS_epoll_ctl, epoll, EPOLL_CTL_ADD, open_file("/proc/self/mountinfo"), &event));
+  EXPECT_THAT(sys(SYS_epoll_wait, epoll, &event, 1, 0), Returns(1));
+  EXPECT_EQ(uint32_t{event.events}, uint32_t{EPOLLIN});
+}
+
+TEST(EpollExclusive, WatchesASignalfdInOneProcessAfterAnother) {
+  const uint64_t signals = bit(SIGUSR1);
+  block_signals(signals);
+  const long fd = must(sys(SYS_signalfd4, -1, &signals, sizeof signals, 0));
+  for (int round = 0; round < 8; ++round) {
+    const long epoll = must(sys(SYS_epoll_create1, 0));  // It outlasts the child.
+    in_child([&] {
+      epoll_event event{EPOLLIN | EPOLLEXCLUSIVE, {}};
+      must(sys(SYS_epoll_ctl, epoll, EPOLL_CTL_ADD, fd, &event));
+      must(sys(SYS_kill, getpid(), SIGUSR1));
+      EXPECT_THAT(sys(SYS_epoll_wait, epoll, &event, 1, 0), Returns(1));
+    });
+  }
+}
+
 }  // namespace
 }  // namespace cordon::conformance

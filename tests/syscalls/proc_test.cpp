@@ -457,5 +457,15 @@ TEST(Dev, ShmIsATmpfsOpenToAll) {
   EXPECT_STREQ(map_pages(1, PROT_READ, MAP_SHARED, fd), "abc");
 }
 
+TEST(ProcFiles, SomeHaveAnEndToSeek) {
+  EXPECT_THAT(sys(SYS_lseek, open_file("/proc/self/cmdline"), 0, SEEK_END), Returns(0));
+  EXPECT_THAT(sys(SYS_lseek, open_file("/proc/self"), 0, SEEK_END), Succeeds());
+  EXPECT_THAT(sys(SYS_lseek, open_file("/proc/self/status"), 0, SEEK_END), FailsWith(EINVAL));
+}
+
+TEST(Devices, RefuseDirectTransfers) {
+  EXPECT_THAT(sys(SYS_fcntl, open_file("/dev/null"), F_SETFL, O_DIRECT), FailsWith(EINVAL));
+}
+
 }  // namespace
 }  // namespace cordon::conformance

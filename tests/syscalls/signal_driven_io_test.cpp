@@ -94,5 +94,32 @@ TEST(Async, IsNotForRegularFiles) {
   EXPECT_FALSE(is_async(fd));
 }
 
+TEST(Async, ASocketSignalsRoomOnlyAfterRefusingAWrite) {
+  block_signals(bit(SIGIO));
+  std::array<int, 2> sockets{};
+  must(sys(SYS_socketpair, AF_UNIX, SOCK_STREAM, 0, &sockets));
+  signal_me(sockets[0]);
+  write_all(sockets[0], "x");
+  EXPECT_EQ(read_some(sockets[1]), "x");
+  EXPECT_EQ(pending_signals(), 0U);
+
+  read_exactly(sockets[1], static_cast<size_t>(fill(sockets[0])));
+  EXPECT_EQ(pending_signals(), bit(SIGIO));
+}
+
+TEST(FileOwner, OfASocketIsAlsoSetByIoctl) {
+  const long fd = must(sys(SYS_socket, AF_UNIX, SOCK_STREAM, 0));
+  const int process = getpid();
+  const int group = -getpgrp();
+  int owner = 0;
+  must(sys(SYS_ioctl, fd, FIOSETOWN, &process));
+  must(sys(SYS_ioctl, fd, SIOCGPGRP, &owner));
+  EXPECT_EQ(owner, process);
+  must(sys(SYS_ioctl, fd, SIOCSPGRP, &group));
+  must(sys(SYS_ioctl, fd, FIOGETOWN, &owner));
+  EXPECT_EQ(owner, group);
+  EXPECT_THAT(sys(SYS_ioctl, make_pipe().reader, FIOSETOWN, &process), FailsWith(ENOTTY));
+}
+
 }  // namespace
 }  // namespace cordon::conformance

@@ -1,5 +1,6 @@
 // Pseudo-terminals: the line discipline, and the terminal's part in job control.
 
+#include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/sysmacros.h>
 
@@ -522,6 +523,39 @@ TEST(Background, WriteStopsTheJobOnlyWithTostopButChangesAlwaysDo) {
   EXPECT_THAT(outcome(print), StopsWith(SIGTTOU));
   block_signals(bit(SIGTTOU));
   EXPECT_THAT(outcome(print), ExitsWith(0));
+}
+
+TEST(TerminalEvents, OwnWritesAreNoNews) {
+  block_signals(bit(SIGIO));
+  const Pty pty;
+  const long epoll = must(sys(SYS_epoll_create1, 0));
+  epoll_event event{EPOLLIN | EPOLLET, {}};
+  must(sys(SYS_epoll_ctl, epoll, EPOLL_CTL_ADD, pty.slave, &event));
+  pty.type("a\n");
+  EXPECT_THAT(sys(SYS_epoll_wait, epoll, &event, 1, -1), Returns(1));
+  settle();
+  must(sys(SYS_epoll_wait, epoll, &event, 1, 0));
+
+  must(sys(SYS_fcntl, pty.slave, F_SETFL, O_ASYNC));
+  write_all(pty.slave, "x");
+  EXPECT_THAT(sys(SYS_epoll_wait, epoll, &event, 1, 0), Returns(0));
+  EXPECT_EQ(pending_signals(), 0U);
+  pty.type("b\n");
+  EXPECT_THAT(sys(SYS_epoll_wait, epoll, &event, 1, -1), Returns(1));
+  EXPECT_EQ(take_signal(SIGIO).si_code, SI_KERNEL);
+}
+
+TEST(TerminalEvents, GoToTheForegroundGroupUnlessThereIsAnOwner) {
+  const Pty pty;
+  in_child([&] {
+    must(sys(SYS_setsid));
+    pty.take_control();
+    must(sys(SYS_fcntl, pty.slave, F_SETFL, O_ASYNC));
+    f_owner_ex owner{};
+    must(sys(SYS_fcntl, pty.slave, F_GETOWN_EX, &owner));
+    EXPECT_EQ(owner.type, F_OWNER_PGRP);
+    EXPECT_EQ(owner.pid, getpgrp());
+  });
 }
 
 }  // namespace

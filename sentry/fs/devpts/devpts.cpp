@@ -7,6 +7,7 @@
 #include "sentry/fs/synthetic/tree.h"
 #include "sentry/kernel/task.h"
 #include "sentry/tty/terminal_file.h"
+#include "sentry/vfs/attribute_change.h"
 #include "sentry/vfs/dentry.h"
 
 namespace cordon::sentry {
@@ -18,12 +19,15 @@ using synthetic::Query;
 // the terminal itself has gone.
 class Slave final : public synthetic::Subject {
  public:
-  Slave(const std::shared_ptr<Terminal>& terminal, Uid owner, Timespec now)
-      : terminal_(terminal),
-        device_(terminal->device_number()),
-        uid_(owner),
-        accessed_(now),
-        modified_(now) {}
+  Slave(const Kernel& kernel, const std::shared_ptr<Terminal>& terminal, Uid owner)
+      : kernel_(kernel),
+        terminal_(terminal),
+        own_{.permissions = 0620,
+             .uid = owner,
+             .gid = kTtyGroup,
+             .represented_device = terminal->device_number()} {
+    own_.accessed = own_.modified = own_.changed = Timespec::from(kernel.realtime());
+  }
 
   [[nodiscard]] std::shared_ptr<Terminal> terminal() const { return terminal_.lock(); }
 
@@ -33,34 +37,23 @@ class Slave final : public synthetic::Subject {
   }
 
   void describe(FileType /*type*/, Attributes& attributes) const override {
-    attributes.represented_device = device_;
-    attributes.permissions = permissions_;
+    const Attributes place = std::exchange(attributes, own_);
+    attributes.device = place.device;
+    attributes.number = place.number;
     attributes.links = exists() ? 1 : 0;
-    attributes.uid = uid_;
-    attributes.gid = gid_;
-    attributes.accessed = accessed_;
-    attributes.modified = modified_;
   }
 
   Result<void> change(const AttributeChange& change) override {
-    permissions_ = change.permissions.value_or(permissions_);
-    uid_ = change.uid.value_or(uid_);
-    gid_ = change.gid.value_or(gid_);
-    accessed_ = change.accessed.value_or(accessed_);
-    modified_ = change.modified.value_or(modified_);
+    apply_change(change, Timespec::from(kernel_.realtime()), own_);
     return {};
   }
 
  private:
   static constexpr Gid kTtyGroup = 5;
 
+  const Kernel& kernel_;
   std::weak_ptr<Terminal> terminal_;
-  uint64_t device_;
-  uint32_t permissions_ = 0620;
-  Uid uid_;
-  Gid gid_ = kTtyGroup;
-  Timespec accessed_;
-  Timespec modified_;
+  Attributes own_;
 };
 
 struct Ptys final : synthetic::Subject {
@@ -89,8 +82,8 @@ Result<FileRef> open_master(const Query& query, const Path& path, uint32_t flags
   Kernel& kernel = query.task.kernel();
   auto terminal = TRY(Terminal::create(kernel, index));
   if (index == slaves.size()) slaves.emplace_back();
-  slaves[index] = std::make_shared<Slave>(terminal, query.task.credentials().uid.filesystem,
-                                          Timespec::from(kernel.realtime()));
+  slaves[index] =
+      std::make_shared<Slave>(kernel, terminal, query.task.credentials().uid.filesystem);
   return std::make_shared<Master>(path, flags, std::move(terminal));
 }
 

@@ -55,15 +55,14 @@ struct Epoll::Interest {
 // The EPOLLEXCLUSIVE interests in one file. An event goes to each in turn, until one wakes a task.
 class Epoll::ExclusiveGroup {
  public:
-  // Files that share a queue have a group each, and so does each queue of a signalfd.
-  using Name = std::pair<const File*, const WaitQueue*>;
-  using Registry = std::map<Name, std::weak_ptr<ExclusiveGroup>>;
+  // Files that share a queue have a group each.
+  using Registry = std::map<const File*, std::weak_ptr<ExclusiveGroup>>;
 
   static std::shared_ptr<ExclusiveGroup> of(Kernel& kernel, const File& file, WaitQueue& queue) {
     // The groups share it, since an epoll that is in flight may outlast the subsystem.
     auto& registry = kernel.subsystem<std::shared_ptr<Registry>>();
     if (!registry) registry = std::make_shared<Registry>();
-    const auto [entry, is_new] = registry->try_emplace({&file, &queue});
+    const auto [entry, is_new] = registry->try_emplace(&file);
     if (!is_new) return entry->second.lock();
     auto group = std::make_shared<ExclusiveGroup>(registry, entry, queue);
     entry->second = group;
@@ -109,7 +108,10 @@ Result<void> Epoll::add(const Task& task, Fd fd, const FileRef& file, EpollEvent
   Interest& interest =
       *(interests_[key] = std::make_shared<Interest>(*this, key, file, std::move(charge)));
   WaitQueue& queue = *file->wait_queue(task);
-  if ((event.events & EPOLLEXCLUSIVE) != 0) {
+  // A signalfd has a queue in each process, which may end before the file does. Its interests all
+  // hear of an event, as EPOLLEXCLUSIVE allows.
+  const bool has_one_queue = &queue != &task.process().signal_arrivals();
+  if ((event.events & EPOLLEXCLUSIVE) != 0 && has_one_queue) {
     interest.group = ExclusiveGroup::of(kernel_, *file, queue);
     interest.group->members.insert(&interest);
   } else {

@@ -7,6 +7,7 @@
 #include "sentry/fs/overlay/directory.h"
 #include "sentry/fs/overlay/regular_file.h"
 #include "sentry/kernel/kernel.h"
+#include "sentry/vfs/attribute_change.h"
 
 namespace cordon::sentry::overlay {
 namespace {
@@ -274,12 +275,7 @@ Result<void> Node::set_attributes(Task& task, const AttributeChange& change) {
   if (!upper_->record && volume().upper().is_faithful()) return body->set_attributes(task, change);
 
   Record record = TRY(describe(task));
-  record.permissions = change.permissions.value_or(record.permissions);
-  record.uid = change.uid.value_or(record.uid);
-  record.gid = change.gid.value_or(record.gid);
-  record.accessed = change.accessed.value_or(record.accessed);
-  record.modified = change.modified.value_or(record.modified);
-  record.changed = volume().now();
+  apply_change(change, volume().now(), record);
   if (!upper_->record && volume().upper().can_hold(record)) {
     return body->set_attributes(task, change);
   }

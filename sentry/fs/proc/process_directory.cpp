@@ -284,20 +284,22 @@ constexpr Directory kThreads{{}, &kEachThread};
 // Only a process has the first of these, and only a thread the last.
 constexpr std::array kEntries{
     directory("task", kThreads),
-    file("auxv", show_auxv, 0400).guarded_by(inspection),
+    file("auxv", show_auxv, 0400).as(synthetic::Entry::Manner::kMemory).guarded_by(inspection),
     file("cgroup", show_cgroup),
-    file("cmdline", show_cmdline),
+    file("cmdline", show_cmdline).as(synthetic::Entry::Manner::kMemory),
     setting("comm", show_name, store_name),
     magic_link("cwd", context_path<&FsContext::cwd>).guarded_by(inspection),
-    file("environ", show_environ, 0400).guarded_by(inspection),
+    file("environ", show_environ, 0400)
+        .as(synthetic::Entry::Manner::kMemory)
+        .guarded_by(inspection),
     magic_link("exe", executable_path).guarded_by(inspection),
     directory("fd", kFd, 0500).guarded_by(inspection),
     directory("fdinfo", kFdInfo).guarded_by(inspection),
     file("gid_map", show_id_map),
     file("limits", show_limits),
     file("maps", show_maps).guarded_by(inspection),
-    file("mountinfo", show_mountinfo),
-    file("mounts", show_mounts),
+    file("mountinfo", show_mountinfo).as(synthetic::Entry::Manner::kWatched),
+    file("mounts", show_mounts).as(synthetic::Entry::Manner::kWatched),
     directory("ns", kNamespaces, 0511),
     setting("oom_score_adj", show_oom_adjustment, store_oom_adjustment),
     magic_link("root", context_path<&FsContext::root>).guarded_by(inspection),

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <climits>
 #include <map>
 
 #include "sentry/kernel/task.h"
@@ -54,6 +55,7 @@ class Node final : public Inode {
   Result<std::optional<Path>> jump(Task& task) override;
   Result<FileRef> open(Task& task, const Path& path, uint32_t flags) override;
 
+  [[nodiscard]] Entry::Manner manner() const { return entry_.manner; }
   Result<Text> generate(Task& task) const;
   Result<void> store(Task& task, std::string_view text) const;
 
@@ -104,8 +106,14 @@ class TextFile final : public File {
     return write(task, source);
   }
 
+  WaitQueue* wait_queue(const Task& /*task*/) override {
+    return is_watched() ? &changes_ : nullptr;
+  }
+  Events poll(const Task& task) override { return is_watched() ? kReadable : File::poll(task); }
+
   // The end is not known before the text is made.
   Result<uint64_t> seek(Task& /*task*/, int64_t offset, int whence) override {
+    if (whence == SEEK_END && node_->manner() == Entry::Manner::kMemory) whence = SEEK_SET;
     if (whence != SEEK_SET && whence != SEEK_CUR) return Errno{EINVAL};
     position_ = TRY(offset_from(whence == SEEK_CUR ? position_ : 0, offset));
     return position_;
@@ -113,6 +121,8 @@ class TextFile final : public File {
 
  private:
   static constexpr size_t kLargestCopy = 128 * kKiB;
+
+  [[nodiscard]] bool is_watched() const { return node_->manner() == Entry::Manner::kWatched; }
 
   Result<void> prepare(Task& task, uint64_t offset) {
     if (offset != 0 && text_) return {};
@@ -133,6 +143,7 @@ class TextFile final : public File {
   Charge charge_;
   std::optional<Text> text_;
   uint64_t position_ = 0;
+  WaitQueue changes_;  // Silent, since a guest cannot change its mounts.
 };
 
 Node::~Node() {
@@ -218,7 +229,11 @@ Result<std::vector<DirectoryEntry>> Node::list(Task& task) {
 }
 
 Result<std::string> Node::read_link(Task& task) {
-  if (const auto place = TRY(jump(task))) return place->describe(task.fs().root);
+  if (const auto place = TRY(jump(task))) {
+    std::string text = place->describe(task.fs().root);
+    if (text.size() >= PATH_MAX) return Errno{ENAMETOOLONG};
+    return text;
+  }
   return TRY(generate(task)).string();
 }
 

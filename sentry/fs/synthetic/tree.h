@@ -50,6 +50,11 @@ struct Entry {
   using Jump = Result<Path> (*)(const Query&);
   using Open = Result<FileRef> (*)(const Query&, const Path&, uint32_t flags);
   using Admit = Result<void> (*)(const Query&);
+  enum class Manner : uint8_t {
+    kText,
+    kMemory,   // A view of a process's memory. SEEK_END counts from its size, which is 0.
+    kWatched,  // Epoll takes it.
+  };
 
   std::string_view name;
   FileType type;
@@ -61,6 +66,13 @@ struct Entry {
   const Directory* directory = nullptr;
   Admit admit = nullptr;
   uint64_t represented_device = 0;
+  Manner manner = Manner::kText;
+
+  [[nodiscard]] constexpr Entry as(Manner wanted) const {
+    Entry entry = *this;
+    entry.manner = wanted;
+    return entry;
+  }
 
   // `check` comes before every use but stat, on top of the permissions.
   [[nodiscard]] constexpr Entry guarded_by(Admit check) const {

@@ -106,8 +106,8 @@ Result<size_t> UnixConnectionSocket::send_bytes(const Task& task, Source& source
   size_t sent = 0;
   while (source.remaining() != 0) {
     const size_t size = std::min(piece, source.remaining());
-    const auto result =
-        has_send_space() ? deliver(task, *peer_, source, size, outgoing.ancillary) : Errno{EAGAIN};
+    const auto result = has_send_space() ? deliver(task, *peer_, source, size, outgoing.ancillary)
+                                         : await_send_space();
     if (!result.ok()) return sent != 0 ? sent : result;
     sent += size;
   }

@@ -6,6 +6,7 @@
 #include "sentry/kernel/task.h"
 #include "sentry/socket/unix/unix.h"
 #include "sentry/vfs/operations.h"
+#include "sentry/vfs/signal_owner.h"
 
 namespace cordon::sentry {
 namespace {
@@ -131,11 +132,16 @@ void UnixSocket::for_each_parcel(FunctionRef<void(Parcel&)> visit) {
   }
 }
 
+Errno UnixSocket::await_send_space() {
+  awaits_send_space_ = true;
+  return Errno{EAGAIN};
+}
+
 Result<void> UnixSocket::check_can_send_record(size_t size) {
   if (size > options_.send_buffer - kRecordMargin) return Errno{EMSGSIZE};
   TRY(take_error());
   if (send_shut_) return Errno{EPIPE};
-  if (!has_send_space()) return Errno{EAGAIN};
+  if (!has_send_space()) return await_send_space();
   return {};
 }
 
@@ -210,7 +216,10 @@ void UnixSocket::describe(const Message& message, Incoming& incoming) const {
 void UnixSocket::finish_message() {
   UnixSocket& sender = *messages_.front().sender;
   sender.unread_cost_ -= messages_.front().cost;
-  if (sender.is_writable()) sender.changes().notify(kWritable | POLLWRBAND);
+  if (sender.is_writable()) {
+    const bool awaited = std::exchange(sender.awaits_send_space_, false);
+    sender.changes().notify(kWritable | POLLWRBAND | (awaited ? 0 : kUnawaited));
+  }
   messages_.pop_front();
 }
 

@@ -66,6 +66,8 @@ class UnixSocket : public Socket {
   [[nodiscard]] bool has_send_space() const { return unread_cost_ < options_.send_buffer; }
   // Linux calls a socket writable only when most of its buffer is free.
   [[nodiscard]] bool is_writable() const { return 4 * unread_cost_ <= options_.send_buffer; }
+  // EAGAIN, and the owner is signalled when there is space.
+  Errno await_send_space();
   // EMSGSIZE, a pending error, EPIPE or EAGAIN.
   Result<void> check_can_send_record(size_t size);
   // Queues the next `size` bytes of `source` for `receiver` as one message.
@@ -94,6 +96,7 @@ class UnixSocket : public Socket {
   ByteQueue bytes_;
   std::list<Message> messages_;
   size_t unread_cost_ = 0;  // Of what this socket has sent.
+  bool awaits_send_space_ = false;
   std::map<const UnixSocket*, Stalled> stalled_;
   bool receive_shut_ = false;
   bool send_shut_ = false;
