@@ -152,4 +152,10 @@ test_large_private_files_leave_descriptors_to_clean_up() {
     rm -r /tmp/d; echo $n $?'
 }
 
+test_no_version_of_node_shows_its_npmrc() {
+  mkdir -p "$HOME"/.nvm/versions/node/v{18,20}/etc
+  touch "$HOME"/.nvm/versions/node/v{18,20}/etc/{npmrc,other}
+  prints 'other other' inside 'echo $(find ~/.nvm -type f -printf "%f\n")'
+}
+
 run_tests

@@ -46,6 +46,14 @@ class FakeHost final : public HostView {
   [[nodiscard]] Result<std::string> read_link(const std::string& path) const override {
     return read(path, kMaxTextSize);
   }
+  [[nodiscard]] Result<std::vector<std::string>> list(const std::string& path) const override {
+    TRY(examine(path));
+    std::vector<std::string> names;
+    for (const auto& [name, file] : files_) {
+      if (name != path && parent_path(name) == path) names.push_back(relative_path(name, path));
+    }
+    return names;
+  }
   [[nodiscard]] Result<std::string> read(const std::string& path, size_t limit) const override {
     TRY(examine(path));
     return files_.at(path).text.substr(0, limit);

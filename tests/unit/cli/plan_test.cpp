@@ -187,6 +187,18 @@ TEST(Home, HoldsToolchainsWithoutTheirCredentials) {
   EXPECT_THAT(source_at(plan(host), "/home/ada/.cargo").hidden, Contains("config.toml"));
 }
 
+TEST(Home, HidesTheNpmrcOfEachVersionOfNode) {
+  for (const std::string version :
+       {".nvm/versions/node/v20", ".volta/tools/image/node/20", ".asdf/installs/nodejs/20",
+        ".local/share/fnm/node-versions/v20/installation", ".local/share/mise/installs/node/20"}) {
+    FakeHost host;
+    const std::string file = "/home/ada/" + version + "/etc/npmrc";
+    host.file(file);
+    const auto source = source_at(plan(host), file);
+    EXPECT_THAT(source.hidden, Contains(relative_path(file, source.path)));
+  }
+}
+
 TEST(Home, FollowsToolchainsThatHaveMoved) {
   FakeHost host("/tmp/w", {{"CARGO_HOME", "/usr/local/cargo"}, {"NVM_DIR", "/home"}});
   host.directory("/usr/local/cargo");

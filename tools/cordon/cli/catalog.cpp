@@ -1,5 +1,7 @@
 #include "tools/cordon/cli/catalog.h"
 
+#include <algorithm>
+
 #include "tools/cordon/cli/text.h"
 
 // Each list is one string of words, because an array of pointers would need a relocation for each
@@ -42,11 +44,16 @@ constexpr std::string_view kToolchains =
 
 constexpr std::string_view kVersionVariables = "PYENV_VERSION RUSTUP_TOOLCHAIN RBENV_VERSION";
 
-// Each is a toolchain as above, or a plain directory of home, and then a path in it.
+// Each is a toolchain as above, or a plain directory of home, and then a path in it. A * stands
+// for each name in a directory.
 constexpr std::string_view kCredentials =
     "CARGO_HOME=.cargo:credentials CARGO_HOME=.cargo:credentials.toml NVM_DIR=.nvm:.npmrc "
     ".npm-global:etc/npmrc .gem:credentials .local/share/gem:credentials .rvm:user "
-    ".local/share/uv:credentials miniconda3:.condarc anaconda3:.condarc miniforge3:.condarc";
+    ".local/share/uv:credentials miniconda3:.condarc anaconda3:.condarc miniforge3:.condarc "
+    "NVM_DIR=.nvm:versions/*/*/etc/npmrc VOLTA_HOME=.volta:tools/image/node/*/etc/npmrc "
+    ".local/share/fnm:node-versions/*/installation/etc/npmrc .local/share/pnpm:nodejs/*/etc/npmrc "
+    "ASDF_DATA_DIR=.asdf:installs/nodejs/*/etc/npmrc "
+    "MISE_DATA_DIR=.local/share/mise:installs/node/*/etc/npmrc";
 
 // Cargo also takes tokens from its settings, which it needs otherwise.
 constexpr std::string_view kCargoSettings =
@@ -68,6 +75,23 @@ Place locate(const HostView& host, const std::string& home, std::string_view wor
   return place;
 }
 
+// Adds the paths that `pattern` stands for in `directory`, and those that they are links to.
+void expand(const HostView& host, const std::string& directory, std::string_view pattern,
+            std::vector<std::string>& files) {
+  const auto found = host.resolve(directory);
+  if (!found.ok()) return;
+  const size_t star = pattern.find("*/");
+  if (star == std::string_view::npos) {
+    files.push_back(join_path(found->path, pattern));
+    if (const auto file = host.resolve(files.back()); file.ok()) files.push_back(file->path);
+    return;
+  }
+  const std::string parent = join_path(found->path, pattern.substr(0, star));
+  for (const std::string& name : host.list(normal_path(parent)).value_or({})) {
+    expand(host, join_path(parent, name), pattern.substr(star + 2), files);
+  }
+}
+
 // Where the files in a list like kCredentials would be.
 std::vector<std::string> files_in(const HostView& host, const std::string& home,
                                   std::string_view list) {
@@ -75,11 +99,11 @@ std::vector<std::string> files_in(const HostView& host, const std::string& home,
   for (const std::string_view word : split(list, ' ')) {
     const auto parts = split(word, ':');
     const Place place = locate(host, home, parts[0]);
-    for (const std::string& directory : {place.usual, place.moved}) {
-      const auto found = host.resolve(directory);
-      if (found.ok()) files.push_back(join_path(found->path, parts[1]));
-    }
+    expand(host, place.usual, parts[1], files);
+    expand(host, place.moved, parts[1], files);
   }
+  std::sort(files.begin(), files.end());
+  files.erase(std::unique(files.begin(), files.end()), files.end());
   return files;
 }
 

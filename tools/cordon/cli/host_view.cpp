@@ -1,5 +1,6 @@
 #include "tools/cordon/cli/host_view.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -9,6 +10,7 @@
 #include <array>
 #include <climits>
 #include <cstdlib>
+#include <memory>
 
 #include "platform/base/host_io.h"
 #include "tools/cordon/cli/text.h"
@@ -102,6 +104,20 @@ Result<std::string> RealHost::read_link(const std::string& path) const {
   const ssize_t size = readlink(path.c_str(), target.data(), target.size());
   if (size < 0) return Errno::last();
   return std::string(target.data(), static_cast<size_t>(size));
+}
+
+Result<std::vector<std::string>> RealHost::list(const std::string& path) const {
+  const std::unique_ptr<DIR, int (*)(DIR*)> directory(opendir(path.c_str()), closedir);
+  if (!directory) return Errno::last();
+  std::vector<std::string> names;
+  for (;;) {
+    errno = 0;
+    const dirent* entry = readdir(directory.get());
+    if (entry == nullptr && errno != 0) return Errno::last();
+    if (entry == nullptr) return names;
+    const std::string_view name = std::data(entry->d_name);
+    if (name != "." && name != "..") names.emplace_back(name);
+  }
 }
 
 Result<std::string> RealHost::read(const std::string& path, size_t limit) const {

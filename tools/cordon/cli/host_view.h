@@ -59,6 +59,8 @@ class HostView {
   // Does not follow a symlink at the end.
   [[nodiscard]] virtual Result<FileFacts> examine(const std::string& path) const = 0;
   [[nodiscard]] virtual Result<std::string> read_link(const std::string& path) const = 0;
+  // The names in a directory, without "." and "..".
+  [[nodiscard]] virtual Result<std::vector<std::string>> list(const std::string& path) const = 0;
   // Up to `limit` bytes from the start. Waits for the writer of a pipe.
   [[nodiscard]] virtual Result<std::string> read(const std::string& path, size_t limit) const = 0;
 
@@ -79,6 +81,7 @@ class RealHost final : public HostView {
 
   [[nodiscard]] Result<FileFacts> examine(const std::string& path) const override;
   [[nodiscard]] Result<std::string> read_link(const std::string& path) const override;
+  [[nodiscard]] Result<std::vector<std::string>> list(const std::string& path) const override;
   [[nodiscard]] Result<std::string> read(const std::string& path, size_t limit) const override;
 
  private:
