@@ -323,6 +323,16 @@ TEST(Environment, NamesWhomGitWouldName) {
   EXPECT_THAT(plan(host).command.environment, Contains("GIT_COMMITTER_EMAIL=here@example.org"));
 }
 
+TEST(Environment, TakesNoNameFromAFileThatTheRepositoryChooses) {
+  FakeHost host;
+  host.git_directory("/home/ada/project/.git");
+  host.file("/home/ada/private.ini", "[user]\nname = secret\n");
+  host.file("/home/ada/project/.git/config", "[include]\npath = ~/private.ini\n");
+  EXPECT_THAT(plan(host).command.environment, Not(Contains(HasSubstr("secret"))));
+  host.link("/home/ada/project/.git/config", "../../private.ini");
+  EXPECT_THAT(plan(host).command.environment, Not(Contains(HasSubstr("secret"))));
+}
+
 TEST(Advice, GivesTheVolumesThatBringAProgram) {
   FakeHost host("/tmp/w", {{"PATH", "/usr/bin:/srv/my tools/bin:/home/ada/bin"}});
   host.file("/srv/my tools/bin/tool");

@@ -96,13 +96,21 @@ class Config {
   Config(const HostView& host, std::string home, std::string git_directory)
       : host_(host), home_(std::move(home)), git_directory_(std::move(git_directory)) {}
 
+  // A repository's own file must not bring in another of the host's, by an include or a link.
+  void load_untrusted(const std::string& path) {
+    const auto file = host_.resolve(path);
+    if (!file.ok() || !file->followed.empty()) return;
+    const std::string text = host_.text_of(path);
+    for (const Setting& setting : ConfigParser(text).parse()) keep(setting);
+  }
+
   void load(const std::string& path) {
     const std::string text = host_.text_of(path);
     for (const Setting& setting : ConfigParser(text).parse()) {
       if (setting.name == "path" && includes(setting, path) && ++included_ <= kMaxIncluded) {
         load(join_path(parent_path(path), expanded(setting.value)));
-      } else if (setting.subsection.empty()) {
-        values_[setting.section + "." + setting.name] = setting.value;
+      } else {
+        keep(setting);
       }
     }
   }
@@ -111,6 +119,10 @@ class Config {
 
  private:
   static constexpr int kMaxIncluded = 64;  // Ends a cycle of includes.
+
+  void keep(const Setting& setting) {
+    if (setting.subsection.empty()) values_[setting.section + "." + setting.name] = setting.value;
+  }
 
   [[nodiscard]] std::string expanded(const std::string& path) const {
     return path.starts_with("~/") ? join_path(home_, path.substr(2)) : path;
@@ -160,7 +172,7 @@ Repository follow_git_file(const HostView& host, const std::string& work_tree,
   }
   if (!is_git_directory(host, directory)) return {work_tree};
   Config config(host, "/", "");
-  config.load(directory + "/config");
+  config.load_untrusted(directory + "/config");
   if (follow(host, directory, config.get("core.worktree")) != work_tree) return {work_tree};
   return {work_tree, directory, directory};
 }
@@ -182,8 +194,7 @@ std::optional<Repository> repository_at(const HostView& host, const std::string&
   return follow_git_file(host, directory, std::string_view(text).substr(kPrefix.size()));
 }
 
-std::vector<std::string> config_files(const Caller& caller, const std::string& home,
-                                      const std::optional<Repository>& repository) {
+std::vector<std::string> config_files(const Caller& caller, const std::string& home) {
   const auto variable_or = [&](std::string_view name, const std::string& usual) {
     return caller.variable(name).empty() ? usual : caller.variable(name);
   };
@@ -195,10 +206,6 @@ std::vector<std::string> config_files(const Caller& caller, const std::string& h
     files.push_back(variable_or("XDG_CONFIG_HOME", home + "/.config") + "/git/config");
   }
   files.push_back(variable_or("GIT_CONFIG_GLOBAL", home + "/.gitconfig"));
-  if (repository && !repository->common_directory.empty()) {
-    files.push_back(repository->common_directory + "/config");
-    files.push_back(repository->git_directory + "/config.worktree");
-  }
   return files;
 }
 
@@ -214,7 +221,11 @@ std::optional<Repository> find_repository(const HostView& host, std::string dire
 Environment git_identity(const HostView& host, const std::string& home,
                          const std::optional<Repository>& repository) {
   Config config(host, home, repository ? repository->git_directory : "");
-  for (const auto& file : config_files(host.caller(), home, repository)) config.load(file);
+  for (const auto& file : config_files(host.caller(), home)) config.load(file);
+  if (repository && !repository->common_directory.empty()) {
+    config.load_untrusted(repository->common_directory + "/config");
+    config.load_untrusted(repository->git_directory + "/config.worktree");
+  }
 
   Environment identity;
   for (const std::string role : {"AUTHOR", "COMMITTER"}) {
