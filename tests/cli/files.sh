@@ -158,4 +158,16 @@ test_no_version_of_node_shows_its_npmrc() {
   prints 'other other' inside 'echo $(find ~/.nvm -type f -printf "%f\n")'
 }
 
+test_a_bare_repository_shows_none_of_its_other_work_trees() {
+  make_repository "$top/origin"
+  git clone -q --bare "$top/origin" "$top/bare"
+  git -C "$top/bare" worktree add -q one
+  git -C "$top/bare" worktree add -q two
+  touch "$top/bare/private"
+  cd "$top/bare/one"
+  inside 'test ! -e ../two && test ! -e ../private && git commit -q --allow-empty -m lost'
+  inside 'git commit -q --allow-empty -m second && git pack-refs --all' --workspace rw
+  prints $'second\nfirst' git log --format=%s
+}
+
 run_tests

@@ -139,11 +139,73 @@ TEST(Workspace, BringsASubmodulesGitDirectory) {
   EXPECT_THAT(exports(plan(host)), ElementsAre("/src/top/part", "/src/top/.git/modules/part"));
 }
 
+TEST(Workspace, CannotClaimADirectoryAboveItAsASubmodule) {
+  for (const std::string above : {"/home/ada", "/home/ada/downloads"}) {
+    FakeHost host(above + "/p");
+    host.git_directory(above);
+    host.file(above + "/config", "[core]\nworktree = p\n");
+    host.file(above + "/p/.git", "gitdir: ..\n");
+    EXPECT_THAT(exports(plan(host)), ElementsAre(above + "/p"));
+    EXPECT_THAT(plan(host).warnings, IsEmpty());
+  }
+}
+
+void link_worktree(FakeHost& host, const std::string& common) {
+  const std::string& tree = host.caller().directory;
+  host.git_directory(common);
+  host.file(tree + "/.git", "gitdir: " + common + "/worktrees/w\n");
+  host.file(common + "/worktrees/w/commondir", "../..\n");
+  host.file(common + "/worktrees/w/gitdir", tree + "/.git\n");
+}
+
+TEST(Workspace, CannotClaimAWideOrSecretDirectoryAsAWorktree) {
+  for (const char* common : {"/home/ada", "/home", "/tmp", "/home/ada/.ssh", "/etc/docker"}) {
+    FakeHost host;
+    link_worktree(host, common);
+    EXPECT_THAT(exports(plan(host)), ElementsAre("/home/ada/project")) << common;
+  }
+}
+
+TEST(Workspace, InABareRepositoryGetsOnlyGitsOwnEntries) {
+  FakeHost host("/src/bare/trees/topic");
+  link_worktree(host, "/src/bare");
+  host.file("/src/bare/notes");
+  host.file("/src/bare/trees/other/.env");
+  EXPECT_THAT(source_at(plan(host), "/src/bare").hidden, ElementsAre("trees/other", "notes"));
+
+  for (int i = 0; i < 200; ++i) host.file("/src/bare/" + std::to_string(i));
+  EXPECT_THAT(exports(plan(host)), ElementsAre("/src/bare/trees/topic"));
+  EXPECT_THAT(plan(host).warnings, ElementsAre(EndsWith("--workspace-root /src/bare")));
+}
+
+TEST(Workspace, SaysWhichVolumesGitLacks) {
+  FakeHost host;
+  host.git_directory("/src/apart.git");
+  host.git_directory("/src/origin/.git");
+  host.directory("/home/ada/.ssh");
+  host.file("/home/ada/project/.git", "gitdir: /src/apart.git\n");
+  host.file("/src/apart.git/objects/info/alternates", "/home/ada/.ssh\n/src/origin/.git/objects\n");
+  const std::string directory = "/src/apart.git:/src/apart.git:cow";
+  const std::string objects = "/src/origin/.git/objects:/src/origin/.git/objects:ro";
+  EXPECT_THAT(exports(plan(host)), ElementsAre("/home/ada/project"));
+  EXPECT_THAT(plan(host).warnings, ElementsAre(EndsWith(directory), EndsWith(objects)));
+  EXPECT_THAT(plan(host, {"-v", directory, "-v", objects}).warnings, IsEmpty());
+}
+
+TEST(Plan, MountsNoSecretAsATreeOfItsOwn) {
+  FakeHost host("/etc/letsencrypt/live");
+  host.link("/home/ada/.pyenv", "/etc/letsencrypt");
+  EXPECT_THAT(exports(plan(host)), IsEmpty());
+  EXPECT_EQ(plan(host).command.directory, "/home/ada");
+}
+
 TEST(Workspace, IsNeverHomeOrTheRootUnasked) {
   for (const std::string directory : {"/home/ada", "/"}) {
     const FakeHost host(directory);
     EXPECT_THAT(exports(plan(host)), IsEmpty());
     EXPECT_EQ(plan(host).command.directory, directory);
+    EXPECT_THAT(plan(host).warnings, ElementsAre(EndsWith("--workspace-root " + directory)));
+    EXPECT_THAT(plan(host, {"--workspace", "none"}).warnings, IsEmpty());
     EXPECT_THAT(error_of(host, {"--workspace", "rw"}), EndsWith("--workspace-root " + directory));
     EXPECT_THAT(exports(plan(host, {"--workspace-root", "."})), ElementsAre(directory));
   }

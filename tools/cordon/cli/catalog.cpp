@@ -59,6 +59,11 @@ constexpr std::string_view kCredentials =
 constexpr std::string_view kCargoSettings =
     "CARGO_HOME=.cargo:config CARGO_HOME=.cargo:config.toml";
 
+// Under the home directory. No sandbox gets these unasked, so there is nothing in them to hide.
+constexpr std::string_view kPrivatePlaces =
+    ".ssh .gnupg .aws .azure .kube .docker .config .password-store .pki .mozilla .thunderbird "
+    ".local/share/keyrings .m2/settings.xml .gradle/gradle.properties .cache/huggingface";
+
 struct Place {
   std::string usual;
   std::string variable;
@@ -145,6 +150,15 @@ std::vector<std::string> secret_paths(const HostView& host, const std::string& h
   }
   for (const std::string_view path : split(kSystemSecrets, ' ')) secrets.emplace_back(path);
   return secrets;
+}
+
+bool is_sensitive(const HostView& host, const std::string& home, const std::string& path) {
+  std::vector<std::string> places = secret_paths(host, home);
+  for (const std::string_view place : split(kPrivatePlaces, ' ')) expand(host, home, place, places);
+  return is_within(home, path) ||
+         std::any_of(places.begin(), places.end(), [&](const std::string& place) {
+           return is_within(place, path) || is_within(path, place);
+         });
 }
 
 }  // namespace cordon::cli

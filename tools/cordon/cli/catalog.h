@@ -22,4 +22,8 @@ Toolchains find_toolchains(const HostView& host, const std::string& home);
 // Absolute paths, without symlinks above their last name. Any may be missing.
 std::vector<std::string> secret_paths(const HostView& host, const std::string& home);
 
+// Whether `path` holds home or a known place of secrets, or lies in such a place. Such a tree is
+// never mounted, or advised, on the word of a file that somebody else may have written.
+bool is_sensitive(const HostView& host, const std::string& home, const std::string& path);
+
 }  // namespace cordon::cli

@@ -2,10 +2,20 @@
 
 #include <fnmatch.h>
 
+#include <algorithm>
+
 #include "tools/cordon/cli/text.h"
 
 namespace cordon::cli {
 namespace {
+
+// What work trees share, from gitrepository-layout(5).
+constexpr std::string_view kCommonEntries =
+    "HEAD branches common config config.worktree description hooks info lfs logs modules objects "
+    "packed-refs refs reftable remotes rr-cache shallow worktrees";
+// The gofer keeps a descriptor for each file that it hides.
+constexpr size_t kMaxForeignEntries = 128;
+constexpr size_t kMaxAlternates = 8;
 
 struct Setting {
   std::string section;  // In lower case, as is the name.
@@ -170,10 +180,14 @@ Repository follow_git_file(const HostView& host, const std::string& work_tree,
       follow(host, directory, host.text_of(directory + "/gitdir")) == work_tree + "/.git") {
     return {work_tree, directory, common};
   }
-  if (!is_git_directory(host, directory)) return {work_tree};
+  if (is_git_directory(host, common)) return {.work_tree = work_tree, .unconfirmed = common};
+  // No submodule lies inside its own git directory.
+  if (!is_git_directory(host, directory) || is_within(work_tree, directory)) return {work_tree};
   Config config(host, "/", "");
   config.load_untrusted(directory + "/config");
-  if (follow(host, directory, config.get("core.worktree")) != work_tree) return {work_tree};
+  if (follow(host, directory, config.get("core.worktree")) != work_tree) {
+    return {.work_tree = work_tree, .unconfirmed = directory};
+  }
   return {work_tree, directory, directory};
 }
 
@@ -216,6 +230,44 @@ std::optional<Repository> find_repository(const HostView& host, std::string dire
     if (auto repository = repository_at(host, directory)) return repository;
   }
   return std::nullopt;
+}
+
+Result<std::vector<std::string>> foreign_entries(const HostView& host,
+                                                 const Repository& repository) {
+  const auto own = split(kCommonEntries, ' ');
+  const std::string& common = repository.common_directory;
+  std::vector<std::string> foreign;
+  for (std::string way = repository.work_tree; way != common && is_within(way, common);
+       way = parent_path(way)) {
+    const std::string directory = parent_path(way);
+    const std::vector<std::string> names = TRY(host.list(directory));
+    for (const std::string& name : names) {
+      const std::string path = join_path(directory, name);
+      std::string entry = relative_path(path, common);
+      if (path == way || std::count(own.begin(), own.end(), split(entry, '/')[0]) != 0) continue;
+      if (foreign.size() == kMaxForeignEntries) return Errno{E2BIG};
+      foreign.push_back(std::move(entry));
+    }
+  }
+  return foreign;
+}
+
+std::vector<std::string> alternates(const HostView& host, const std::string& git_directory) {
+  std::vector<std::string> stores{git_directory + "/objects"};
+  size_t tried = 0;
+  for (size_t i = 0; i < stores.size(); ++i) {
+    const std::string text = host.text_of(stores[i] + "/info/alternates");
+    for (const std::string_view line : lines(text)) {
+      if (line.empty() || line.starts_with('#') || ++tried > kMaxAlternates) continue;
+      std::string store = follow(host, stores[i], line);
+      if (store.ends_with("/objects") && is_git_directory(host, parent_path(store)) &&
+          std::count(stores.begin(), stores.end(), store) == 0) {
+        stores.push_back(std::move(store));
+      }
+    }
+  }
+  stores.erase(stores.begin());
+  return stores;
 }
 
 Environment git_identity(const HostView& host, const std::string& home,

@@ -42,6 +42,13 @@ std::optional<control::Sharing> parse_sharing(std::string_view word) {
   return std::nullopt;
 }
 
+std::string spell(const Volume& volume) {
+  using enum control::Sharing;
+  const char* mode = volume.sharing == kReadWrite ? "rw" : "cow";
+  if (volume.sharing == kReadOnly) mode = "ro";
+  return "-v " + shell_quoted(fmt::format("{}:{}:{}", volume.source, volume.target, mode));
+}
+
 Outcome<Volume> parse_volume(std::string_view text) {
   const auto parts = split(text, ':');
   if (parts.size() < 2 || parts.size() > 3 || parts[0].empty()) {

@@ -48,6 +48,8 @@ struct SandboxOptions {
 // A failure says what is wrong with the value, and leaves it to the caller to name the option.
 
 std::optional<control::Sharing> parse_sharing(std::string_view word);
+// The option that asks for `volume`, as it would be typed in a shell.
+std::string spell(const Volume& volume);
 // SRC:DST[:ro|rw|cow]
 Outcome<Volume> parse_volume(std::string_view text);
 // NAME[=VALUE]

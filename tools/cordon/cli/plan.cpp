@@ -42,6 +42,7 @@ class Planner {
     add_essentials();
     TRY(options_.rootfs.empty() ? borrow_from_host() : use_rootfs());
     TRY(add_volumes());
+    warn_of_what_is_left_out();
     if (options_.read_only) make_read_only();
     TRY(add_requested_variables());
 
@@ -59,6 +60,12 @@ class Planner {
   }
 
  private:
+  // What the user may expect in the sandbox, but gets only by asking.
+  struct LeftOut {
+    std::string path;
+    std::string warning;
+  };
+
   void add_essentials() {
     using enum control::KernelTree;
     layout_.add({"/proc", kProc}, Origin::kEssential);
@@ -133,7 +140,14 @@ class Planner {
     return host_.resolve(home).value_or({.path = normal_path(home)});
   }
 
-  // `path`, less the secrets in it.
+  // Home is hidden only as a whole: toolchains and workspaces lie in it.
+  [[nodiscard]] bool is_secret(const std::string& path) const {
+    return std::any_of(secrets_.begin(), secrets_.end(), [&](const std::string& secret) {
+      return secret == home_ ? path == home_ : is_within(path, secret);
+    });
+  }
+
+  // `path`, less the secrets in it. If it is a secret itself, the user must have asked for it.
   [[nodiscard]] sandbox::HostPath guarded(const std::string& path, bool public_only) const {
     sandbox::HostPath source{.path = path, .public_only = public_only};
     for (const std::string& secret : secrets_) {
@@ -149,6 +163,7 @@ class Planner {
     const bool is_system = origin == Origin::kDefault;
     const auto found = host_.resolve(path);
     if (!found.ok() || found->path == "/" || is_kernel_tree(found->path)) return;
+    if (is_secret(found->path)) return;
     if (!is_system && is_within(home_, found->path)) return;
     if (!found->facts.is_directory() && !found->facts.is_regular()) return;
     layout_.add_links_to(*found, origin);
@@ -192,11 +207,16 @@ class Planner {
 
   [[nodiscard]] bool needs_asking(const std::string& directory) const {
     return directory == "/" || directory == home_ || directory == listed_home_ ||
-           is_kernel_tree(directory);
+           is_kernel_tree(directory) || is_secret(directory);
+  }
+
+  [[nodiscard]] bool is_wide(const std::string& directory) const {
+    return needs_asking(directory) || is_within(home_, directory) ||
+           is_within(listed_home_, directory);
   }
 
   // Empty if there is to be none.
-  Outcome<std::string> choose_workspace(const std::optional<Repository>& repository) const {
+  Outcome<std::string> choose_workspace(const std::optional<Repository>& repository) {
     if (!options_.workspace_root.empty()) {
       if (options_.no_workspace) return Failure{"--workspace none contradicts --workspace-root"};
       return find_directory("--workspace-root", options_.workspace_root);
@@ -211,10 +231,12 @@ class Planner {
     const bool exposes_home =
         has_own_home_ && is_within(home_, root) && workspace_sharing() != Sharing::kCopyOnWrite;
     if (!needs_asking(root) && !exposes_home) return root;
-    if (!options_.workspace) return "";
-    return Failure{
+    const std::string reason =
         fmt::format("{} is too wide to be the workspace unasked; add --workspace-root {}", root,
-                    shell_quoted(root))};
+                    shell_quoted(root));
+    if (options_.workspace) return Failure{reason};
+    left_out_.push_back({root, "there is no workspace: " + reason});
+    return "";
   }
 
   [[nodiscard]] Sharing workspace_sharing() const {
@@ -228,21 +250,59 @@ class Planner {
     if (asked) std::erase(secrets_, home_);
     if (asked || !is_within(home_, workspace_)) layout_.remove(workspace_, Origin::kHome);
 
-    const auto add = [&](const std::string& path) {
-      const bool is_system = is_within(path, "/etc") || path == "/var" || path == "/var/lib";
-      layout_.add_host(guarded(path, is_system), path, workspace_sharing(), Origin::kWorkspace);
-      own_parents(path);
-    };
-    add(workspace_);
+    share(workspace_);
     const auto repository = asked ? find_repository(host_, workspace_) : enclosing;
-    if (repository && repository->work_tree == workspace_) {
-      const std::string& common = repository->common_directory;
-      if (!common.empty() && !is_within(common, workspace_)) add(common);
-    }
+    if (repository && repository->work_tree == workspace_) add_git_directory(*repository);
     // Arguments such as "$PWD/x" spell the shell's name for the current directory.
     const auto named = host_.resolve(caller_.variable("PWD"));
     if (named.ok() && named->path == caller_.directory) layout_.add_links_to(*named);
     return {};
+  }
+
+  void share(const std::string& path, const std::vector<std::string>& hidden = {}) {
+    const bool is_system = is_within(path, "/etc") || path == "/var" || path == "/var/lib";
+    sandbox::HostPath source = guarded(path, is_system);
+    source.hidden.insert(source.hidden.end(), hidden.begin(), hidden.end());
+    layout_.add_host(std::move(source), path, workspace_sharing(), Origin::kWorkspace);
+    own_parents(path);
+  }
+
+  // The repository's files name these directories, and whoever wrote those may want the host's.
+  void add_git_directory(const Repository& repository) {
+    const auto is_eligible = [&](const std::string& path) {
+      return !path.empty() && !is_within(path, workspace_) && !is_wide(path) &&
+             !layout_.has_entry_at(path) &&
+             // A work tree in such a place, as with ~/.config/nvim, has its git directory there.
+             (!is_sensitive(host_, home_, path) ||
+              (is_sensitive(host_, home_, workspace_) && !is_within(workspace_, path)));
+    };
+    const auto advise = [&](const std::string& path, Sharing sharing) {
+      if (!is_eligible(path) || is_within(workspace_, path)) return;
+      left_out_.push_back(
+          {path, fmt::format("git needs {}, which is not in the sandbox; to show it, add {}", path,
+                             spell({path, path, sharing}))});
+    };
+    const std::string& common = repository.common_directory;
+    if (is_eligible(common)) {
+      const auto foreign = foreign_entries(host_, repository);
+      if (foreign.ok()) {
+        share(common, *foreign);
+      } else {
+        left_out_.push_back({common, fmt::format("git needs {0}, which holds too much else; to "
+                                                 "show it all, add --workspace-root {0}",
+                                                 shell_quoted(common))});
+      }
+    }
+    advise(repository.unconfirmed, workspace_sharing());
+    const std::string& used = common.empty() ? repository.unconfirmed : common;
+    if (used.empty()) return;
+    for (const std::string& store : alternates(host_, used)) advise(store, Sharing::kReadOnly);
+  }
+
+  void warn_of_what_is_left_out() {
+    for (const auto& [path, warning] : left_out_) {
+      if (!shows(path)) warnings_.push_back(warning);
+    }
   }
 
   // A shell expands ~ only at the start of a word.
@@ -322,7 +382,12 @@ class Planner {
   }
 
   [[nodiscard]] bool is_visible(const std::string& path) const {
-    return !path.empty() && (layout_.mirrors(path) || layout_.has_entry_at(path));
+    return !path.empty() && (shows(path) || layout_.has_entry_at(path));
+  }
+
+  [[nodiscard]] bool shows(const std::string& path) const {
+    return layout_.mirrors(path) &&
+           (!is_secret(path) || layout_.tree_at(path)->origin == Origin::kVolume);
   }
 
   // As in Docker, a name outweighs ALL, and adding outweighs dropping.
@@ -344,6 +409,7 @@ class Planner {
   bool has_own_home_ = false;
   std::string workspace_;
   std::vector<std::string> secrets_;
+  std::vector<LeftOut> left_out_;
   std::vector<std::string> warnings_;
 };
 
