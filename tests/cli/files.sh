@@ -170,4 +170,14 @@ test_a_bare_repository_shows_none_of_its_other_work_trees() {
   prints $'second\nfirst' git log --format=%s
 }
 
+test_options_follow_no_link_out_of_the_current_directory() {
+  echo A=secret >"$HOME/variables"
+  ln -s "$HOME/variables" .env
+  ln -s /dev/stdin input
+  refuses 125 "name $HOME/variables if you mean it" 'do' --env-file .env true
+  refuses 125 "--env-file 'input'" 'do' --env-file input true < <(echo A=piped)
+  prints piped inside 'echo $A' --env-file /dev/stdin < <(echo A=piped)
+  prints secret inside 'echo $A' --env-file /dev/stdin <.env
+}
+
 run_tests

@@ -305,6 +305,35 @@ TEST(Volumes, AreCheckedBeforeAnythingStarts) {
   EXPECT_THAT(error_of(host, {"-v", "/tmp:/a", "-v", "/var:/a/"}), HasSubstr("another volume"));
 }
 
+TEST(Options, FollowNoLinkOutOfAProject) {
+  FakeHost host("/home/ada/project/sub");
+  host.git_directory("/home/ada/project/.git");
+  host.file("/home/ada/.ssh/id");
+  host.link("/home/ada/project/out", "../.ssh");
+  const std::string refusal =
+      "../out is a link to /home/ada/.ssh; name /home/ada/.ssh if you mean it";
+  EXPECT_THAT(error_of(host, {"-v", "../out:/out"}), EndsWith(refusal));
+  EXPECT_THAT(error_of(host, {"--rootfs", "../out"}), EndsWith(refusal));
+  EXPECT_THAT(error_of(host, {"--workspace-root", "../out"}), EndsWith(refusal));
+  EXPECT_THAT(error_of(host, {"--env-file", "../out/id"}), HasSubstr("link to /home/ada/.ssh/id"));
+  for (const char* target : {".git", "."}) {
+    host.link("/home/ada/project/out", target);
+    EXPECT_THAT(error_of(host, {"-v", "../out:/out"}), HasSubstr("is a link to"));
+  }
+  host.link("/home/ada/project/out", "sub");
+  EXPECT_EQ(error_of(host, {"-v", "../out:/out"}), "no error");
+}
+
+TEST(Options, FollowTheUsersOwnLinks) {
+  FakeHost host("/home/ada");
+  host.git_directory("/home/ada/.git");
+  host.link("/home/ada/logs", "/var/log");
+  EXPECT_EQ(error_of(host, {"-v", "logs:/logs"}), "no error");
+  host.git_directory("/home/ada/clone/.git");
+  host.link("/home/ada/clone/logs", "/var/log");
+  EXPECT_THAT(error_of(host, {"-v", "clone/logs:/logs"}), HasSubstr("is a link to"));
+}
+
 TEST(Rootfs, HasItsOwnUsersAndNothingOfTheHost) {
   FakeHost host;
   host.link("/image/etc", "/../settings");

@@ -40,7 +40,9 @@ class Planner {
 
   Outcome<Plan> plan(std::vector<std::string> arguments) {
     add_essentials();
-    TRY(options_.rootfs.empty() ? borrow_from_host() : use_rootfs());
+    const Resolved home = find_home();
+    home_ = home.path;
+    TRY(options_.rootfs.empty() ? borrow_from_host(home) : use_rootfs());
     TRY(add_volumes());
     warn_of_what_is_left_out();
     if (options_.read_only) make_read_only();
@@ -56,7 +58,8 @@ class Planner {
     for (const auto& [name, value] : environment_) {
       command.environment.push_back(fmt::format("{}={}", name, value));
     }
-    return Plan{std::move(layout_), std::move(command), std::move(home_), std::move(warnings_)};
+    return Plan{std::move(layout_), std::move(command), options_.rootfs.empty() ? home_ : "",
+                std::move(warnings_)};
   }
 
  private:
@@ -81,10 +84,40 @@ class Planner {
                            "127.0.0.1\tlocalhost\n::1\tlocalhost\n127.0.1.1\t{}\n", name)}});
   }
 
+  // The tree around `directory` that may have come from a stranger, links and all. Empty if none.
+  [[nodiscard]] std::string project_around(const std::string& directory) const {
+    const auto repository = find_repository(host_, directory);
+    // /etc is often kept in git, and its links are the system's.
+    if (repository && !is_wide(repository->work_tree) && repository->work_tree != "/etc") {
+      return repository->work_tree;
+    }
+    return directory == caller_.directory && !is_wide(directory) ? directory : "";
+  }
+
+  // Where a path in an option leads. A project's links must not choose what else the sandbox gets:
+  // neither the host's files, nor the project's own .git, whose hooks run on the host.
+  Outcome<Resolved> follow(const std::string& what, const std::string& path) const {
+    Resolved found = TRY(host_.resolve(path).context(what));
+    for (const Symlink& link : found.followed) {
+      for (const std::string& project :
+           {project_around(caller_.directory), project_around(parent_path(link.path))}) {
+        if (project.empty() || !is_within(link.path, project)) continue;
+        if (found.path != project && is_within(found.path, project) &&
+            !is_within(found.path, project + "/.git")) {
+          continue;
+        }
+        return Failure{fmt::format("{0}: {1} is a link to {2}; name {2} if you mean it", what, path,
+                                   found.path)};
+      }
+    }
+    return found;
+  }
+
   Outcome<std::string> find_directory(std::string_view option, const std::string& path) const {
-    auto found = host_.resolve(path);
-    if (found.ok() && !found->facts.is_directory()) found = Errno{ENOTDIR};
-    return TRY(std::move(found).context(fmt::format("{} '{}'", option, path))).path;
+    const std::string what = fmt::format("{} '{}'", option, path);
+    const Resolved found = TRY(follow(what, path));
+    if (!found.facts.is_directory()) return failure(what, Errno{ENOTDIR});
+    return found.path;
   }
 
   Outcome<void> use_rootfs() {
@@ -104,11 +137,9 @@ class Planner {
     return {};
   }
 
-  Outcome<void> borrow_from_host() {
+  Outcome<void> borrow_from_host(const Resolved& home) {
     account_ = {.uid = caller_.uid, .gid = caller_.gid, .groups = caller_.groups};
     if (!options_.user.empty()) account_ = TRY(find_account(host_, "/", options_.user));
-    const Resolved home = find_home();
-    home_ = home.path;
     secrets_ = secret_paths(host_, home_);
     has_own_home_ = can_be_emptied(home_);
     if (has_own_home_) secrets_.push_back(home_);
@@ -315,7 +346,7 @@ class Planner {
     std::vector<std::string> targets;
     for (const Volume& volume : options_.volumes) {
       const std::string what = fmt::format("--volume '{}:{}'", volume.source, volume.target);
-      const Resolved source = TRY(host_.resolve(expanded(volume.source)).context(what));
+      const Resolved source = TRY(follow(what, expanded(volume.source)));
       if (!source.facts.is_directory() && !source.facts.is_regular()) {
         return Failure{what + ": only directories and regular files can be mounted"};
       }
@@ -348,6 +379,11 @@ class Planner {
     };
     for (const std::string& path : options_.environment_files) {
       const std::string what = fmt::format("--env-file '{}'", path);
+      // /dev/stdin and /dev/fd/N may lead to a pipe, which has no path.
+      if (!is_kernel_tree(normal_path(join_path(caller_.directory, path))) ||
+          host_.resolve(path).ok()) {
+        TRY(follow(what, path));
+      }
       const std::string text = TRY(host_.read(path, kMaxEnvironmentFileSize + 1).context(what));
       if (text.size() > kMaxEnvironmentFileSize) return Failure{what + ": it is over 1 MiB"};
       const auto variables = parse_environment_file(text);
@@ -375,7 +411,7 @@ class Planner {
       start = workspace_;
     } else if (!workspace_.empty() || (options_.rootfs.empty() && is_visible(current))) {
       start = current;
-    } else if (layout_.has_entry_at(home_)) {
+    } else if (options_.rootfs.empty() && layout_.has_entry_at(home_)) {
       start = home_;
     }
     return join_path(start, options_.directory);
