@@ -133,4 +133,24 @@ test_an_idle_launcher_never_wakes() {
   prints "$before" grep ctxt_switches "/proc/$launcher/status"
 }
 
+test_no_other_program_runs_in_place_of_the_hosts() {
+  script "$top/tools/bin/uname" '#!/bin/sh' 'echo mine'
+  script searched '#!/usr/bin/env uname'
+  PATH=$top/tools/bin:$PATH
+  local volume=$top/tools:$top/tools:ro command
+  for command in uname ./searched; do
+    refuses 127 "add -v $volume, or name " 'do' "$command"
+    prints mine cordon 'do' -v "$volume" "$command"
+  done
+  prints Linux cordon 'do' /bin/uname
+}
+
+test_the_advised_volumes_follow_a_link_to_a_directory() {
+  script "$top/v1/bin/tool" '#!/bin/sh' 'echo ran'
+  ln -s v1 "$top/current"
+  local volumes=(-v "$top/v1:$top/v1:ro" -v "$top/v1:$top/current:ro")
+  refuses 127 "add ${volumes[*]}" 'do' "$top/current/bin/tool"
+  prints ran cordon 'do' "${volumes[@]}" "$top/current/bin/tool"
+}
+
 run_tests

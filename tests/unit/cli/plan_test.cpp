@@ -436,11 +436,51 @@ TEST(Advice, GivesTheVolumesThatBringAProgram) {
     return explain_refusal(refusal, plan(host, {name}), host).message;
   };
   EXPECT_THAT(message("tool"), EndsWith("add -v '/srv/my tools:/srv/my tools:ro'"));
-  EXPECT_THAT(message("script"), EndsWith("add -v /home/ada/bin:/home/ada/bin:ro"));
+  EXPECT_THAT(message("script"), EndsWith("add -v /home/ada/bin/script:/home/ada/bin/script:ro"));
   EXPECT_THAT(message("pytest", "/tmp/w/.venv/bin/python"),
               EndsWith("add -v /srv/python:/srv/python:ro"));
   EXPECT_EQ(message("nothing"), "nothing: command not found");
+  EXPECT_THAT(message("ls /tmp"), EndsWith("use sh -c 'ls /tmp'"));
   EXPECT_THAT(message("./dos", "/bin/sh\r"), HasSubstr("Windows line endings"));
+}
+
+TEST(Advice, GivesAScriptNoMoreThanTheFileThatItNames) {
+  FakeHost host;
+  const auto message = [&](const std::string& interpreter) {
+    const control::Refused refusal{.error = ENOENT, .path = interpreter, .is_interpreter = true};
+    return explain_refusal(refusal, plan(host), host).message;
+  };
+  const auto volume = [](const std::string& source, const std::string& target) {
+    return " -v " + source + ":" + target + ":ro";
+  };
+  for (const char* name : {".ssh/rc", ".aws/bin/x", ".config/bin/x", "papers/run", "bin/x"}) {
+    const std::string file = join_path("/home/ada", name);
+    host.file(file);
+    EXPECT_THAT(message(file), EndsWith("add" + volume(file, file)));
+  }
+  host.link("/home/ada/keys", ".ssh");
+  const std::string file = "/home/ada/.ssh/rc";
+  EXPECT_THAT(message("/home/ada/keys/rc"),
+              EndsWith("add" + volume(file, file) + volume(file, "/home/ada/keys/rc")));
+}
+
+TEST(Advice, NoticesWhenThePathWouldLeadToAnotherProgram) {
+  FakeHost host("/tmp/w", {{"PATH", "/first:/srv/py/bin:/usr/bin"}});
+  const auto advice = [&](const Words& words) {
+    return explain_substitution(plan(host, words), host).value_or("");
+  };
+  host.file("/usr/bin/python3");
+  host.file("/srv/py/bin/python3");
+  EXPECT_THAT(advice({"python3"}),
+              EndsWith("add -v /srv/py:/srv/py:ro, or name /usr/bin/python3 to run that one"));
+  EXPECT_EQ(advice({"/usr/bin/python3"}), "");
+  EXPECT_EQ(advice({"-v", "/srv/py:/srv/py:ro", "python3"}), "");
+  EXPECT_EQ(advice({"-v", "/usr/bin:/first", "python3"}), "");
+
+  host.link("/srv/py/bin/python3", "/usr/bin/python3");
+  EXPECT_EQ(advice({"python3"}), "");
+  host.file("/srv/py/pyvenv.cfg");
+  EXPECT_THAT(advice({"python3"}), HasSubstr("add -v /srv/py:/srv/py:ro"));
 }
 
 TEST(Advice, SaysHowToKeepWhatWasDiscarded) {

@@ -25,6 +25,10 @@ Verdict explain_refusal(const control::Refused& refusal, const Plan& plan, const
 // on the host, says how to mount it.
 std::optional<std::string> explain_missing_interpreter(const Plan& plan, const HostView& host);
 
+// Before the command starts: if PATH would lead to another program than on the host, for it or for
+// the NAME of its `env NAME`, says how to mount the host's.
+std::optional<std::string> explain_substitution(const Plan& plan, const HostView& host);
+
 // The copy-on-write trees that the user might expect changes to stay in.
 std::vector<std::string> watched_trees(const Plan& plan);
 

@@ -121,6 +121,10 @@ Outcome<int> run(const DoCommand& command) {
   // Remarks are for people. A script's stderr holds only what the command wrote.
   const bool is_watched = isatty(STDERR_FILENO) != 0;
   if (is_watched) std::for_each(plan.warnings.begin(), plan.warnings.end(), log_line);
+  if (const auto advice = explain_substitution(plan, host)) {
+    log_line(*advice);
+    return kNotFound;
+  }
   plan.command.limits = heritage.limits;
   plan.command.umask = heritage.umask;
   plan.command.ignored_signals = heritage.ignored_signals;
