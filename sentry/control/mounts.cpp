@@ -189,10 +189,24 @@ class Builder {
   std::vector<PrivateTree> private_trees_;
 };
 
-Failure explain(const control::Mount& mount, Errno error) {
+// `mount` is one of `mounts`.
+Failure explain(const std::vector<control::Mount>& mounts, const control::Mount& mount,
+                Errno error) {
   const std::string what = fmt::format("cannot set up {} in the sandbox", mount.path);
   if (error != EROFS) return failure(what, error);
-  return {what + ": it would have to be made in a host directory; make it there first"};
+  std::string place = "a host directory";
+  for (const control::Mount& earlier : mounts) {
+    if (&earlier == &mount) break;
+    const auto* tree = std::get_if<control::HostTree>(&earlier.source);
+    if (tree != nullptr && tree->sharing != control::Sharing::kCopyOnWrite &&
+        mount.path.starts_with(earlier.path + "/")) {
+      place = "the host directory mounted at " + earlier.path;
+    }
+  }
+  return {
+      fmt::format("{}: it would have to be made in {}; make it there first, or mount that "
+                  "directory elsewhere or as cow",
+                  what, place)};
 }
 
 control::Change::Kind translate(OverlayChange::Kind kind) {
@@ -210,7 +224,7 @@ Outcome<std::vector<PrivateTree>> build_mounts(Task& task, Gofer& gofer,
   Builder builder(task, gofer, scratch_files);
   for (const control::Mount& mount : mounts) {
     if (const Result<void> added = builder.add(mount); !added.ok()) {
-      return explain(mount, added.error());
+      return explain(mounts, mount, added.error());
     }
   }
   return std::move(builder).finish().context("cannot set up the sandbox's files");

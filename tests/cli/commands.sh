@@ -24,6 +24,8 @@ test_usage_errors() {
   refuses 125 "unknown command 'ls'" ls
   refuses 125 'no command to run' 'do'
   refuses 125 "unknown option '--wrong'" 'do' --wrong true
+  local habit
+  for habit in -it -i -t --rm; do refuses 125 "$habit is not needed" 'do' "$habit" true; done
   refuses 125 'needs a value' 'do' -e
   refuses 125 "--workspace 'yes'" 'do' --workspace yes true
   refuses 125 'No such file' 'do' -v missing:/a true

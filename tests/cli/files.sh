@@ -128,6 +128,8 @@ test_a_volume_makes_nothing_on_the_host() {
   mkdir "$top/data"
   refuses 125 "$PWD/missing" 'do' --workspace rw -v "$top/data:$PWD/missing" true
   [[ ! -e missing ]]
+  refuses 125 'the host directory mounted at /tmp;' 'do' -v "$top/data:/tmp" true
+  prints '' ls -A "$top/data"
 }
 
 test_read_only() {

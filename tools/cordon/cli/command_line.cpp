@@ -14,6 +14,11 @@ namespace {
 
 using Words = std::span<const std::string>;
 
+bool is_dockers_habit(std::string_view word) {
+  return word == "--rm" || word == "--interactive" || word == "--tty" ||
+         word.find_first_not_of("it", 1) == std::string_view::npos;
+}
+
 // The options of one command. They come first; the first other word, or "--", ends them.
 class Parser {
  public:
@@ -96,6 +101,11 @@ class Parser {
   Outcome<void> take_option(const std::string& word, Words& rest, std::vector<std::string>& out) {
     const std::string name = word.substr(0, word.starts_with("--") ? word.find('=') : 2);
     const CLI::Option* option = app_.get_option_no_throw(name);
+    if (option == nullptr && !operands_.empty() && is_dockers_habit(word)) {
+      return Failure{fmt::format(
+          "{} is not needed: stdin and the terminal are always passed on, and no sandbox is kept",
+          word)};
+    }
     if (option == nullptr) return usage_error(fmt::format("unknown option '{}'", name));
     if (!takes_value(*option)) {
       out.push_back(word);
