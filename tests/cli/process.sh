@@ -89,6 +89,8 @@ test_not_found() {
   script windows $'#!/bin/sh\r'
   refuses 127 'no-such-command: command not found' 'do' no-such-command
   refuses 127 './missing: No such file' 'do' ./missing
+  refuses 127 "use sh -c 'ls -l'" 'do' 'ls -l'
+  refuses 127 "use sh -c 'ls /tmp'" 'do' 'ls /tmp'
   refuses 127 'its interpreter /no/such/shell does not exist' 'do' ./orphan
   refuses 127 'Windows line endings' 'do' ./windows
 }

@@ -440,7 +440,6 @@ TEST(Advice, GivesTheVolumesThatBringAProgram) {
   EXPECT_THAT(message("pytest", "/tmp/w/.venv/bin/python"),
               EndsWith("add -v /srv/python:/srv/python:ro"));
   EXPECT_EQ(message("nothing"), "nothing: command not found");
-  EXPECT_THAT(message("ls /tmp"), EndsWith("use sh -c 'ls /tmp'"));
   EXPECT_THAT(message("./dos", "/bin/sh\r"), HasSubstr("Windows line endings"));
 }
 
