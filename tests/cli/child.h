@@ -26,7 +26,8 @@ class Child {
     for (int signal = 1; signal < NSIG; ++signal) std::signal(signal, SIG_DFL);
     const std::array<const char*, 5> environment{"PATH=/usr/bin:/bin", "HOME=/nonexistent",
                                                  "TERM=dumb", "cordon=" CORDON_PATH, nullptr};
-    if (chdir("/") == 0) {
+    // In /, a terminal would be told that there is no workspace.
+    if (chdir("/usr/share") == 0) {
       execle("/bin/bash", "bash", "--norc", "-c", command.c_str(), nullptr, environment.data());
     }
     _exit(1);
