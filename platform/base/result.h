@@ -34,6 +34,8 @@ Failure failure(std::string_view what, Errno error);
 // A value, or the reason that there is none.
 template <class T, class E = Errno>
 class [[nodiscard]] Result {
+  static_assert(!std::is_same_v<T, E>, "a value would be taken for an error");
+
  public:
   template <class U = T>
   requires(std::convertible_to<U, T> && !std::same_as<std::remove_cvref_t<U>, Result>)
