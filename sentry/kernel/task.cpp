@@ -164,6 +164,10 @@ void Task::run() {
       case Reason::kInterrupted: break;
       case Reason::kDied: process_->begin_exit(WaitStatus::killed(SIGKILL)); break;
       case Reason::kFault:
+        if (stop.fault.signal == SIGSEGV && stop.fault.code == SEGV_MAPERR &&
+            memory().grow_down(*this, stop.fault.address)) {
+          break;
+        }
         last_fault = stop.fault;
         force_signal(*this, SignalInfo::from_fault(Signal::from(stop.fault.signal).take(),
                                                    stop.fault.code, stop.fault.address));

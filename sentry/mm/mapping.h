@@ -13,7 +13,7 @@ class File;
 
 // A run of pages that are alike.
 struct Mapping {
-  enum class Role : uint8_t { kNone, kHeap, kStack };
+  enum class Role : uint8_t { kNone, kHeap, kStack, kGrowsDown };
 
   Range range;
   uint32_t protection = 0;

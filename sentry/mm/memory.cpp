@@ -285,6 +285,31 @@ void Memory::grow_stack(Task& task, uint64_t limit) {
                          .mapping = {.protection = stack.protection, .role = stack.role}}));
 }
 
+bool Memory::grow_down(Task& task, Address address) {
+  const SleepingMutex::Guard guard(task, mutex_, LockRank::kAddressSpace);
+  const auto grows = [](const Mapping& mapping) {
+    return mapping.role == Mapping::Role::kGrowsDown;
+  };
+  // Another thread may have got here first.
+  if (const Mapping* present = table_.find(address)) return grows(*present);
+  const Address bottom{page_down(address.value)};
+  const auto above = table_.entries().upper_bound(bottom);
+  if (above == table_.entries().end() || !grows(above->second) ||
+      above->second.range.end - bottom > task.process().limit(RLIMIT_STACK).soft) {
+    return false;
+  }
+  if (above != table_.entries().begin()) {
+    const Mapping& below = std::prev(above)->second;
+    if (!grows(below) && below.protection != PROT_NONE && bottom - below.range.end < kStackGuard)
+      return false;
+  }
+  const MapRequest request{.address = bottom,
+                           .size = above->first - bottom,
+                           .placement = Placement::kExactlyIfFree,
+                           .mapping = above->second};
+  return map_held(task, request).ok();
+}
+
 void Memory::replace_backing(Task& task, const Backing& old,
                              const std::shared_ptr<Backing>& successor) {
   const SleepingMutex::Guard guard(task, mutex_, LockRank::kAddressSpace);

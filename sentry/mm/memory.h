@@ -77,6 +77,8 @@ class Memory : public std::enable_shared_from_this<Memory> {
   Address set_break(Task& task, Address wanted);
   // Makes the stack as large as RLIMIT_STACK now allows, if there is room.
   void grow_stack(Task& task, uint64_t limit);
+  // For a fault at `address`: extends a MAP_GROWSDOWN mapping to it, if Linux would.
+  bool grow_down(Task& task, Address address);
   Result<void> advise(Task& task, Range range, int advice);
   Result<void> sync(Task& task, Range range, bool wait, bool invalidate);
   Result<void> set_locked(Task& task, Range range, platform::Pin::When when);

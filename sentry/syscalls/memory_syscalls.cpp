@@ -95,6 +95,7 @@ Result<Address> sys_mmap(Task& task, Address address, uint64_t size, Flags<kProt
                              .mapping = {.protection = protection.bits & kProtections,
                                          .shared = type != MAP_PRIVATE,
                                          .locked = flags.has(MAP_LOCKED)}};
+  if (flags.has(MAP_GROWSDOWN)) request.mapping.role = Mapping::Role::kGrowsDown;
   if (request.size > task.kernel().platform().layout().guest.size()) return Errno{ENOMEM};
   if (file) TRY(attach_file(task, request, file, offset));
   if (request.mapping.shared && !request.backing) {
@@ -119,7 +120,8 @@ Result<void> sys_mprotect(Task& task, Address start, uint64_t size,
   if (protection.has(PROT_GROWSDOWN)) {
     const Mapping* stack = task.memory().mappings().find(start);
     if (stack == nullptr) return Errno{ENOMEM};
-    if (stack->role != Mapping::Role::kStack) return Errno{EINVAL};
+    if (stack->role != Mapping::Role::kStack && stack->role != Mapping::Role::kGrowsDown)
+      return Errno{EINVAL};
     range.start = stack->range.start;
   }
   return task.memory().protect(task, range, protection.bits & kProtections);
@@ -255,7 +257,7 @@ Result<uint32_t> sys_membarrier(Task& task, uint32_t command, Flags<0> flags) {
 std::span<const Syscall> memory_syscalls() {
   static constexpr std::array kRows{
       syscall<sys_mmap>(9, "mmap", "address size protection flags fd offset")
-          .partial("No MAP_HUGETLB. A MAP_GROWSDOWN mapping keeps its size."),
+          .partial("No MAP_HUGETLB. A MAP_GROWSDOWN mapping grows for a touch, not for a syscall."),
       syscall<sys_mprotect>(10, "mprotect", "address size protection"),
       syscall<sys_munmap>(11, "munmap", "address size"),
       syscall<sys_brk>(12, "brk", "address"),

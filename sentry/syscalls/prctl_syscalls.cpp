@@ -1,5 +1,6 @@
 // The odds and ends of a task's state.
 #include <asm/prctl.h>
+#include <linux/personality.h>
 #include <linux/prctl.h>
 #include <linux/securebits.h>
 
@@ -161,7 +162,9 @@ Result<uint64_t> sys_arch_prctl(Task& task, int32_t option, Address address) {
 
 Result<uint32_t> sys_personality(Task& task, uint32_t wanted) {
   uint32_t& personality = task.process().settings.personality;
-  return wanted == UINT32_MAX ? personality : std::exchange(personality, wanted);
+  if (wanted == UINT32_MAX) return personality;
+  if ((wanted & ~uint32_t{ADDR_NO_RANDOMIZE}) != 0) return Errno{EINVAL};
+  return std::exchange(personality, wanted);
 }
 
 }  // namespace
@@ -169,7 +172,7 @@ Result<uint32_t> sys_personality(Task& task, uint32_t wanted) {
 std::span<const Syscall> prctl_syscalls() {
   static constexpr std::array kRows{
       syscall<sys_personality>(135, "personality", "persona")
-          .partial("Only ADDR_NO_RANDOMIZE has an effect."),
+          .partial("Anything but ADDR_NO_RANDOMIZE gives EINVAL."),
       syscall<sys_prctl>(157, "prctl", "option value second third fourth")
           .partial("The name, parent-death signal, dumpable, subreaper, no_new_privs, timer slack, "
                    "huge page "

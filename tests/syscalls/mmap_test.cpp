@@ -265,6 +265,20 @@ TEST(Mprotect, Errors) {
   EXPECT_THAT(sys(SYS_mprotect, start + kPage, 0, PROT_READ), Returns(0));
 }
 
+TEST(Mmap, GrowsDownUntilItNearsAnotherMapping) {
+  constexpr size_t kGuardPages = 256;
+  constexpr size_t kPages = 2 * kGuardPages;
+  char* floor = map_pages(kPages);
+  must(sys(SYS_munmap, floor + kPage, (kPages - 1) * kPage));
+  char* top = floor + (kPages - 1) * kPage;
+  must(sys(SYS_mmap, top, kPage, PROT_READ | PROT_WRITE,
+           MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_GROWSDOWN, -1, 0));
+  EXPECT_EQ(fault_writing(top - 8 * kPage).si_signo, 0);
+  EXPECT_THAT(sys(SYS_msync, top - 8 * kPage, 9 * kPage, MS_ASYNC), Returns(0));
+  EXPECT_THAT(sys(SYS_msync, top - 9 * kPage, kPage, MS_ASYNC), FailsWith(ENOMEM));
+  EXPECT_EQ(fault_writing(floor + kGuardPages * kPage).si_signo, SIGSEGV);
+}
+
 TEST(Mremap, ShrinksAndGrowsInPlace) {
   char* start = map_pages(3);
   memset(start, 'x', 3 * kPage);
