@@ -1,6 +1,11 @@
 find_package(GTest REQUIRED)
 
 add_subdirectory(unit)
+# The rest test the shipped binary, which is static and confined, as a sanitized one cannot be.
+if(CORDON_SANITIZE)
+  return()
+endif()
+
 add_subdirectory(syscalls)
 add_subdirectory(apps)
 add_subdirectory(isolation)
