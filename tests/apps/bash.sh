@@ -47,7 +47,7 @@ sleep 100 &
 kill $!
 wait $! || echo "killed: $?"
 (exit 7) &
-wait -n || echo "exited: $?"
+wait $! || echo "exited: $?"
 timeout 0.1 sleep 100 || echo "timed out: $?"
 --- prints
 trapped
