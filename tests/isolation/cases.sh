@@ -279,6 +279,8 @@ case_roles_hold_nothing_of_the_callers() {
         '/ ro,nosuid,nodev,noexec,relatime'
     done
   fi
+  kill -USR1 "$launcher"
+  wait_for_launcher
 }
 
 if [[ $host == neither || $host == no-namespaces ]]; then
@@ -303,5 +305,6 @@ for name in "$@" "${all[@]}"; do
     cd "$name"
     make_trees
     "$name"
+    [[ -z $(jobs -rp) ]] || fail "$name left a job running"
   )
 done
