@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
+#include "platform/base/budget.h"
 #include "sentry/abi/types.h"
-#include "sentry/kernel/budget.h"
 
 namespace cordon::sentry {
 

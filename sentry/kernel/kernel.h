@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "platform/base/arithmetic.h"
+#include "platform/base/budget.h"
 #include "platform/platform.h"
-#include "sentry/kernel/budget.h"
 
 namespace cordon::sentry {
 

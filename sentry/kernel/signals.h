@@ -5,8 +5,8 @@
 #include <memory>
 #include <optional>
 
+#include "platform/base/budget.h"
 #include "sentry/abi/signal.h"
-#include "sentry/kernel/budget.h"
 
 namespace cordon::sentry {
 

@@ -3,9 +3,9 @@
 #include <map>
 #include <memory>
 
+#include "platform/base/budget.h"
 #include "platform/base/result.h"
 #include "platform/base/unique_fd.h"
-#include "sentry/kernel/budget.h"
 
 namespace cordon::sentry {
 

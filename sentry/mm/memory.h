@@ -3,8 +3,8 @@
 #include <memory>
 #include <vector>
 
+#include "platform/base/budget.h"
 #include "platform/platform.h"
-#include "sentry/kernel/budget.h"
 #include "sentry/kernel/lock.h"
 #include "sentry/mm/mapping.h"
 

@@ -3,7 +3,7 @@
 #include <functional>
 #include <memory>
 
-#include "sentry/kernel/budget.h"
+#include "platform/base/budget.h"
 #include "sentry/kernel/session.h"
 #include "sentry/kernel/wait_queue.h"
 #include "sentry/tty/line_discipline.h"

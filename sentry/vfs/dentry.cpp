@@ -189,7 +189,7 @@ void DentryCache::clear() {
 
 Result<Charge> DentryCache::charge(std::string_view name) {
   const uint64_t cost = kDentryCost + name.size();
-  while (heap_.limit() - heap_.used() < cost && oldest_ != nullptr) drop(*oldest_);
+  while (heap_.left() < cost && oldest_ != nullptr) drop(*oldest_);
   return Charge::of(heap_, cost);
 }
 

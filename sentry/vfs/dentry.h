@@ -6,7 +6,7 @@
 #include <string_view>
 #include <unordered_map>
 
-#include "sentry/kernel/budget.h"
+#include "platform/base/budget.h"
 #include "sentry/vfs/inode.h"
 
 namespace cordon::sentry {

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "sentry/kernel/budget.h"
+#include "platform/base/budget.h"
 #include "sentry/vfs/file.h"
 
 namespace cordon::sentry {

@@ -3,7 +3,7 @@
 #include <memory>
 #include <optional>
 
-#include "sentry/kernel/budget.h"
+#include "platform/base/budget.h"
 #include "sentry/kernel/credentials.h"
 #include "sentry/vfs/file.h"
 

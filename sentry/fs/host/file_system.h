@@ -2,8 +2,8 @@
 
 #include <map>
 
+#include "platform/base/budget.h"
 #include "sentry/fs/host/gofer.h"
-#include "sentry/kernel/budget.h"
 #include "sentry/kernel/lock.h"
 
 namespace cordon::sentry {

@@ -3,8 +3,8 @@
 
 #include <unordered_map>
 
+#include "platform/base/budget.h"
 #include "sentry/fs/overlay/upper_layer.h"
-#include "sentry/kernel/budget.h"
 #include "sentry/kernel/lock.h"
 
 namespace cordon::sentry::overlay {

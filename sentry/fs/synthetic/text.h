@@ -5,7 +5,7 @@
 
 #include <fmt/core.h>
 
-#include "sentry/kernel/budget.h"
+#include "platform/base/budget.h"
 
 namespace cordon::sentry::synthetic {
 

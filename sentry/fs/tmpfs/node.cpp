@@ -25,7 +25,7 @@ Result<FileSystemUsage> Volume::usage(Task& /*task*/) {
   const Budget& disk = kernel().disk();
   constexpr uint64_t kFileCost = kInodeCost + 2 * kNameCost;  // A name is also listed.
   return FileSystemUsage{.total_bytes = disk.limit(),
-                         .free_bytes = disk.limit() - disk.used(),
+                         .free_bytes = disk.left(),
                          .total_files = quota_->ceiling() / kFileCost,
                          .free_files = quota_->room() / kFileCost};
 }

@@ -1,9 +1,9 @@
 // What every inode of a tmpfs has.
 #pragma once
 
+#include "platform/base/budget.h"
 #include "sentry/fs/tmpfs/quota.h"
 #include "sentry/fs/tmpfs/tmpfs.h"
-#include "sentry/kernel/budget.h"
 
 namespace cordon::sentry::tmpfs {
 

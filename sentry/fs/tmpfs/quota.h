@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "sentry/kernel/budget.h"
+#include "platform/base/budget.h"
 
 namespace cordon::sentry {
 class Kernel;

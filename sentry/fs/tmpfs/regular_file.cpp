@@ -89,7 +89,7 @@ Result<size_t> RegularFile::write_locked(Task& task, Source& source, uint64_t of
   const uint64_t gap_start = page_up(storage_.size());
   const Extent gap{gap_start, std::min(page_down(offset), exposed_end())};
   const Budget& disk = task.kernel().disk();
-  const uint64_t free = page_down(disk.limit() - disk.used());
+  const uint64_t free = page_down(disk.left());
   const uint64_t allowance = free - std::min(free, pages_.missing_from(gap));
   const Extent pages = pages_.affordable_part(pages_around({offset, end}), allowance);
   if (pages.empty()) return Errno{ENOSPC};

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "platform/base/arithmetic.h"
+#include "platform/base/budget.h"
 #include "sentry/fs/tmpfs/quota.h"
 #include "sentry/fs/tmpfs/tmpfs.h"
-#include "sentry/kernel/budget.h"
 #include "sentry/mm/backing.h"
 
 namespace cordon::sentry::tmpfs {

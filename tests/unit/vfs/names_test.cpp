@@ -179,8 +179,7 @@ TEST_F(Names, TheCacheKeepsWhatIsUsedAndStaysWithinItsBound) {
 
 TEST_F(Names, WithoutMemoryTheCacheGivesWayAndThenNothingIsMade) {
   ASSERT_TRUE(find("/a-miss").failed_with(ENOENT));
-  const Charge rest =
-      Charge::of(kernel.heap(), kernel.heap().limit() - kernel.heap().used()).take();
+  const Charge rest = Charge::of(kernel.heap(), kernel.heap().left()).take();
   const Result<Path> first = make_directory(task, kCurrentDirectory, "/a", 0777);
   EXPECT_TRUE(first.ok());
   EXPECT_TRUE(make_directory(task, kCurrentDirectory, "/b", 0777).failed_with(ENOMEM));

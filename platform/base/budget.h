@@ -4,7 +4,7 @@
 
 #include "platform/base/result.h"
 
-namespace cordon::sentry {
+namespace cordon {
 
 // A limit on something that the sentry holds for the guest.
 class Budget {
@@ -15,6 +15,7 @@ class Budget {
 
   [[nodiscard]] uint64_t limit() const { return limit_; }
   [[nodiscard]] uint64_t used() const { return used_; }
+  [[nodiscard]] uint64_t left() const { return used_ < limit_ ? limit_ - used_ : 0; }
 
  private:
   friend class Charge;
@@ -46,11 +47,14 @@ class Charge {
   [[nodiscard]] uint64_t amount() const { return amount_; }
   // Shrinking always succeeds.
   Result<void> resize(uint64_t amount) {
-    const uint64_t others = budget_->used_ - amount_;
-    if (amount > budget_->limit_ - others) return budget_->exhausted_;
-    budget_->used_ = others + amount;
-    amount_ = amount;
+    if (amount > amount_ && amount - amount_ > budget_->left()) return budget_->exhausted_;
+    overdraw(amount);
     return {};
+  }
+  // Resizes even past the limit. Only for what was charged when it came in, and is now on the move.
+  void overdraw(uint64_t amount) {
+    budget_->used_ = budget_->used_ - amount_ + amount;
+    amount_ = amount;
   }
 
  private:
@@ -58,4 +62,4 @@ class Charge {
   uint64_t amount_ = 0;
 };
 
-}  // namespace cordon::sentry
+}  // namespace cordon
