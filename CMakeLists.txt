@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(Cordon VERSION 0.1.0 LANGUAGES CXX ASM)
+project(Cordon VERSION 0.1.0 LANGUAGES C CXX ASM)
 
 option(CORDON_SANITIZE "Build the unit tests with ASan and UBSan" OFF)
 option(CORDON_TESTS "Build the tests and the benchmarks" ON)
@@ -10,6 +10,7 @@ include(cmake/Layers.cmake)
 
 add_subdirectory(platform)
 add_subdirectory(gofer)
+add_subdirectory(netstack)
 add_subdirectory(sentry)
 add_subdirectory(tools/cordon)
 

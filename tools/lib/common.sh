@@ -6,7 +6,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 # shellcheck disable=SC2034 # Each script uses only the lists that it needs.
 {
   build_packages=(g++ cmake ninja-build ccache libseccomp-dev libfmt-dev libcli11-dev
-    libgtest-dev libgmock-dev python3)
+    libc-ares-dev libgtest-dev libgmock-dev dpkg-dev python3)
   test_packages=(bash busybox-static gcc git golang-go make musl-tools nodejs procps sqlite3 tar)
   bench_packages=(bubblewrap gcc git make nodejs sqlite3 tar)
   lint_packages=(clang-format clang-tidy git shellcheck)

@@ -1,0 +1,80 @@
+// One private network: its interfaces, its ports and its endpoints.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "netstack/endpoints/datagram.h"
+#include "netstack/endpoints/environment.h"
+#include "netstack/endpoints/tcp.h"
+
+namespace cordon::net {
+
+class Uplink;
+class Door;
+
+inline constexpr uint16_t kFirstEphemeralPort = 32768;
+inline constexpr uint16_t kLastEphemeralPort = 60999;
+
+struct Interface {
+  struct Traffic {
+    uint64_t packets = 0;
+    uint64_t bytes = 0;
+  };
+
+  static constexpr uint32_t kLoopback = 1;
+
+  uint32_t index = 0;
+  std::string name;
+  uint32_t mtu = 0;
+  std::array<uint8_t, 6> hardware_address{};
+  std::vector<IpRange> addresses;  // Each with the prefix of its network.
+  std::vector<IpAddress> routers;  // The default route for their kind of address.
+  Traffic received;
+  Traffic sent;
+};
+
+struct Route {
+  uint32_t interface = 0;
+  IpAddress source;
+  std::optional<IpAddress> router;
+  bool is_local = false;
+};
+
+// A row of /proc/net/tcp and its kind. A datagram endpoint is kEstablished or kClosed.
+struct Listing {
+  bool is_v6 = false;  // As it was opened.
+  TransportAddress local;
+  TransportAddress remote;
+  TcpState state = TcpState::kClosed;
+  size_t unsent = 0;  // For a listener: its backlog,
+  size_t unread = 0;  // and the connections that wait.
+  uint64_t dropped = 0;
+  Settings settings;
+};
+
+// It outlives every endpoint that has not been closed. Several may exist in a process, but lwIP has
+// global state, so all calls to all of them must come one at a time.
+class Stack {
+ public:
+  // It has a loopback interface and no other.
+  static std::unique_ptr<Stack> create(Environment& environment);
+  virtual ~Stack() = default;
+
+  // `any` is kAny4, or kAny6 for an endpoint that can speak both. ENOMEM.
+  virtual Result<TcpRef> open_tcp(IpAddress any) = 0;
+  virtual Result<DatagramRef> open_datagram(Protocol protocol, IpAddress any) = 0;
+
+  // In order of index.
+  [[nodiscard]] virtual std::span<const Interface> interfaces() const = 0;
+  // ENETUNREACH.
+  [[nodiscard]] virtual Result<Route> route(IpAddress destination) const = 0;
+  // The endpoints that have a port. Those of an uplink are left out.
+  virtual void list(Protocol protocol, FunctionRef<void(const Listing&)> visit) const = 0;
+
+  // Adds an interface, whose index the stack picks, and leads all that is not local to `uplink`.
+  // There is at most one, and it lasts until the door is destroyed, which is before the stack is.
+  virtual std::unique_ptr<Door> attach(Interface interface, Uplink& uplink) = 0;
+};
+
+}  // namespace cordon::net

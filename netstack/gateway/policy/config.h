@@ -1,0 +1,54 @@
+// What the launcher and the gateway say to each other, over a Channel.
+//
+// The launcher sends one Config, and the gateway sends Reports. An empty message then asks the
+// gateway to deliver what the guest has sent, and to exit.
+#pragma once
+
+#include "netstack/gateway/policy/policy.h"
+
+namespace cordon::gateway {
+
+// A port of the guest's that the host's clients can call.
+struct Publication {
+  net::Protocol protocol = net::Protocol::kTcp;
+  net::TransportAddress host;
+  uint16_t port = 0;
+  WIRE_FIELDS(protocol, host, port);
+};
+
+// An HTTP proxy of the host's, which the gateway asks to CONNECT.
+struct Proxy {
+  // From the values of HTTPS_PROXY and NO_PROXY. A failure never quotes the first, which may hold a
+  // password.
+  static Outcome<Proxy> parse(std::string_view url, std::string_view exceptions);
+
+  std::string host;  // A name or an address.
+  uint16_t port = 0;
+  std::string authorization;  // The value of Proxy-Authorization, if there is one.
+  bool excepts_all = false;
+  std::vector<NameRule> excepted_names;
+  std::vector<Destinations> excepted_ranges;
+  WIRE_FIELDS(host, port, authorization, excepts_all, excepted_names, excepted_ranges);
+};
+
+// The gateway's handles are its channel to the launcher, its control socket to the sentry, and then
+// a bound, non-blocking socket for each publication, which for TCP is listening.
+struct Config {
+  Policy policy;
+  std::vector<Publication> publications;
+  std::optional<Proxy> proxy;
+  WIRE_FIELDS(policy, publications, proxy);
+};
+
+// Something that went wrong outside the policy, and that the guest's error does not explain.
+struct Trouble {
+  std::string text;
+  WIRE_FIELDS(text);
+};
+
+// The gateway does not repeat one, and sends at most kMaxReports, so that the guest can neither
+// flood the user nor make the gateway wait for the launcher.
+using Report = std::variant<Refusal, Trouble>;
+inline constexpr size_t kMaxReports = 100;
+
+}  // namespace cordon::gateway

@@ -1,0 +1,1 @@
+cordon_library(cordon_gateway_protocol DIRS . USES cordon_base cordon_ip)

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "netstack/endpoints/stack.h"
+
+namespace cordon::sentry {
+
+class Kernel;
+
+// The sandbox's network, which all its containers share. It is made on first use, and its timers
+// and watches are the event loop's.
+class Network final : public net::Environment {
+ public:
+  // Hold the reference for as long as an endpoint: a socket in flight may outlast the kernel's own.
+  static const std::shared_ptr<Network>& of(Kernel& kernel);
+
+  explicit Network(Kernel& kernel);
+
+  [[nodiscard]] net::Stack& stack() const { return *stack_; }
+
+  Duration now() override;
+  void fill_random(MutableBytes bytes) override;
+  Budget& memory() override;
+  std::unique_ptr<Timer> create_timer(std::function<void()> callback) override;
+  Result<std::unique_ptr<Watch>> watch(int fd, std::function<void()> callback) override;
+
+ private:
+  Kernel& kernel_;
+  std::unique_ptr<net::Stack> stack_;
+};
+
+}  // namespace cordon::sentry
