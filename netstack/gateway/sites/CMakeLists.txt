@@ -1,0 +1,1 @@
+cordon_library(cordon_gateway_sites DIRS . USES cordon_base)

@@ -1,0 +1,58 @@
+// Answers the guest's DNS queries, as far as the policy allows, and remembers where they led.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "netstack/gateway/names/host_files.h"
+#include "netstack/gateway/policy/config.h"
+
+namespace cordon::gateway {
+
+// What the guest is given in place of addresses that it could not use.
+inline constexpr net::IpRange kStandIns{net::IpAddress::v4(0xf0010000), 16};  // 240.1.0.0
+
+struct StandIn {
+  std::string name;
+  // Those that the policy lets the name lead to. There may be none if it goes through the proxy.
+  std::vector<net::IpAddress> addresses;
+  bool is_proxied = false;  // Otherwise the addresses are on the host's loopback.
+};
+
+// For one thread. Each callback is called once, perhaps before the call that took it returns,
+// unless the service is destroyed first. It may ask again, but not destroy the service.
+class NameService {
+ public:
+  // The message is empty if the query deserves no answer.
+  using Reply = std::function<void(Bytes message)>;
+  using Found = std::function<void(std::vector<net::IpAddress>)>;
+
+  // Reads the host's files. Nothing else here opens one.
+  static Outcome<std::unique_ptr<NameService>> create(const Config& config,
+                                                      std::function<void(Refusal)> refused,
+                                                      const HostFiles& files = {});
+  ~NameService();
+
+  // Call `process` whenever this is readable, which it never is while no lookup is pending.
+  [[nodiscard]] int fd() const;
+  void process();
+
+  // `query` is one datagram, or one message of a TCP stream without its length.
+  void answer(Bytes query, net::Protocol transport, Reply reply);
+  // For the gateway's own use: the policy has no say and nothing is remembered. `host` may be an
+  // address. A failure finds none.
+  void look_up(std::string_view host, Found found);
+
+  // The allowed names that led the guest to an address or a stand-in, the latest first. Asking
+  // counts as use, and what is in use is the last to be forgotten.
+  std::vector<std::string> names_of(const net::IpAddress& address);
+  std::optional<StandIn> stand_in(const net::IpAddress& address);
+
+ private:
+  class Parts;
+  explicit NameService(std::unique_ptr<Parts> parts);
+
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace cordon::gateway
