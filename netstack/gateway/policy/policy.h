@@ -49,6 +49,7 @@ struct Refusal {
     kLinkLocal,  // The same for link-local and metadata addresses, which no name may lead to.
     kOtherSite,  // A connection to `name` asked for `site`, by TLS's SNI or HTTP's Host.
     kUnchecked,  // A flow to `name` would not show its site: QUIC, HTTP/2, or malformed.
+    kUnusable,   // `destination` is unspecified, multicast or broadcast. No option allows it.
   };
 
   Reason reason = Reason::kName;
