@@ -7,6 +7,7 @@
 #include <functional>
 #include <memory>
 
+#include "netstack/ip/address.h"
 #include "platform/base/budget.h"
 #include "platform/base/bytes.h"
 #include "platform/base/duration.h"
@@ -39,6 +40,9 @@ class Environment {
   // Endpoints and the data that they hold are charged to this.
   virtual Budget& memory() = 0;
   virtual std::unique_ptr<Timer> create_timer(std::function<void()> callback) = 0;
+  // An endpoint has tried to reach the outside, or a resolver, and there is none. This must not
+  // call the stack.
+  virtual void note_unreachable(TransportAddress destination) = 0;
   // `fd` is a host socket that outlives the watch.
   virtual Result<std::unique_ptr<Watch>> watch(int fd, std::function<void()> callback) = 0;
 };

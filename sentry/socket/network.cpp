@@ -54,6 +54,10 @@ std::unique_ptr<Network::Timer> Network::create_timer(std::function<void()> call
   return std::make_unique<LoopTimer>(kernel_, std::move(callback));
 }
 
+void Network::note_unreachable(net::TransportAddress destination) {
+  if (on_unreachable) on_unreachable(destination);
+}
+
 Result<std::unique_ptr<Network::Watch>> Network::watch(int fd, std::function<void()> callback) {
   auto ready = [callback = std::move(callback)](Events) { callback(); };
   return std::make_unique<LoopWatch>(TRY(HostWatch::create(kernel_, fd, std::move(ready))));

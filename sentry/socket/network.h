@@ -17,10 +17,14 @@ class Network final : public net::Environment {
 
   [[nodiscard]] net::Stack& stack() const { return *stack_; }
 
+  // Told of each note_unreachable.
+  std::function<void(net::TransportAddress)> on_unreachable;
+
   Duration now() override;
   void fill_random(MutableBytes bytes) override;
   Budget& memory() override;
   std::unique_ptr<Timer> create_timer(std::function<void()> callback) override;
+  void note_unreachable(net::TransportAddress destination) override;
   Result<std::unique_ptr<Watch>> watch(int fd, std::function<void()> callback) override;
 
  private:

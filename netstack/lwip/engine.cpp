@@ -1,0 +1,132 @@
+#include "netstack/lwip/engine.h"
+
+#include <lwip/inet_chksum.h>
+#include <lwip/init.h>
+#include <lwip/priv/tcp_priv.h>
+#include <lwip/prot/icmp.h>
+#include <lwip/udp.h>
+
+#include <deque>
+
+#include "netstack/lwip/convert.h"
+
+namespace cordon::net {
+namespace {
+
+// What the hooks find behind the interface.
+struct Wire {
+  Environment& environment;
+  std::deque<Packet> packets;
+};
+
+Wire& wire_of(const netif& interface) { return *static_cast<Wire*>(interface.state); }
+
+// TCP keeps the original for sending again, and input changes the headers in place.
+template <class Address>
+err_t output(netif* interface, pbuf* chain, const Address* /*next_hop*/) {
+  wire_of(*interface).packets.push_back(Packet::copy_of(*chain));
+  return ERR_OK;
+}
+
+err_t set_up(netif* interface) {
+  interface->output = output<ip4_addr_t>;
+  interface->output_ip6 = output<ip6_addr_t>;
+  interface->mtu = UINT16_MAX;
+  interface->flags = NETIF_FLAG_UP | NETIF_FLAG_LINK_UP;
+  interface->ip6_addr_state[0] = IP6_ADDR_PREFERRED;
+  return ERR_OK;
+}
+
+std::unique_ptr<pbuf, decltype(&pbuf_free)> buffer_with(Bytes bytes) {
+  pbuf* buffer = pbuf_alloc(PBUF_TRANSPORT, static_cast<uint16_t>(bytes.size()), PBUF_RAM);
+  CHECK(buffer != nullptr && copy_bytes(bytes_in(*buffer), bytes) == bytes.size());
+  return {buffer, pbuf_free};
+}
+
+}  // namespace
+
+struct Engine::Parts {
+  Wire wire;
+  netif interface {};
+  tcp_pcb* listener = nullptr;
+};
+
+Engine::Engine(Environment& environment) : parts_(new Parts{{environment}}) {
+  lwip_init();
+  CHECK(netif_add_noaddr(&parts_->interface, &parts_->wire, set_up, ip_input) != nullptr);
+  parts_->listener = tcp_listen(tcp_new_ip_type(IPADDR_TYPE_ANY));
+  CHECK(parts_->listener != nullptr);
+  tcp_listen_pcbs.pcbs = nullptr;
+}
+
+Engine::~Engine() {
+  tcp_close(parts_->listener);
+  netif_default = nullptr;
+}
+
+netif& Engine::select() { return *(netif_default = &parts_->interface); }
+
+tcp_pcb& Engine::listener() { return *parts_->listener; }
+
+std::optional<Packet> Engine::next_packet() {
+  std::deque<Packet>& packets = parts_->wire.packets;
+  if (packets.empty()) return std::nullopt;
+  Packet packet = std::move(packets.front());
+  packets.pop_front();
+  return packet;
+}
+
+void Engine::send_udp(const Envelope& envelope, Bytes payload) {
+  const ip_addr_t source = to_lwip(envelope.source.ip);
+  const ip_addr_t destination = to_lwip(envelope.destination.ip);
+  udp_pcb sender{};
+  sender.local_ip = source;
+  sender.local_port = envelope.source.port;
+  sender.ttl = envelope.hop_limit;
+  sender.tos = envelope.traffic_class;
+  CHECK(sender.local_port != 0);
+  CHECK(udp_sendto_if_src(&sender, buffer_with(payload).get(), &destination,
+                          envelope.destination.port, &select(), &source) == ERR_OK);
+}
+
+void Engine::send_echo(const Envelope& envelope, uint16_t identifier, Bytes message) {
+  const ip_addr_t source = to_lwip(envelope.source.ip);
+  const ip_addr_t destination = to_lwip(envelope.destination.ip);
+  const bool is_v4 = envelope.source.ip.is_v4();
+  const uint8_t protocol = is_v4 ? IP_PROTO_ICMP : IP6_NEXTH_ICMP6;
+
+  CHECK(message.size() >= sizeof(icmp_echo_hdr));
+  const auto buffer = buffer_with(message);
+  auto& header = *static_cast<icmp_echo_hdr*>(buffer->payload);
+  header.id = lwip_htons(identifier);
+  header.chksum = 0;
+  header.chksum =
+      is_v4 ? inet_chksum_pbuf(buffer.get())
+            : ip_chksum_pseudo(buffer.get(), protocol, buffer->len, &source, &destination);
+  netif* interface = &select();
+  CHECK(ip_output_if_src(buffer.get(), &source, &destination, envelope.hop_limit,
+                         envelope.traffic_class, protocol, interface) == ERR_OK);
+}
+
+// lwIP takes only what is sent to an interface's own address, so the interface takes that address.
+void Engine::input(Packet packet) {
+  netif& interface = select();
+  const IpAddress destination = packet.envelope().destination.ip;
+  (destination.is_v4() ? interface.ip_addr : interface.ip6_addr[0]) = to_lwip(destination);
+  ip_input(std::move(packet).release(), &interface);
+}
+
+}  // namespace cordon::net
+
+uint32_t cordon_lwip_random() {
+  uint32_t number = 0;
+  cordon::net::wire_of(*netif_default).environment.fill_random(cordon::mutable_bytes_of(number));
+  return number;
+}
+
+void cordon_lwip_fail(const char* message, const char* file, int line) {
+  cordon::check_failed(message, file, line);
+}
+
+// Packets in memory are never lost or late, so TCP has no use for its timers.
+void tcp_timer_needed() {}

@@ -1,0 +1,97 @@
+#pragma once
+
+#include "netstack/lwip/tcp_block.h"
+#include "netstack/stack/core.h"
+
+namespace cordon::net {
+
+// A TCP endpoint: the guest's, or the far end that an uplink holds. connection.cpp has its life as
+// a connection, and listening.cpp how calls reach it.
+//
+// A call that cannot be answered yet, because the backlog is full or the uplink must ask first, is
+// a Connection that holds the caller's SYN. So the caller never has to send it again.
+class Connection final : public MemberOf<TcpEndpoint>, public FarEnd {
+ public:
+  Connection(Core& core, IpAddress any, Charge charge);
+
+  // The far end of a call to the outside, and of one from there.
+  static FarEndRef offered(Core& core, Packet opening, Charge charge);
+  static Result<FarEndRef> calling(Core& core, TransportAddress source,
+                                   TransportAddress destination);
+
+  // For the core.
+  [[nodiscard]] bool is_far_end() const { return is_far_end_; }
+  void input(Packet packet);
+  void take_call(Packet opening, Charge charge);
+  void time_out();
+  // Leaves the tables, with no word to the peer.
+  void finish();
+  [[nodiscard]] Listing listing() const override;
+
+  void configure(const Settings& settings) override;
+  Result<void> bind(TransportAddress address) override;
+  void close() override;
+
+  [[nodiscard]] TcpState state() const override;
+  [[nodiscard]] TcpStatistics statistics() const override;
+  Result<void> listen(uint32_t backlog) override;
+  Result<TcpRef> accept() override;
+  Result<void> connect(TransportAddress peer) override;
+  void disconnect() override;
+  [[nodiscard]] size_t room() const override;
+  Result<size_t> send(size_t limit, Filler filler) override;
+  [[nodiscard]] size_t unsent() const override { return unsent_.size() + block_.in_flight(); }
+  void end_sending() override;
+  [[nodiscard]] const ByteRing& received() const override { return received_; }
+  void consume(size_t size) override;
+  [[nodiscard]] bool has_peer_ended() const override { return has_peer_ended_; }
+
+  TcpEndpoint& endpoint() override { return *this; }
+  void answer() override;
+  void refuse(Errno error) override;
+  [[nodiscard]] KeepAlive keep_alive() const override;
+
+ private:
+  using Ref = std::shared_ptr<Connection>;
+  using Queue = std::list<Ref>;
+
+  Ref self() { return std::static_pointer_cast<Connection>(shared_from_this()); }
+  [[nodiscard]] Core::Ends ends() const { return {local_, remote_}; }
+  [[nodiscard]] Connection* peer() const;
+  [[nodiscard]] bool is_live() const { return block_.is_open() || opening_.has_value(); }
+  [[nodiscard]] bool may_send() const;
+
+  Result<void> call(Envelope envelope);
+  void push();
+  void abort();
+  void set_deadline(Duration delay);
+  void clear_deadline();
+
+  void hold(Packet opening);
+  void pick_up();
+  void turn_away(Errno error);
+  void admit_callers();
+  void stop_listening();
+
+  ByteRing unsent_;
+  ByteRing received_;
+  TcpBlock block_;
+  bool is_far_end_ = false;
+  bool is_orphan_ = false;  // Closed by its owner, and still saying goodbye.
+  bool is_ending_ = false;
+  bool is_stalled_ = false;  // The peer has no room, so the owner may be waiting for kRoom.
+  bool has_peer_ended_ = false;
+  std::optional<Core::Deadlines::iterator> deadline_;
+
+  // While it is a call that has not been answered:
+  std::optional<Packet> opening_;
+  Connection* listener_ = nullptr;
+  Queue::iterator place_;  // In the listener's `callers_`.
+
+  // While it listens:
+  uint32_t backlog_ = 0;
+  Queue answered_;
+  Queue callers_;
+};
+
+}  // namespace cordon::net

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <deque>
+#include <unordered_map>
+
+#include "netstack/endpoints/uplink.h"
+#include "netstack/lwip/engine.h"
+#include "netstack/stack/port_table.h"
+#include "netstack/stack/routes.h"
+
+namespace cordon::net {
+
+class Connection;
+
+// What the endpoints of a stack share, and the carrying of packets between them.
+class Core {
+ public:
+  // Each call into the stack that may send or announce something is one of these. At its end every
+  // packet is delivered, and then, unless it is inside an observer, the observers are called. They
+  // may destroy the caller's endpoint, so declare it first.
+  class [[nodiscard]] Turn {
+   public:
+    explicit Turn(Core& core) : core_(core) {}
+    Turn(const Turn&) = delete;
+    Turn& operator=(const Turn&) = delete;
+    ~Turn() { core_.settle(); }
+
+   private:
+    Core& core_;
+  };
+
+  struct Ends {
+    [[nodiscard]] Ends reversed() const { return {remote, local}; }
+    bool operator==(const Ends&) const = default;
+
+    TransportAddress local;
+    TransportAddress remote;
+  };
+
+  using Deadlines = std::multimap<Duration, Connection*>;
+
+  explicit Core(Environment& environment);
+  ~Core();
+
+  [[nodiscard]] Environment& environment() const { return environment_; }
+  Engine& engine() { return engine_; }
+  Routes& routes() { return routes_; }
+  [[nodiscard]] const Routes& routes() const { return routes_; }
+  PortTable& ports(Protocol protocol) { return ports_.at(static_cast<size_t>(protocol)); }
+  [[nodiscard]] const PortTable& ports(Protocol protocol) const {
+    return ports_.at(static_cast<size_t>(protocol));
+  }
+  void set_uplink(Uplink* uplink) { uplink_ = uplink; }
+
+  // Runs `action` as an observer is run.
+  void defer(std::function<void()> action) { deferred_.push_back(std::move(action)); }
+
+  // A connection is here, and so alive, for as long as packets may come for it.
+  [[nodiscard]] Connection* find_connection(const Ends& ends) const;
+  void add_connection(const Ends& ends, std::shared_ptr<Connection> connection);
+  void remove_connection(const Ends& ends);
+
+  Deadlines::iterator add_deadline(Duration delay, Connection& connection);
+  void remove_deadline(Deadlines::iterator entry);
+
+  // The datagram endpoint or the listener that would take it, if any.
+  [[nodiscard]] Member* find_receiver(Protocol protocol, const Envelope& envelope) const;
+  // Tells the sender of a datagram that it has failed.
+  void report(Protocol protocol, Fault fault);
+
+ private:
+  struct Hash {
+    size_t operator()(const Ends& ends) const {
+      return std::hash<std::string_view>()(as_text(bytes_of(ends)));
+    }
+  };
+
+  void settle();
+  void deliver(Packet packet);
+  void deliver_segment(Packet packet);
+  void deliver_datagram(Protocol protocol, const Packet& packet);
+  [[nodiscard]] bool leads_out(const Envelope& envelope) const;
+  void expire();
+  void schedule();
+
+  Environment& environment_;
+  Engine engine_;
+  Routes routes_;
+  std::array<PortTable, 3> ports_;
+  Uplink* uplink_ = nullptr;
+  Deadlines deadlines_;
+  std::unique_ptr<Environment::Timer> timer_;
+  std::unordered_map<Ends, std::shared_ptr<Connection>, Hash> connections_;
+  std::vector<std::shared_ptr<Connection>> departed_;  // Kept until the turn is over.
+  std::deque<std::function<void()>> deferred_;
+  bool is_observing_ = false;
+};
+
+}  // namespace cordon::net

@@ -1,0 +1,114 @@
+#include "netstack/stack/port_table.h"
+
+#include <algorithm>
+
+namespace cordon::net {
+
+// Whether `member`, if it were bound to `own`, would be given what is sent to `other`.
+bool PortTable::covers(const Member& member, const IpAddress& own, const IpAddress& other) {
+  if (own == kAny4) return other.is_v4();
+  if (own == kAny6) return !other.is_v4() || !member.settings_.v6_only;
+  return own == other;
+}
+
+bool PortTable::conflicts(const Member& member, const TransportAddress& address) const {
+  const Settings& ours = member.settings_;
+  const auto is_in_the_way = [&](const Member* other) {
+    const Settings& theirs = other->settings_;
+    if (other == &member) return false;
+    if (ours.reuse_address && theirs.reuse_address && !other->is_listening_) return false;
+    if (ours.reuse_port && theirs.reuse_port && ours.owner == theirs.owner) return false;
+    return covers(member, address.ip, other->local_.ip) ||
+           covers(*other, other->local_.ip, address.ip);
+  };
+  const Holders& holders = holders_of(address.port);
+  return std::any_of(holders.begin(), holders.end(), is_in_the_way);
+}
+
+std::optional<uint16_t> PortTable::search(FunctionRef<bool(uint16_t)> suits) {
+  constexpr uint32_t kCount = kLastEphemeralPort - kFirstEphemeralPort + 1;
+  constexpr uint32_t kStride = 7919;  // Prime to kCount. It steps over runs of ports in use.
+  uint32_t offset = 0;
+  environment_.fill_random(mutable_bytes_of(offset));
+  for (uint32_t tried = 0; tried < kCount; ++tried) {
+    offset = (offset % kCount + kStride) % kCount;
+    const auto port = static_cast<uint16_t>(kFirstEphemeralPort + offset);
+    if (suits(port)) return port;
+  }
+  return std::nullopt;
+}
+
+Result<uint16_t> PortTable::find_unused() {
+  const auto port = search([&](uint16_t port) { return !ports_.contains(port); });
+  if (!port) return Errno{EADDRINUSE};
+  return *port;
+}
+
+Result<uint16_t> PortTable::find_shared(FunctionRef<bool(uint16_t)> is_unique) {
+  const auto port = search([&](uint16_t port) {
+    const Holders& holders = holders_of(port);
+    const bool is_shared = holders.empty() || holders.front()->remote_.port != 0;
+    return is_shared && is_unique(port);
+  });
+  if (!port) return Errno{EADDRNOTAVAIL};
+  return *port;
+}
+
+void PortTable::add(Member& member) {
+  remove(member);
+  Holders& holders = ports_[member.local_.port];
+  const bool goes_first = member.is_listening_ || member.protocol_ != Protocol::kTcp;
+  member.port_entry_ = holders.insert(goes_first ? holders.begin() : holders.end(), &member);
+}
+
+void PortTable::remove(Member& member) {
+  if (!member.port_entry_) return;
+  const auto port = ports_.find(member.local_.port);
+  CHECK(port != ports_.end());
+  port->second.erase(*member.port_entry_);
+  member.port_entry_.reset();
+  if (port->second.empty()) ports_.erase(port);
+}
+
+// 0 if it is no match. A peer counts for most, then an address, and then being of the same kind.
+int PortTable::closeness(const Member& member, const Envelope& envelope) {
+  if (!covers(member, member.local_.ip, envelope.destination.ip)) return 0;
+  const bool is_connected = member.protocol_ == Protocol::kUdp && !member.remote_.ip.is_any();
+  if (is_connected && member.remote_ != envelope.source) return 0;
+  if (is_connected) return 4;
+  if (!member.local_.ip.is_any()) return 3;
+  return member.local_.ip.is_v4() == envelope.destination.ip.is_v4() ? 2 : 1;
+}
+
+// Among equals the newest wins, unless they share the port on purpose. Then each caller has one.
+Member* PortTable::find_receiver(const Envelope& envelope) const {
+  std::vector<Member*> equals;
+  int best = 1;
+  for (Member* member : holders_of(envelope.destination.port)) {
+    if (member->protocol_ == Protocol::kTcp && !member->is_listening_) break;
+    const int score = closeness(*member, envelope);
+    if (score > best) equals.clear();
+    if (score >= best) equals.push_back(member);
+    best = std::max(best, score);
+  }
+  if (equals.empty()) return nullptr;
+  if (!equals.front()->settings_.reuse_port) return equals.front();
+  return equals[std::hash<std::string_view>()(as_text(bytes_of(envelope.source))) % equals.size()];
+}
+
+Member* PortTable::find_sender(const Envelope& envelope) const {
+  return find_receiver({envelope.destination, envelope.source});
+}
+
+void PortTable::for_each(FunctionRef<void(const Member&)> visit) const {
+  for (const auto& [port, holders] : ports_) {
+    for (const Member* member : holders) visit(*member);
+  }
+}
+
+const PortTable::Holders& PortTable::holders_of(uint16_t port) const {
+  const auto found = ports_.find(port);
+  return found != ports_.end() ? found->second : nobody_;
+}
+
+}  // namespace cordon::net

@@ -1,0 +1,101 @@
+// The ways in to the core: for sockets, and for an uplink.
+#include "netstack/stack/connection.h"
+#include "netstack/stack/mailbox.h"
+
+namespace cordon::net {
+namespace {
+
+class UplinkDoor final : public Door {
+ public:
+  UplinkDoor(Core& core, Interface interface, Uplink& uplink) : core_(core) {
+    core.routes().add(std::move(interface));
+    core.set_uplink(&uplink);
+  }
+  ~UplinkDoor() override {
+    core_.set_uplink(nullptr);
+    core_.routes().remove_added();
+  }
+
+  [[nodiscard]] bool is_served(Protocol protocol, TransportAddress address) const override {
+    return core_.find_receiver(protocol, {.destination = address}) != nullptr;
+  }
+
+  Result<FarEndRef> call(TransportAddress source, TransportAddress destination) override {
+    const Core::Turn turn(core_);
+    if (!leads_in({source, destination})) return Errno{EINVAL};
+    return Connection::calling(core_, source, destination);
+  }
+
+  void deliver(Protocol protocol, const Envelope& envelope, Bytes payload) override {
+    const Core::Turn turn(core_);
+    const size_t most = Engine::max_payload(protocol, envelope.source.ip.is_v4());
+    if (!leads_in(envelope) || payload.size() > most) return;
+    if (protocol == Protocol::kUdp && envelope.source.port != 0) {
+      core_.engine().send_udp(envelope, payload);
+    } else if (protocol == Protocol::kPing && payload.size() >= Engine::kEchoHeaderSize) {
+      core_.engine().send_echo(envelope, envelope.destination.port, payload);
+    }
+  }
+
+  void report(Protocol protocol, Fault fault) override {
+    const Core::Turn turn(core_);
+    if (protocol != Protocol::kTcp) core_.report(protocol, std::move(fault));
+  }
+
+ private:
+  [[nodiscard]] bool leads_in(const Envelope& envelope) const {
+    const IpAddress& source = envelope.source.ip;
+    const IpAddress& destination = envelope.destination.ip;
+    return !source.is_any() && !source.is_multicast() && source != kBroadcast &&
+           source.is_v4() == destination.is_v4() && core_.routes().is_local(destination);
+  }
+
+  Core& core_;
+};
+
+class LwipStack final : public Stack {
+ public:
+  explicit LwipStack(Environment& environment) : core_(environment) {}
+
+  Result<TcpRef> open_tcp(IpAddress any) override {
+    return std::make_shared<Connection>(core_, any, TRY(charge()));
+  }
+
+  Result<DatagramRef> open_datagram(Protocol protocol, IpAddress any) override {
+    CHECK(protocol != Protocol::kTcp);
+    return std::make_shared<Mailbox>(core_, protocol, any, TRY(charge()));
+  }
+
+  [[nodiscard]] std::span<const Interface> interfaces() const override {
+    return core_.routes().interfaces();
+  }
+
+  [[nodiscard]] Result<Route> route(IpAddress destination) const override {
+    return core_.routes().find(destination);
+  }
+
+  void list(Protocol protocol, FunctionRef<void(const Listing&)> visit) const override {
+    core_.ports(protocol).for_each([&](const Member& member) {
+      // As on Linux, TCP shows nothing of an endpoint that is only bound.
+      const Listing listing = member.listing();
+      if (protocol != Protocol::kTcp || listing.state != TcpState::kClosed) visit(listing);
+    });
+  }
+
+  std::unique_ptr<Door> attach(Interface interface, Uplink& uplink) override {
+    return std::make_unique<UplinkDoor>(core_, std::move(interface), uplink);
+  }
+
+ private:
+  Result<Charge> charge() { return Charge::of(core_.environment().memory(), Member::kCost); }
+
+  Core core_;
+};
+
+}  // namespace
+
+std::unique_ptr<Stack> Stack::create(Environment& environment) {
+  return std::make_unique<LwipStack>(environment);
+}
+
+}  // namespace cordon::net
