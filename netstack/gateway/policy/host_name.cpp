@@ -32,6 +32,8 @@ Outcome<std::string> normal_name(std::string_view text) {
   if (!has_only(name, "abcdefghijklmnopqrstuvwxyz0123456789-_.")) {
     return Failure{"a name has only letters, digits, hyphens, underscores and dots"};
   }
+  // A program that is given such a name would take it for an option.
+  if (name.starts_with('-')) return Failure{"a name cannot start with a hyphen"};
   std::string_view label;
   for (size_t start = 0; start <= name.size(); start += label.size() + 1) {
     label = std::string_view(name).substr(start, name.find('.', start) - start);
