@@ -37,7 +37,8 @@ struct Config {
   Policy policy;
   std::vector<Publication> publications;
   std::optional<Proxy> proxy;
-  WIRE_FIELDS(policy, publications, proxy);
+  std::string hostname;  // The guest's own, in lower case. No resolver is asked about it.
+  WIRE_FIELDS(policy, publications, proxy, hostname);
 };
 
 // Something that went wrong outside the policy, and that the guest's error does not explain.
