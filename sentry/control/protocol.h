@@ -12,6 +12,7 @@
 #include <variant>
 #include <vector>
 
+#include "netstack/gateway/protocol/messages.h"
 #include "platform/base/arithmetic.h"
 #include "platform/base/wire.h"
 
@@ -188,7 +189,16 @@ struct ListChanges {
   WIRE_FIELDS(container, trees, count_limit, list_limit);
 };
 
-using Request = std::variant<CreateContainer, Spawn, SendSignal, Resize, ListChanges>;
+// Comes with the control socket to the gateway, and gives the sandbox its eth0. There is at most
+// one.
+struct AttachGateway {
+  // What the gateway may serve of the guest's loopback.
+  std::vector<gateway::Destinations> loopback;
+  WIRE_FIELDS(loopback);
+};
+
+using Request =
+    std::variant<CreateContainer, Spawn, SendSignal, Resize, ListChanges, AttachGateway>;
 
 // ---- Events
 
@@ -252,12 +262,20 @@ struct Changes {
   WIRE_FIELDS(container, trees);
 };
 
+// A guest has wanted the outside in a sandbox that has no gateway. Only the first is told. For the
+// lookup of a name, `destination` may be port 53 of a loopback address.
+struct OutsideWanted {
+  net::TransportAddress destination;
+  WIRE_FIELDS(destination);
+};
+
 struct LogLine {
   std::string text;
   WIRE_FIELDS(text);
 };
 
-using Event = std::variant<Refused, Stopped, Continued, Exited, TerminalWanted, Changes, LogLine>;
+using Event = std::variant<Refused, Stopped, Continued, Exited, TerminalWanted, Changes,
+                           OutsideWanted, LogLine>;
 
 // Whether nothing more will be heard of its command.
 inline bool is_last(const Event& event) {

@@ -165,6 +165,10 @@ class Server final : public ControlServer, public std::enable_shared_from_this<S
     return {};
   }
 
+  static Result<void> handle(const control::AttachGateway& /*request*/, const Handles& /*socket*/) {
+    return Errno{EOPNOTSUPP};
+  }
+
   [[nodiscard]] Result<std::shared_ptr<Container>> find(control::ContainerId id) const {
     const auto found = containers_.find(id);
     if (found == containers_.end()) return Errno{ENOENT};

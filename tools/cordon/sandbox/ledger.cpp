@@ -28,6 +28,10 @@ bool answers(const control::Changes& answer, const control::ListChanges& questio
          std::all_of(answer.trees.begin(), answer.trees.end(), sound_tree);
 }
 
+void shorten(std::string& text, size_t limit) {
+  if (text.size() > limit) text = text.substr(0, limit) + "...";
+}
+
 }  // namespace
 
 control::CommandId Ledger::add_command(bool has_terminal) {
@@ -72,6 +76,24 @@ bool Ledger::check(const control::Changes& event) {
   if (asked == questions_.end()) return false;
   questions_.erase(asked);
   return true;
+}
+
+bool Ledger::check(const control::OutsideWanted& /*event*/) {
+  return !std::exchange(outside_wanted_, true);
+}
+
+bool ReportLedger::accept(gateway::Report& report) {
+  constexpr size_t kLongestName = 255;
+  if (++count_ > gateway::kMaxReports) return false;
+  auto* refusal = std::get_if<gateway::Refusal>(&report);
+  if (refusal == nullptr) {
+    shorten(std::get<gateway::Trouble>(report).text, kKiB);
+    return true;
+  }
+  shorten(refusal->name, kLongestName);
+  shorten(refusal->site, kLongestName);
+  return refusal->reason <= gateway::Refusal::Reason::kUnusable &&
+         refusal->protocol <= net::Protocol::kPing;
 }
 
 }  // namespace cordon::sandbox

@@ -3,6 +3,7 @@
 #include <map>
 #include <vector>
 
+#include "netstack/gateway/policy/config.h"
 #include "sentry/control/protocol.h"
 
 namespace cordon::sandbox {
@@ -25,11 +26,24 @@ class Ledger {
   bool check(const control::Exited& event);
   bool check(const control::TerminalWanted& event);
   bool check(const control::Changes& event);
+  bool check(const control::OutsideWanted& event);
   static bool check(const control::LogLine& /*event*/) { return true; }
 
   uint32_t last_command_ = 0;
   std::map<control::CommandId, bool> has_terminal_;
   std::vector<control::ListChanges> questions_;
+  bool outside_wanted_ = false;
+};
+
+// What the gateway may say.
+class ReportLedger {
+ public:
+  // Whether `report` is among the first kMaxReports, with every number in range. Cuts its texts to
+  // the length of a line.
+  [[nodiscard]] bool accept(gateway::Report& report);
+
+ private:
+  size_t count_ = 0;
 };
 
 }  // namespace cordon::sandbox

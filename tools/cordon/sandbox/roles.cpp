@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "gofer/server/role.h"
+#include "netstack/gateway/server/role.h"
 #include "platform/base/log.h"
 #include "platform/jail/cell.h"
 #include "platform/jail/role.h"
@@ -69,24 +70,27 @@ T or_leave(Outcome<T> outcome, const Channel& channel) {
   _exit(0);
 }
 
-[[noreturn]] void run_gofer(Channel channel) {
-  const Result<gofer::Config> config = receive<gofer::Config>(channel);
+template <class Config>
+[[noreturn]] void run_server(std::string_view name, int (*serve)(const Config&, Channel),
+                             Channel channel) {
+  const Result<Config> config = receive<Config>(channel);
   if (!config.ok()) {
-    log_line(failure("cannot configure the gofer", config.error()).message);
+    log_line(failure("cannot configure the " + std::string(name), config.error()).message);
     _exit(1);
   }
-  _exit(gofer::run_gofer(*config, std::move(channel)));
+  _exit(serve(*config, std::move(channel)));
 }
 
 }  // namespace
 
 void run_role_if_asked(int argc, char** argv) {
   const std::string_view name = argc == 1 ? argv[0] : "";
-  if (name != kSentryRole && name != kGoferRole) return;
+  if (name != kSentryRole && name != kGoferRole && name != kGatewayRole) return;
   prctl(PR_SET_NAME, argv[0]);  // Otherwise "exe".
   Channel channel{UniqueFd(jail::kFirstHandle)};
   if (name == kSentryRole) run_sentry(std::move(channel));
-  run_gofer(std::move(channel));
+  if (name == kGoferRole) run_server("gofer", gofer::run_gofer, std::move(channel));
+  run_server("gateway", gateway::run_gateway, std::move(channel));
 }
 
 }  // namespace cordon::sandbox

@@ -17,6 +17,7 @@
 #include "platform/base/channel.h"
 #include "platform/base/host_io.h"
 #include "platform/jail/role.h"
+#include "tools/cordon/sandbox/gateway.h"
 #include "tools/cordon/sandbox/handles.h"
 #include "tools/cordon/sandbox/ledger.h"
 #include "tools/cordon/sandbox/roles.h"
@@ -32,6 +33,13 @@ constexpr int kEventsPerTurn = 64;
 constexpr size_t kMaxDiagnosticSize = 4 * kKiB;
 
 bool is_ready(int fd) { return host::poll_now(fd, POLLIN).value_or(POLLERR) != 0; }
+
+template <class T>
+T take_first(std::deque<T>& queue) {
+  T first = std::move(queue.front());
+  queue.pop_front();
+  return first;
+}
 
 gofer::Config gofer_config(const Container& container) {
   gofer::Config config;
@@ -101,6 +109,21 @@ class Supervisor final : public Sandbox {
     return {};
   }
 
+  Outcome<void> attach_gateway(const gateway::Config& config) override {
+    CHECK(!gateway_);
+    auto [started, socket] = TRY(Gateway::start(config, diagnostics_.writer()));
+    for (const int fd : started.fds()) TRY(watch(fd).context("cannot watch the gateway"));
+    gateway_.emplace(std::move(started));
+    const int handle = socket.get();
+    return send(control::AttachGateway{config.policy.loopback_ranges()}, {&handle, 1})
+        .context("cannot give the sentry its gateway");
+  }
+
+  void finish_network() override {
+    is_finishing_ = true;
+    if (gateway_) gateway_->finish();
+  }
+
   Outcome<control::ContainerId> create_container(const Container& container) override {
     auto [near, far] = TRY(Channel::create_pair().context("cannot make a channel for the gofer"));
     const int handle = far.fd();
@@ -142,16 +165,29 @@ class Supervisor final : public Sandbox {
 
   [[nodiscard]] int fd() const override { return epoll_.get(); }
 
-  Outcome<std::optional<control::Event>> next_event() override {
-    if (events_.empty() && !failure_ && ++turn_length_ <= kEventsPerTurn) gather();
-    if (events_.empty()) {
-      turn_length_ = 0;
-      if (failure_) return *failure_;
-      return std::nullopt;
+  Outcome<std::optional<Event>> next_event() override {
+    if (events_.empty() && reports_.empty() && !failure_ && ++turn_length_ <= kEventsPerTurn) {
+      gather();
     }
-    std::optional<control::Event> event = std::move(events_.front());
-    events_.pop_front();
-    return event;
+    // A refusal comes before the end of the command that it caused.
+    if (!reports_.empty()) return Event(take_first(reports_));
+    if (!events_.empty()) {
+      return std::visit([](auto body) { return Event(std::move(body)); }, take_first(events_));
+    }
+    turn_length_ = 0;
+    if (failure_) return *failure_;
+    if (!gateway_ && std::exchange(is_finishing_, false)) return Event(NetworkFinished{});
+    return std::nullopt;
+  }
+
+  Outcome<control::Event> wait_for_event() override {
+    while (events_.empty()) {
+      if (failure_) return *failure_;
+      pollfd request{.fd = fd(), .events = POLLIN};
+      if (poll(&request, 1, -1) < 0 && errno != EINTR) return failure("poll", Errno::last());
+      gather();
+    }
+    return take_first(events_);
   }
 
  private:
@@ -199,6 +235,7 @@ class Supervisor final : public Sandbox {
     diagnostics_.read_into(events_);
     scratch_servers_.remove_if(
         [](ScratchServer& server) { return is_ready(server.fd()) && !server.serve().ok(); });
+    if (gateway_ && !gateway_->gather(reports_)) gateway_.reset();
     const bool sentry_ended = is_ready(sentry_->pidfd());
     if (is_ready(channel_.fd())) {
       receive();
@@ -249,6 +286,7 @@ class Supervisor final : public Sandbox {
   void kill_all() {
     if (sentry_) sentry_->kill();
     for (const jail::Role& gofer : gofers_) gofer.kill();
+    gateway_.reset();
     sentry_.reset();
     gofers_.clear();
   }
@@ -258,10 +296,13 @@ class Supervisor final : public Sandbox {
   Diagnostics diagnostics_;
   std::optional<jail::Role> sentry_;
   std::list<jail::Role> gofers_;
+  std::optional<Gateway> gateway_;
+  bool is_finishing_ = false;
   std::list<ScratchServer> scratch_servers_;
   uint32_t last_container_ = 0;
   Ledger ledger_;
   std::deque<control::Event> events_;
+  std::deque<gateway::Report> reports_;
   int turn_length_ = 0;
   std::optional<Failure> failure_;
 };
@@ -307,14 +348,6 @@ Outcome<std::unique_ptr<Sandbox>> Sandbox::start(const control::Configuration& c
   auto supervisor = std::make_unique<Supervisor>();
   TRY(supervisor->start(configuration));
   return supervisor;
-}
-
-Outcome<control::Event> Sandbox::wait_for_event() {
-  while (true) {
-    if (auto event = TRY(next_event())) return std::move(*event);
-    pollfd request{.fd = fd(), .events = POLLIN};
-    if (poll(&request, 1, -1) < 0 && errno != EINTR) return failure("poll", Errno::last());
-  }
 }
 
 }  // namespace cordon::sandbox

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "netstack/gateway/policy/config.h"
 #include "platform/base/result.h"
 #include "sentry/control/protocol.h"
 
@@ -53,6 +54,16 @@ struct Stdio {
   int terminal_socket = -1;  // One end of a Unix stream socket pair, non-blocking.
 };
 
+// The answer to `finish_network`. The gateway has gone, and its last Report has been given.
+struct NetworkFinished {};
+
+// Declared only for its type: `variant`, with more alternatives.
+template <class... More, class... Alternatives>
+std::variant<Alternatives..., More...> extended(const std::variant<Alternatives...>& variant);
+
+// Each of the sentry's events, and two that the control channel cannot carry.
+using Event = decltype(extended<gateway::Report, NetworkFinished>(control::Event()));
+
 // Use it on the main thread. No call waits for the sentry's answer.
 class Sandbox {
  public:
@@ -60,6 +71,14 @@ class Sandbox {
   static Outcome<std::unique_ptr<Sandbox>> start(const control::Configuration& configuration);
   // Kills the sandbox. Afterwards none of its processes is left.
   virtual ~Sandbox() = default;
+
+  // Binds the published ports, and starts the gateway. Call it at most once, before `spawn`. If the
+  // gateway dies, a Trouble says so, and the sandbox goes on without the outside.
+  virtual Outcome<void> attach_gateway(const gateway::Config& config) = 0;
+  // Asks the gateway to deliver what the guests have sent, and to exit. It does not wait: call
+  // `next_event` at once, and then as usual, until it gives NetworkFinished. With no gateway there
+  // is no delay. One that takes over 10 seconds is killed, and a Trouble says so.
+  virtual void finish_network() = 0;
 
   // Starts a gofer for it.
   virtual Outcome<control::ContainerId> create_container(const Container& container) = 0;
@@ -74,12 +93,12 @@ class Sandbox {
   // When this polls readable, call `next_event` until it gives nothing.
   [[nodiscard]] virtual int fd() const = 0;
   // The event's ids are known, its numbers are in range, and a Changes has as many trees as were
-  // asked for. Its text is still the sentry's, so show it only through log_line or printable. What
-  // a role writes to its stderr comes as a LogLine. A failure means that a role has died or has
-  // broken the protocol, and that the sandbox has been killed.
-  virtual Outcome<std::optional<control::Event>> next_event() = 0;
-  // The same, but waits.
-  Outcome<control::Event> wait_for_event();
+  // asked for. Its text is still a role's, so show it only through log_line or printable. What
+  // a role writes to its stderr comes as a LogLine. A failure means that the sentry or a gofer has
+  // died or has broken the protocol, and that the sandbox has been killed.
+  virtual Outcome<std::optional<Event>> next_event() = 0;
+  // The same, but waits, and leaves the gateway's news for `next_event`.
+  virtual Outcome<control::Event> wait_for_event() = 0;
 };
 
 }  // namespace cordon::sandbox

@@ -1,0 +1,90 @@
+#include "tools/cordon/sandbox/gateway.h"
+
+#include <poll.h>
+#include <sys/timerfd.h>
+
+#include <fmt/core.h>
+
+#include "netstack/gateway/protocol/packet_socket.h"
+#include "platform/base/host_io.h"
+#include "tools/cordon/sandbox/published_port.h"
+#include "tools/cordon/sandbox/roles.h"
+
+namespace cordon::sandbox {
+namespace {
+
+constexpr int kSecondsToFinish = 10;
+// How long the gateway may stall in the middle of a report. A true one is a single packet.
+constexpr int kPatienceMilliseconds = 1000;
+
+bool is_ready(int fd) { return host::poll_now(fd, POLLIN).value_or(POLLERR) != 0; }
+
+gateway::Trouble lost(std::string_view how) {
+  return {fmt::format("the gateway {}, so the sandbox has lost its outside network", how)};
+}
+
+}  // namespace
+
+Outcome<std::pair<Gateway, UniqueFd>> Gateway::start(const gateway::Config& config,
+                                                     int diagnostics) {
+  constexpr std::string_view kPreparing = "cannot prepare to start the gateway";
+  auto [near, far] = TRY(Channel::create_pair().context(kPreparing));
+  auto [for_sentry, for_gateway] = TRY(gateway::PacketSocket::create_pair().context(kPreparing));
+  UniqueFd deadline(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC));
+  if (!deadline.valid()) return failure(kPreparing, Errno::last());
+
+  std::vector handles{far.fd(), for_gateway.get()};
+  std::vector<UniqueFd> ports;
+  for (const gateway::Publication& publication : config.publications) {
+    ports.push_back(TRY(open_published_port(publication)));
+    handles.push_back(ports.back().get());
+  }
+  jail::Role role = TRY(jail::Role::start({kGatewayRole, diagnostics, handles}));
+  far = {};
+  TRY(near.send(wire::encode(config)).context("cannot configure the gateway"));
+  TRY(near.limit_patience(kPatienceMilliseconds).context(kPreparing));
+  return std::pair(Gateway(std::move(role), std::move(near), std::move(deadline)),
+                   std::move(for_sentry));
+}
+
+bool Gateway::gather(std::deque<gateway::Report>& reports) {
+  // The ledger bounds this loop.
+  while (is_ready(channel_.fd())) {
+    const Result<Channel::Message> message = channel_.receive();
+    if (message.failed_with(EPIPE)) {
+      if (auto trouble = reap()) reports.emplace_back(std::move(*trouble));
+      return false;
+    }
+    auto report = message.ok() ? wire::decode<gateway::Report>(message->bytes) : message.error();
+    if (!report.ok() || !message->fds.empty() || !ledger_.accept(*report)) {
+      reports.emplace_back(lost("broke its protocol and was killed"));
+      return false;
+    }
+    reports.push_back(report.take());
+  }
+  if (!is_ready(deadline_.get())) return true;
+  reports.emplace_back(gateway::Trouble{
+      fmt::format("gave up after {} seconds on delivering the last of what the sandbox sent over "
+                  "the network; some of it may be lost",
+                  kSecondsToFinish)});
+  return false;
+}
+
+void Gateway::finish() {
+  if (std::exchange(is_finishing_, true)) return;
+  const itimerspec once{.it_value = {.tv_sec = kSecondsToFinish}};
+  CHECK(timerfd_settime(deadline_.get(), 0, &once, nullptr) == 0);
+  // If the gateway has gone, `gather` will say so.
+  ignore(channel_.send({}));
+}
+
+std::optional<gateway::Trouble> Gateway::reap() {
+  // It may close its channel just before it exits, and a kill would then hide its status.
+  pollfd exit{.fd = role_.pidfd(), .events = POLLIN};
+  poll(&exit, 1, kPatienceMilliseconds);
+  const jail::Role::Ending ending = role_.reap();
+  if (is_finishing_ && !ending.killed) return std::nullopt;
+  return lost(ending.text);
+}
+
+}  // namespace cordon::sandbox

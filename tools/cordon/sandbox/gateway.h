@@ -1,0 +1,40 @@
+#pragma once
+
+#include <array>
+#include <deque>
+
+#include "netstack/gateway/policy/config.h"
+#include "platform/base/channel.h"
+#include "platform/jail/role.h"
+#include "tools/cordon/sandbox/ledger.h"
+
+namespace cordon::sandbox {
+
+// The gateway's process, as the launcher sees it. Destroying this kills it.
+class Gateway {
+ public:
+  // Also returns the sentry's end of the control socket.
+  static Outcome<std::pair<Gateway, UniqueFd>> start(const gateway::Config& config,
+                                                     int diagnostics);
+
+  // When one of these polls readable, call `gather`.
+  [[nodiscard]] std::array<int, 2> fds() const { return {channel_.fd(), deadline_.get()}; }
+  // Adds what the gateway has reported. Returns false once it has gone, and then the last Trouble
+  // says why, unless it had finished as it was asked to.
+  [[nodiscard]] bool gather(std::deque<gateway::Report>& reports);
+  void finish();
+
+ private:
+  Gateway(jail::Role role, Channel channel, UniqueFd deadline)
+      : role_(std::move(role)), channel_(std::move(channel)), deadline_(std::move(deadline)) {}
+
+  std::optional<gateway::Trouble> reap();
+
+  jail::Role role_;
+  Channel channel_;
+  UniqueFd deadline_;  // A timerfd, which `finish` sets.
+  bool is_finishing_ = false;
+  ReportLedger ledger_;
+};
+
+}  // namespace cordon::sandbox
