@@ -7,7 +7,8 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 {
   build_packages=(g++ cmake ninja-build ccache libseccomp-dev libfmt-dev libcli11-dev
     libc-ares-dev libgtest-dev libgmock-dev dpkg-dev python3)
-  test_packages=(bash busybox-static gcc git golang-go make musl-tools nodejs procps sqlite3 tar)
+  test_packages=(bash busybox-static curl gcc git golang-go iproute2 iputils-ping make musl-tools
+    net-tools nodejs openssl procps python3-pip redis-tools sqlite3 tar)
   bench_packages=(bubblewrap gcc git make nodejs sqlite3 tar)
   lint_packages=(clang-format clang-tidy git shellcheck)
 }
@@ -49,6 +50,41 @@ need_build_packages() {
   local boost=()
   [[ -e /usr/include/boost/asio.hpp ]] || boost=(libboost-dev)
   need "${build_packages[@]}" "${boost[@]}" "$@"
+}
+
+need_test_packages() {
+  need_build_packages "${test_packages[@]}"
+  # NodeSource's nodejs includes npm, and conflicts with Debian's package of it.
+  [[ -x /usr/bin/npm ]] || need npm
+  [[ -x /usr/sbin/nginx || -x $root/build/unpacked/usr/sbin/nginx ]] || unpack nginx
+}
+
+# unpack PACKAGE: into build/unpacked, for a server that would be started if it were installed.
+unpack() {
+  if ! command -v apt-get >/dev/null; then
+    need "$1"
+    return
+  fi
+  mkdir -p "$root/build/unpacked"
+  (
+    cd "$root/build/unpacked" && apt-get download -qq "$1" && dpkg-deb -x "$1"_*.deb . &&
+      rm "$1"_*.deb
+  ) >&2 || {
+    echo "Could not download $1. Run apt-get update as root, and then try again." >&2
+    return 1
+  }
+}
+
+# Debian 12 has no ruff, so one that is not on the path comes from conda-forge.
+need_ruff() {
+  PATH+=:$root/build/ruff/bin
+  ! command -v ruff >/dev/null || return 0
+  if ! command -v micromamba >/dev/null; then
+    echo "The lint needs ruff. Install it (pipx install ruff), or install micromamba." >&2
+    return 1
+  fi
+  micromamba create --quiet --yes --no-deps --prefix "$root/build/ruff" \
+    --override-channels --channel conda-forge ruff </dev/null >&2
 }
 
 # build PRESET [TARGET...]: silent when there is nothing to do.
