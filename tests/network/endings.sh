@@ -1,0 +1,63 @@
+#!/usr/bin/env bash
+# When the command, the gateway or the launcher ends.
+# shellcheck disable=SC2016 # The sandbox's shell expands these.
+# shellcheck source=tests/network/harness.sh
+source "$(dirname "$0")/harness.sh"
+
+test_what_is_written_just_before_the_end_arrives() {
+  local size
+  for size in 1 1000 3000000; do
+    guest "exec bash -c 'head -c $size /dev/zero >/dev/tcp/site.test/9'" --allow-net site.test
+    said_nothing
+    saw "received $size"
+  done
+  guest 'exec bash -c "echo last >/dev/udp/192.0.2.10/7"' --allow-net 192.0.2.10
+  saw 'datagram 192.0.2.10:7'
+}
+
+test_a_connection_left_open_does_not_delay_the_end() {
+  guest 'exec bash -c "exec 3<>/dev/tcp/site.test/9; echo abc >&3; sleep 1000 &"' \
+    --allow-net site.test
+  said_nothing
+  saw 'received 4'
+}
+
+test_a_gateway_that_dies_gives_errors() {
+  start 'python3 outlive.py' --allow-net site.test -p 8001:8000
+  printed connected
+  kill -KILL "$(role gateway)"
+  printed 'waiting: '
+  prints ECONNREFUSED ./probe tcp 127.0.0.1 8001
+  tell
+  ends "$launcher"
+  prints "$(lines connected 'waiting: ECONNRESET' 'writing: ECONNRESET' 'new: ENETUNREACH' \
+    'lookup: EAI_AGAIN' 'loopback: works')" cat "$top/output"
+  said gateway
+}
+
+test_the_gateway_exists_only_when_asked_for() {
+  start 'echo ready; read -r _'
+  printed ready
+  role sentry
+  exits 1 role gateway
+}
+
+# The pid namespace holds no other sandbox.
+no_sandbox_is_left() { ! pgrep '^cordon'; }
+
+# kills_everything (launcher | sentry)
+kills_everything() {
+  start 'exec bash -c "exec 3<>/dev/tcp/site.test/7; echo connected; read -r _"' \
+    --allow-net site.test -p 8001:8000
+  printed connected
+  role gateway
+  if [[ $1 == launcher ]]; then kill -KILL "$launcher"; else kill -KILL "$(role "$1")"; fi
+  eventually no_sandbox_is_left
+  prints ECONNREFUSED ./probe tcp 127.0.0.1 8001
+  saw_only 'resolver .*|connection 192.0.2.10:7'
+}
+
+test_nothing_outlives_the_launcher() { kills_everything launcher; }
+test_nothing_outlives_the_sentry() { kills_everything sentry; }
+
+run_tests
