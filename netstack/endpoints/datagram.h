@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "netstack/endpoints/endpoint.h"
+#include "platform/base/duration.h"
 
 namespace cordon::net {
 
@@ -20,6 +21,7 @@ struct Datagram {
   Envelope envelope;
   uint32_t interface = 0;  // The index of the one that it came by.
   std::vector<std::byte> payload;
+  Duration arrived;  // By Environment::now.
 };
 
 // A datagram that could not be delivered.

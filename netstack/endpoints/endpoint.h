@@ -45,8 +45,9 @@ struct Settings {
   uint32_t send_buffer = 256 << 10;
   uint32_t receive_buffer = 256 << 10;
   KeepAlive keep_alive;
-  uint32_t owner = 0;  // A uid. Only one user's endpoints share a port by `reuse_port`.
-  uint64_t inode = 0;  // For listings. A connection has none until it is given one.
+  uint32_t interface = 0;  // If not 0, it takes only calls and datagrams to that one's addresses.
+  uint32_t owner = 0;      // A uid. Only one user's endpoints share a port by `reuse_port`.
+  uint64_t inode = 0;      // For listings. A connection has none until it is given one.
 };
 
 class Endpoint {

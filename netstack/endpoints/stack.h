@@ -51,6 +51,7 @@ struct Listing {
   size_t unread = 0;  // and the connections that wait.
   uint64_t dropped = 0;
   Settings settings;
+  TcpStatistics statistics;
 };
 
 // It outlives every endpoint that has not been closed. Several may exist in a process, but lwIP has

@@ -19,6 +19,8 @@ class FarEnd {
   virtual void answer() = 0;
   virtual void refuse(Errno error) = 0;
 
+  // What the near end has taken from its owner, and that has not come here yet.
+  [[nodiscard]] virtual size_t awaited() const = 0;
   // What the near end has asked for. A change comes as a kState.
   [[nodiscard]] virtual KeepAlive keep_alive() const = 0;
 };

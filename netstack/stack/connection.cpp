@@ -140,6 +140,11 @@ void Connection::configure(const Settings& settings) {
   }
 }
 
+size_t Connection::awaited() const {
+  const Connection* other = peer();
+  return other != nullptr ? other->unsent() : 0;
+}
+
 KeepAlive Connection::keep_alive() const {
   const Connection* other = peer();
   return other != nullptr ? other->settings_.keep_alive : KeepAlive{};
@@ -219,6 +224,7 @@ TcpStatistics Connection::statistics() const {
 
 Listing Connection::listing() const {
   Listing listing = describe(state());
+  listing.statistics = statistics();
   listing.unsent = is_listening_ ? backlog_ : unsent();
   listing.unread = is_listening_ ? answered_.size() : received_.size();
   return listing;

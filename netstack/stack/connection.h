@@ -49,6 +49,7 @@ class Connection final : public MemberOf<TcpEndpoint>, public FarEnd {
   TcpEndpoint& endpoint() override { return *this; }
   void answer() override;
   void refuse(Errno error) override;
+  [[nodiscard]] size_t awaited() const override;
   [[nodiscard]] KeepAlive keep_alive() const override;
 
  private:

@@ -28,6 +28,7 @@ void Mailbox::put(Datagram datagram) {
     ++dropped_;
     return;
   }
+  datagram.arrived = core_.environment().now();
   datagrams_.push_back(std::move(datagram));
   announce(kInput);
 }
@@ -35,6 +36,7 @@ void Mailbox::put(Datagram datagram) {
 void Mailbox::put(Fault fault) {
   if (!is_connected() && !settings_.keeps_faults) return;
   set_error(fault.error);
+  fault.datagram.arrived = core_.environment().now();
   if (settings_.keeps_faults && make_room(fault.datagram)) faults_.push_back(std::move(fault));
 }
 

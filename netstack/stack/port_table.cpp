@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "netstack/stack/core.h"
+
 namespace cordon::net {
 
 // Whether `member`, if it were bound to `own`, would be given what is sent to `other`.
@@ -16,6 +18,8 @@ bool PortTable::conflicts(const Member& member, const TransportAddress& address)
   const auto is_in_the_way = [&](const Member* other) {
     const Settings& theirs = other->settings_;
     if (other == &member) return false;
+    if (ours.interface != 0 && theirs.interface != 0 && ours.interface != theirs.interface)
+      return false;
     if (ours.reuse_address && theirs.reuse_address && !other->is_listening_) return false;
     if (ours.reuse_port && theirs.reuse_port && ours.owner == theirs.owner) return false;
     return covers(member, address.ip, other->local_.ip) ||
@@ -73,6 +77,9 @@ void PortTable::remove(Member& member) {
 // 0 if it is no match. A peer counts for most, then an address, and then being of the same kind.
 int PortTable::closeness(const Member& member, const Envelope& envelope) {
   if (!covers(member, member.local_.ip, envelope.destination.ip)) return 0;
+  const uint32_t interface = member.settings_.interface;
+  if (interface != 0 && interface != member.core_.routes().owner_of(envelope.destination.ip))
+    return 0;
   const bool is_connected = member.protocol_ == Protocol::kUdp && !member.remote_.ip.is_any();
   if (is_connected && member.remote_ != envelope.source) return 0;
   if (is_connected) return 4;
