@@ -5,19 +5,10 @@
 #include <memory>
 
 #include "netstack/gateway/names/host_files.h"
+#include "netstack/gateway/names/name_memory.h"
 #include "netstack/gateway/policy/config.h"
 
 namespace cordon::gateway {
-
-// What the guest is given in place of addresses that it could not use.
-inline constexpr net::IpRange kStandIns{net::IpAddress::v4(0xf0010000), 16};  // 240.1.0.0
-
-struct StandIn {
-  std::string name;
-  // Those that the policy lets the name lead to. There may be none if it goes through the proxy.
-  std::vector<net::IpAddress> addresses;
-  bool is_proxied = false;  // Otherwise the addresses are on the host's loopback.
-};
 
 // For one thread. Each callback is called once, perhaps before the call that took it returns,
 // unless the service is destroyed first. It may ask again, but not destroy the service.
