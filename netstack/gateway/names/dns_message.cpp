@@ -84,8 +84,8 @@ std::string name_text(std::string_view name) {
     for (const char letter : lower_case(as_text(in.take(size)))) {
       const bool is_plain = (letter >= 'a' && letter <= 'z') || (letter >= '0' && letter <= '9') ||
                             letter == '-' || letter == '_';
-      text += is_plain ? std::string(1, letter)
-                       : fmt::format("\\{:03}", static_cast<uint8_t>(letter));
+      text +=
+          is_plain ? std::string(1, letter) : fmt::format("\\{:03}", static_cast<uint8_t>(letter));
     }
   }
   return text;
@@ -110,24 +110,16 @@ std::optional<WireRecord> read_record(Cursor& in, Bytes message) {
 // is so many bytes, 'n' a name and 's' a counted string. Any other type's data is opaque.
 std::string_view layout_of(Type type) {
   switch (type) {
-    case Type::kA:
-      return "4";
-    case Type::kAaaa:
-      return "88";
+    case Type::kA: return "4";
+    case Type::kAaaa: return "88";
     case Type::kNs:
     case Type::kCname:
-    case Type::kPtr:
-      return "n";
-    case Type::kSoa:
-      return "nn44444";
-    case Type::kMx:
-      return "2n";
-    case Type::kSrv:
-      return "222n";
-    case Type::kNaptr:
-      return "22sssn";
-    default:
-      return {};
+    case Type::kPtr: return "n";
+    case Type::kSoa: return "nn44444";
+    case Type::kMx: return "2n";
+    case Type::kSrv: return "222n";
+    case Type::kNaptr: return "22sssn";
+    default: return {};
   }
 }
 

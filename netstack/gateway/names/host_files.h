@@ -33,7 +33,8 @@ struct HostSettings {
   uint16_t nameserver_port = 53;
   std::vector<std::string> search;
   int ndots = 1;
-  // Less than the C library's 5 s, so that the next nameserver is tried while the guest still waits.
+  // Less than the C library's 5 s, so that the next nameserver is tried while the guest still
+  // waits.
   int timeout_seconds = 3;
   int attempts = 2;
   bool rotates = false;

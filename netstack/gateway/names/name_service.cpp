@@ -76,8 +76,7 @@ bool NameService::Parts::is_spelled_out(std::string_view name) const {
 }
 
 bool NameService::Parts::is_guests_own(std::string_view name) const {
-  return name == "localhost" || is_below(name, "localhost") ||
-         name == lower_case(config_.hostname);
+  return name == "localhost" || is_below(name, "localhost") || name == config_.hostname;
 }
 
 // Whether the name may be looked up. Programs ask about addresses and about their own host

@@ -31,8 +31,10 @@ ares_ssize_t send_parts(int fd, const iovec* parts, int count, void* /*data*/) {
 
 // With these, every version of c-ares makes the same few host calls, and none raises SIGPIPE.
 constexpr ares_socket_functions kSocketFunctions{
-    .asocket = [](int family, int type, int /*protocol*/,
-                  void* /*data*/) { return socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); },
+    .asocket =
+        [](int family, int type, int /*protocol*/, void* /*data*/) {
+          return socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+        },
     .aclose = [](int fd, void* /*data*/) { return close(fd); },
     .aconnect = [](int fd, const sockaddr* to, ares_socklen_t size,
                    void* /*data*/) { return connect(fd, to, size); },
@@ -172,7 +174,8 @@ void AresNameservers::ask(const std::string& name, dns::Type type, Deadline dead
 void AresNameservers::process() {
   std::array<epoll_event, 16> events{};
   const int count = epoll_wait(poller_.get(), events.data(), events.size(), 0);
-  for (const epoll_event& event : std::span(events).first(static_cast<size_t>(std::max(count, 0)))) {
+  for (const epoll_event& event :
+       std::span(events).first(static_cast<size_t>(std::max(count, 0)))) {
     const int fd = event.data.fd;
     if (fd == timer_.get()) continue;
     ares_process_fd(channel_, (event.events & ~EPOLLOUT) != 0 ? fd : ARES_SOCKET_BAD,

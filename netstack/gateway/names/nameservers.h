@@ -31,7 +31,8 @@ class Nameservers {
   [[nodiscard]] virtual int fd() const = 0;
   virtual void process() = 0;
 
-  // `name` is normal, and is asked for as it stands. `done` may be called at once, and may ask again.
+  // `name` is normal, and is asked for as it stands. `done` may be called at once, and may ask
+  // again.
   virtual void ask(const std::string& name, dns::Type type, Deadline deadline, Done done) = 0;
 };
 
