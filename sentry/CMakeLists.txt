@@ -1,5 +1,5 @@
 cordon_library(cordon_sentry DIRS .
   USES cordon_base cordon_platform cordon_gofer_protocol cordon_gofer_client cordon_ip cordon_endpoints
-       cordon_gateway_protocol)
+       cordon_gateway_link cordon_gateway_protocol)
 cordon_library(cordon_control_protocol HEADERS control/protocol.h
   USES cordon_base cordon_gateway_protocol)

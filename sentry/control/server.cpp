@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <map>
 
+#include "netstack/gateway/link/link.h"
 #include "platform/base/host_io.h"
 #include "sentry/control/command.h"
 #include "sentry/control/mounts.h"
 #include "sentry/control/scratch.h"
 #include "sentry/fs/host/gofer.h"
 #include "sentry/kernel/event_loop.h"
+#include "sentry/socket/network.h"
 
 namespace cordon::sentry {
 namespace {
@@ -78,7 +80,14 @@ void send_changes(const Channel& channel, control::Changes changes) {
 
 class Server final : public ControlServer, public std::enable_shared_from_this<Server> {
  public:
-  Server(Kernel& kernel, Channel& channel) : kernel_(kernel), channel_(channel) {}
+  Server(Kernel& kernel, Channel& channel)
+      : kernel_(kernel), channel_(channel), network_(Network::of(kernel)) {
+    network_->on_unreachable = [this](net::TransportAddress destination) {
+      if (std::exchange(has_wanted_outside_, true)) return;
+      ignore(send(channel_, control::OutsideWanted{destination}));
+    };
+  }
+  ~Server() override { network_->on_unreachable = nullptr; }
 
   Result<void> listen() {
     watch_ = TRY(HostWatch::create(kernel_, channel_.fd(), [this](Events) { serve(); }));
@@ -165,8 +174,12 @@ class Server final : public ControlServer, public std::enable_shared_from_this<S
     return {};
   }
 
-  static Result<void> handle(const control::AttachGateway& /*request*/, const Handles& /*socket*/) {
-    return Errno{EOPNOTSUPP};
+  Result<void> handle(control::AttachGateway request, Handles handles) {
+    if (handles.size() != 1 || link_) return Errno{EINVAL};
+    link_ = TRY(gateway::Link::attach(*network_, network_->stack(), std::move(handles[0]),
+                                      std::move(request.loopback)));
+    network_->on_unreachable = nullptr;
+    return {};
   }
 
   [[nodiscard]] Result<std::shared_ptr<Container>> find(control::ContainerId id) const {
@@ -196,6 +209,9 @@ class Server final : public ControlServer, public std::enable_shared_from_this<S
   Kernel& kernel_;
   Channel& channel_;
   std::unique_ptr<HostWatch> watch_;
+  std::shared_ptr<Network> network_;
+  std::unique_ptr<gateway::Link> link_;
+  bool has_wanted_outside_ = false;
   std::map<control::ContainerId, std::shared_ptr<Container>> containers_;
   std::map<control::CommandId, Running> commands_;
 };

@@ -58,6 +58,30 @@ TEST(Ledger, HoldsChangesToTheQuestion) {
   EXPECT_FALSE(ledger.accept(naming("a/..b")));
 }
 
+TEST(Ledger, HearsOnlyOnceThatTheOutsideIsWanted) {
+  Ledger ledger;
+  EXPECT_TRUE(ledger.accept(OutsideWanted{}));
+  EXPECT_FALSE(ledger.accept(OutsideWanted{}));
+}
+
+TEST(ReportLedger, RejectsNumbersOutOfRange) {
+  const auto accepts = [](gateway::Report report) { return ReportLedger().accept(report); };
+  EXPECT_TRUE(accepts(gateway::Refusal{gateway::Refusal::Reason::kUnusable, net::Protocol::kPing}));
+  EXPECT_FALSE(accepts(gateway::Refusal{gateway::Refusal::Reason{99}}));
+  EXPECT_FALSE(accepts(gateway::Refusal{.protocol = net::Protocol{3}}));
+}
+
+TEST(ReportLedger, BoundsTheNumberOfReportsAndTheirLength) {
+  ReportLedger ledger;
+  for (size_t count = 0; count < gateway::kMaxReports; ++count) {
+    gateway::Report report = gateway::Refusal{.site = std::string(10'000, 'x')};
+    ASSERT_TRUE(ledger.accept(report));
+    EXPECT_EQ(std::get<gateway::Refusal>(report).site, std::string(255, 'x') + "...");
+  }
+  gateway::Report one_more = gateway::Trouble{};
+  EXPECT_FALSE(ledger.accept(one_more));
+}
+
 bool accepts(Kind kind, int fd) {
   Spawn request;
   return describe_stdio({{{{kind, fd}}}}, request).ok();

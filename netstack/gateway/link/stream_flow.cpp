@@ -1,0 +1,177 @@
+#include "netstack/gateway/link/stream_flow.h"
+
+#include <algorithm>
+
+namespace cordon::gateway {
+
+std::shared_ptr<StreamFlow> StreamFlow::create(FlowOwner& owner, FlowId id, Charge charge,
+                                               net::FarEndRef far_end) {
+  auto flow = std::make_shared<StreamFlow>(owner, id, std::move(charge), std::move(far_end));
+  flow->endpoint().observe([weak = std::weak_ptr(flow)](net::Changes changes) {
+    if (const auto self = weak.lock()) self->on_change(changes);
+  });
+  return flow;
+}
+
+void StreamFlow::start() {
+  keep_alive_wanted_ = far_end_->keep_alive();
+  far_end_->answer();
+  if (!has_ended()) relay(/*with_input=*/false);
+}
+
+void StreamFlow::serve() {
+  waits_for_room_ = false;
+  relay(/*with_input=*/true);
+}
+
+// Output leaves from here, on the thread that wrote it, which saves waking another.
+void StreamFlow::on_change(net::Changes changes) {
+  if (is_opening()) {
+    if (has_guest_gone()) close();
+    return;
+  }
+  if ((changes & net::kState) != 0 && !has_guest_gone()) {
+    keep_alive_wanted_ = far_end_->keep_alive();
+  }
+  relay(/*with_input=*/false);
+}
+
+void StreamFlow::relay(bool with_input) {
+  // Its own calls into the stack lead back here. Their effects are seen below.
+  if (is_relaying_ || is_connecting()) return;
+  is_relaying_ = true;
+  if (with_input && !relay_input().ok()) return fail(Errno{ECONNRESET});
+  size_t sent = 0;
+  if (!waits_for_room_ && !is_output_lost_) {
+    const Result<void> output = relay_output(sent);
+    waits_for_room_ = output.failed_with(EAGAIN);
+    if (output.failed_with(EPIPE)) is_output_lost_ = true;
+    if (!output.ok() && !waits_for_room_ && !is_output_lost_) return fail(Errno{ECONNRESET});
+  }
+  is_relaying_ = false;
+  owner().note_sent(*this, sent);
+  end_or_wait();
+}
+
+Result<void> StreamFlow::relay_input() {
+  for (int count = 0; count < kFramesPerTurn && wants_input(); ++count) {
+    const auto received = socket().receive(owner().inbox());
+    if (received.failed_with(EAGAIN)) break;
+    if (received.failed_with(EPIPE)) {
+      is_input_over_ = is_output_lost_ = true;
+      break;
+    }
+    if (!received.ok()) return received.error();
+    // With nobody to read it, input is dropped: the remote host may not read until it has written.
+    if (!has_guest_gone()) TRY(accept_frame(*received));
+  }
+  return {};
+}
+
+Result<void> StreamFlow::accept_frame(const PacketSocket::Received& received) {
+  if (has_received_end_) return Errno{EBADMSG};
+  if (received.frame == Frame::kEnd) {
+    has_received_end_ = true;
+    endpoint().end_sending();
+    return {};
+  }
+  if (received.frame != Frame::kData) return Errno{EBADMSG};
+  Bytes rest = received.body;
+  const auto fill = [&rest](MutableBytes piece) -> Result<size_t> {
+    const size_t size = copy_bytes(piece, rest);
+    rest = rest.subspan(size);
+    return size;
+  };
+  if (!rest.empty()) TRY(endpoint().send(rest.size(), fill));
+  if (!rest.empty()) return Errno{ENOMEM};
+  return {};
+}
+
+// Fails with EAGAIN if there is more to send, whether the socket is full or the turn is over.
+Result<void> StreamFlow::relay_output(size_t& sent) {
+  if (const net::KeepAlive wanted = keep_alive_wanted_; wanted != keep_alive_sent_) {
+    const KeepAliveBody body{wanted.enabled, wanted.idle, wanted.interval, wanted.count};
+    TRY(socket().send(Frame::kKeepAlive, bytes_of(body)));
+    keep_alive_sent_ = wanted;
+  }
+  for (int count = 0; !endpoint().received().empty(); ++count) {
+    if (count == kFramesPerTurn) return Errno{EAGAIN};
+    const size_t size = TRY(send_data());
+    sent += size;
+    endpoint().consume(size);
+  }
+  if (owes_end()) {
+    TRY(socket().send(Frame::kEnd));
+    has_sent_end_ = true;
+  }
+  return {};
+}
+
+Result<size_t> StreamFlow::send_data() {
+  const ByteRing& waiting = endpoint().received();
+  const size_t size = std::min(waiting.size(), kMaxFrameBody);
+  Bytes body;
+  // Only a frame that wraps around the ring is copied.
+  const auto gather = [&](Bytes piece) -> Result<size_t> {
+    if (piece.size() == size) {
+      body = piece;
+    } else {
+      const MutableBytes outbox = owner().outbox();
+      body = outbox.first(body.size() + copy_bytes(outbox.subspan(body.size()), piece));
+    }
+    return piece.size();
+  };
+  TRY(waiting.show(0, size, gather));
+  TRY(socket().send(Frame::kData, body));
+  return size;
+}
+
+void StreamFlow::end_or_wait() {
+  if (has_guest_gone() && backlog() == 0) return close();
+  if (endpoint().unsent() == 0) {
+    if (is_input_over_) return has_received_end_ ? close() : fail(Errno{ECONNRESET});
+  } else if (is_output_lost_ && endpoint().received().size() >= kMaxFrameBody / 2) {
+    // A reset waits behind the data that came before it, but not for a guest that only writes.
+    return fail(Errno{ECONNRESET});
+  }
+  if (wants_input()) watch().expect_input();
+  if (waits_for_room_ && !is_output_lost_) watch().expect_room();
+}
+
+void StreamFlow::fail(Errno error) {
+  if (has_ended()) return;
+  endpoint().observe(nullptr);
+  far_end_->refuse(error);
+  endpoint().disconnect();
+  close();
+}
+
+void StreamFlow::close() {
+  end();
+  endpoint().close();
+}
+
+size_t StreamFlow::backlog() const {
+  if (is_opening() || is_output_lost_) return 0;
+  return endpoint().received().size() + far_end_->awaited() + (owes_end() ? 1 : 0);
+}
+
+bool StreamFlow::is_connecting() const {
+  const net::TcpState state = endpoint().state();
+  return state == net::TcpState::kSynSent || state == net::TcpState::kSynReceived;
+}
+
+bool StreamFlow::has_guest_gone() const { return endpoint().state() == net::TcpState::kClosed; }
+
+bool StreamFlow::owes_end() const { return endpoint().has_peer_ended() && !has_sent_end_; }
+
+bool StreamFlow::wants_input() const {
+  if (is_input_over_) return false;
+  // After a kEnd, all that can come is the socket's close.
+  if (has_received_end_ || endpoint().unsent() == 0) return true;
+  // A frame that has been read cannot be put back, so with little memory it is one at a time.
+  return endpoint().room() >= kMaxFrameBody &&
+         owner().environment().memory().left() >= endpoint().settings().send_buffer;
+}
+
+}  // namespace cordon::gateway
