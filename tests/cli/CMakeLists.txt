@@ -1,8 +1,9 @@
-foreach(script IN ITEMS commands files host_files host_streams process streams)
+foreach(script IN ITEMS commands files host_files host_streams network process streams)
   add_test(NAME cli.${script}
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${script}.sh $<TARGET_FILE:cordon>)
   set_tests_properties(cli.${script} PROPERTIES TIMEOUT 300)
 endforeach()
+set_tests_properties(cli.network PROPERTIES SKIP_RETURN_CODE 77)
 
 add_executable(cli_tests terminal_test.cpp socket_test.cpp)
 target_compile_options(cli_tests PRIVATE -O0)

@@ -1,8 +1,8 @@
 add_subdirectory(sandbox)
 
 cordon_library(cordon_cli DIRS cli
-  USES cordon_base cordon_ip cordon_jail cordon_sentry cordon_sandbox cordon_gateway_policy
-       cordon_gateway_protocol)
+  USES cordon_base cordon_ip cordon_jail cordon_sentry cordon_sandbox cordon_gateway_names
+       cordon_gateway_policy cordon_gateway_protocol)
 set_source_files_properties(cli/command_line.cpp PROPERTIES
   COMPILE_DEFINITIONS CORDON_VERSION="${PROJECT_VERSION}"
   # Optimizing CLI11 for speed doubles its size and its time to compile, for a few arguments.

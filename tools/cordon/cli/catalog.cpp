@@ -14,7 +14,7 @@ namespace {
 constexpr std::string_view kSystemPaths =
     "/usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /opt /nix/store /gnu/store "
     "/home/linuxbrew/.linuxbrew /var/lib/dpkg /var/lib/rpm /var/lib/gems /var/lib/ghc "
-    "/var/lib/texmf /var/cache/fontconfig";
+    "/var/lib/texmf /var/lib/ca-certificates /var/cache/fontconfig";
 
 // System trees show only what everyone may read. These are hidden even if their modes are lax.
 constexpr std::string_view kSystemSecrets =

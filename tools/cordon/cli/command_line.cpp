@@ -9,6 +9,8 @@
 #include <CLI/Formatter.hpp>
 #include <fmt/core.h>
 
+#include "netstack/gateway/policy/rule_syntax.h"
+
 namespace cordon::cli {
 namespace {
 
@@ -19,10 +21,15 @@ bool is_dockers_habit(std::string_view word) {
          word.find_first_not_of("it", 1) == std::string_view::npos;
 }
 
+bool is_dockers_way_to_publish(std::string_view name) {
+  return name == "-P" || name == "--publish-all" || name == "--expose";
+}
+
 // The options of one command. They come first; the first other word, or "--", ends them.
 class Parser {
  public:
   using Handler = std::function<Outcome<void>(const std::string&)>;
+  using Censor = std::string (*)(std::string_view);
 
   Parser(std::string_view name, std::string_view summary, std::string_view operands)
       : app_(std::string(summary), fmt::format("cordon {}", name)), operands_(operands) {
@@ -34,14 +41,17 @@ class Parser {
     app_.add_flag(names, is_set, help);
   }
 
-  // Calls `handler` each time that the option is given.
-  void option(const char* names, const char* value_name, const char* help, const Handler& handler) {
+  // Calls `handler` each time that the option is given. An error quotes the value, or what `censor`
+  // leaves of it.
+  void option(const char* names, const char* value_name, const char* help, const Handler& handler,
+              Censor censor = nullptr) {
     CLI::Option* option = app_.add_option(names)->description(help)->type_name(value_name);
-    option->take_all()->each([option, handler](const std::string& value) {
+    option->take_all()->each([option, handler, censor](const std::string& value) {
       const auto outcome = handler(value);
       if (outcome.ok()) return;
+      const std::string shown = censor != nullptr ? censor(value) : value;
       throw CLI::ParseError(
-          fmt::format("{} '{}': {}", option->get_name(), value, outcome.error().message), 1);
+          fmt::format("{} '{}': {}", option->get_name(), shown, outcome.error().message), 1);
     });
   }
 
@@ -85,7 +95,7 @@ class Parser {
       const std::string spelling =
           fmt::format("{:4}{} {}", letters.empty() ? "" : "-" + letters[0] + ",",
                       option->get_name(), takes_value(*option) ? option->get_type_name() : "");
-      text += fmt::format("  {:28} {}\n", spelling, option->get_description());
+      text += fmt::format("  {:32} {}\n", spelling, option->get_description());
     }
     return {text};
   }
@@ -105,6 +115,10 @@ class Parser {
       return Failure{fmt::format(
           "{} is not needed: stdin and the terminal are always passed on, and no sandbox is kept",
           word)};
+    }
+    if (option == nullptr && !operands_.empty() && is_dockers_way_to_publish(name)) {
+      return Failure{
+          fmt::format("{} is not supported; name each port with -p HOSTPORT:PORT", name)};
     }
     if (option == nullptr) return usage_error(fmt::format("unknown option '{}'", name));
     if (!takes_value(*option)) {
@@ -148,6 +162,25 @@ void add_file_options(Parser& parser, SandboxOptions& options) {
   parser.flag("--read-only", "Make the root read-only", options.read_only);
 }
 
+void add_network_options(Parser& parser, NetworkOptions& options) {
+  parser.option("--network,--net", "MODE", "none (the default), or open: every public address",
+                [&](const std::string& word) { return options.set_mode(word); });
+  parser.option(
+      "--allow-net", "HOST[:PORT]", "Allow a name, *.suffix, address, CIDR range or URL's host",
+      [&](const std::string& text) { return options.policy.allow(text); },
+      gateway::without_secrets);
+  parser.option(
+      "--allow-private", "NAME[:PORT]", "Allow a name that leads to a private address",
+      [&](const std::string& text) { return options.policy.allow_private(text); },
+      gateway::without_secrets);
+  parser.option(
+      "--host-port", "PORT", "Show a port of the host's loopback on the sandbox's",
+      [&](const std::string& text) { return options.add_host_port(text); },
+      gateway::without_secrets);
+  parser.option("-p,--publish", "[IP:]HOSTPORT:PORT", "Serve PORT, or PORT/udp, on 127.0.0.1 or IP",
+                [&](const std::string& text) { return options.publish(text); });
+}
+
 void add_process_options(Parser& parser, SandboxOptions& options) {
   parser.option("-e,--env", "NAME[=VALUE]", "Set a variable, or pass on the caller's",
                 [&](const std::string& text) -> Outcome<void> {
@@ -178,10 +211,12 @@ void add_process_options(Parser& parser, SandboxOptions& options) {
 Outcome<Command> parse_do(Parser& parser, Words words) {
   DoCommand command;
   add_file_options(parser, command.options);
+  add_network_options(parser, command.options.network);
   add_process_options(parser, command.options);
   const Words arguments = TRY(parser.parse(words));
   if (parser.wants_help()) return parser.help();
   if (arguments.empty()) return parser.usage_error("no command to run");
+  TRY(command.options.network.check());
   command.arguments.assign(arguments.begin(), arguments.end());
   return command;
 }

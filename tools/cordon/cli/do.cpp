@@ -62,17 +62,28 @@ Outcome<std::optional<std::string>> find_discarded(Sandbox& sandbox, control::Co
   }
 }
 
-// Relays what the sandbox left behind. A reader that never reads could make that last for ever, so
-// signals now act on the launcher.
-void finish_output(Streams& streams, int signals) {
-  while (streams.has_output()) {
-    pollfd ready{.fd = signals, .events = POLLIN};
-    streams.relay({&ready, 1});
-    const int signal = ready.revents != 0 ? Intercepted::read(signals).signal : 0;
-    struct sigaction action {};
-    if (signal != 0 && sigaction(signal, nullptr, &action) == 0 && action.sa_handler != SIG_IGN) {
-      suffer(signal, false);
+// Relays for a step, or until `fd` is readable. The command has ended, and a reader that never
+// reads could hold the launcher up, so signals now act on the launcher.
+void relay_after_exit(Streams& streams, int signals, int fd = -1) {
+  std::array polls{pollfd{.fd = signals, .events = POLLIN}, pollfd{.fd = fd, .events = POLLIN}};
+  streams.relay(polls);
+  const int signal = polls[0].revents != 0 ? Intercepted::read(signals).signal : 0;
+  struct sigaction action {};
+  if (signal != 0 && sigaction(signal, nullptr, &action) == 0 && action.sa_handler != SIG_IGN) {
+    suffer(signal, false);
+  }
+}
+
+// On Linux, what a program has written to a socket is still delivered after it exits.
+Outcome<void> finish_network(Sandbox& sandbox, NetworkLog& network, Streams& streams, int signals) {
+  sandbox.finish_network();
+  for (;;) {
+    while (const auto event = TRY(sandbox.next_event())) {
+      if (std::holds_alternative<sandbox::NetworkFinished>(*event)) return {};
+      if (const auto* line = std::get_if<control::LogLine>(&*event)) log_line(line->text);
+      network.note(*event);
     }
+    relay_after_exit(streams, signals, sandbox.fd());
   }
 }
 
@@ -128,27 +139,35 @@ Outcome<int> run(const DoCommand& command) {
   plan.command.limits = heritage.limits;
   plan.command.umask = heritage.umask;
   plan.command.ignored_signals = heritage.ignored_signals;
+  if (plan.gateway) TRY(sandbox->attach_gateway(*plan.gateway));
   const auto container = TRY(create_container(*sandbox, command.options, plan));
 
   const UniqueFd signals = TRY(intercept_signals().context("cannot receive signals"));
   Streams streams = TRY(Streams::connect(closed));
   const auto id = TRY(sandbox->spawn(container, plan.command, streams.guest_side()));
   streams.hand_over();
-  Job job(*sandbox, id, streams, signals.get());
+  NetworkLog network;
+  Job job(*sandbox, id, streams, network, signals.get());
   const Outcome<Job::End> end = job.run();
   const Job::Interrupt interrupt = job.interrupt();
   streams.close_input();
 
   std::optional<std::string> discarded;
-  if (end.ok() && std::holds_alternative<control::Exited>(*end) && is_watched) {
-    // The command's status matters more than a failure to count.
-    discarded = find_discarded(*sandbox, container, plan).value_or(std::nullopt);
+  if (end.ok() && std::holds_alternative<control::Exited>(*end)) {
+    // The command's status matters more than a failure of either step.
+    const Outcome<void> finished = finish_network(*sandbox, network, streams, signals.get());
+    if (!finished.ok()) {
+      log_line(finished.error().message);
+    } else if (is_watched) {
+      discarded = find_discarded(*sandbox, container, plan).value_or(std::nullopt);
+    }
   }
   sandbox.reset();
-  finish_output(streams, signals.get());
+  while (streams.has_output()) relay_after_exit(streams, signals.get());
   if (!end.ok()) return end.error();
 
   const int status = exit_status(*end, plan, host);
+  if (status != 0) network.note_failure();
   if (discarded) log_line(*discarded);
   TRY(streams.check_output());
   if (status == kKilledBySignal + SIGINT) share_interrupt(interrupt);

@@ -80,6 +80,8 @@ Outcome<std::optional<Job::End>> Job::take_events() {
     } else if (std::holds_alternative<control::Continued>(*event)) {
       stopped_by = 0;
       stop_overtaken_ = false;
+    } else {
+      network_.note(*event);
     }
   }
   if (stopped_by != 0) on_stopped(stopped_by);

@@ -4,6 +4,7 @@
 
 #include <variant>
 
+#include "tools/cordon/cli/network_log.h"
 #include "tools/cordon/cli/streams.h"
 #include "tools/cordon/sandbox/sandbox.h"
 
@@ -25,8 +26,9 @@ class Job {
  public:
   using End = std::variant<control::Exited, control::Refused>;
 
-  Job(sandbox::Sandbox& sandbox, control::CommandId id, Streams& streams, int signals)
-      : sandbox_(sandbox), id_(id), streams_(streams), signals_(signals) {}
+  Job(sandbox::Sandbox& sandbox, control::CommandId id, Streams& streams, NetworkLog& network,
+      int signals)
+      : sandbox_(sandbox), id_(id), streams_(streams), network_(network), signals_(signals) {}
 
   // Relays streams, signals and log lines until the command has ended.
   Outcome<End> run();
@@ -45,6 +47,7 @@ class Job {
   sandbox::Sandbox& sandbox_;
   control::CommandId id_;
   Streams& streams_;
+  NetworkLog& network_;
   int signals_;
   bool stop_requested_ = false;  // The command has been sent a signal that may stop it,
   bool stop_overtaken_ = false;  // and then SIGCONT, before it said that it had stopped.

@@ -7,6 +7,7 @@
 
 #include "platform/base/result.h"
 #include "sentry/control/protocol.h"
+#include "tools/cordon/cli/network_options.h"
 
 namespace cordon::cli {
 
@@ -34,6 +35,8 @@ struct SandboxOptions {
   std::optional<control::Sharing> workspace;
   std::string workspace_root;
   std::vector<Volume> volumes;
+
+  NetworkOptions network;
 
   std::vector<std::string> environment_files;
   std::vector<Variable> variables;

@@ -7,7 +7,9 @@
 #include "sentry/kernel/credentials.h"
 #include "tools/cordon/cli/accounts.h"
 #include "tools/cordon/cli/catalog.h"
+#include "tools/cordon/cli/certificates.h"
 #include "tools/cordon/cli/git.h"
+#include "tools/cordon/cli/network_plan.h"
 #include "tools/cordon/cli/text.h"
 
 namespace cordon::cli {
@@ -39,11 +41,13 @@ class Planner {
       : options_(options), host_(host), caller_(host.caller()) {}
 
   Outcome<Plan> plan(std::vector<std::string> arguments) {
+    auto gateway = TRY(plan_gateway(options_.network, options_.host_name, caller_));
     add_essentials();
     const Resolved home = find_home();
     home_ = home.path;
     TRY(options_.rootfs.empty() ? borrow_from_host(home) : use_rootfs());
     TRY(add_volumes());
+    add_network_files();
     warn_of_what_is_left_out();
     if (options_.read_only) make_read_only();
     TRY(add_requested_variables());
@@ -59,7 +63,7 @@ class Planner {
       command.environment.push_back(fmt::format("{}={}", name, value));
     }
     return Plan{std::move(layout_), std::move(command), options_.rootfs.empty() ? home_ : "",
-                std::move(warnings_)};
+                std::move(warnings_), std::move(gateway)};
   }
 
  private:
@@ -76,7 +80,7 @@ class Planner {
     layout_.add({"/dev", kDev}, Origin::kEssential);
     layout_.add({"/dev/pts", kDevpts}, Origin::kEssential);
     layout_.add({"/dev/shm", control::Tmpfs{}}, Origin::kEssential);
-    // Programs look up their own host's name, and there is no resolver to ask.
+    // Programs look up their own host's name, which no resolver knows.
     const std::string& name = options_.host_name;
     layout_.add({"/etc/hostname", control::TextFile{name + "\n"}});
     layout_.add(
@@ -124,14 +128,14 @@ class Planner {
     if (options_.workspace || !options_.workspace_root.empty()) {
       return Failure{"--rootfs has no workspace; mount what the command needs with -v SRC:DST"};
     }
-    const std::string root = TRY(find_directory("--rootfs", options_.rootfs));
-    layout_.add_host({root}, "/", Sharing::kCopyOnWrite);
+    root_ = TRY(find_directory("--rootfs", options_.rootfs));
+    layout_.add_host({root_}, "/", Sharing::kCopyOnWrite);
     if (options_.read_only) {
       layout_.add({"/tmp", control::Tmpfs{}}, Origin::kEssential);
     } else {
       layout_.add({"/tmp", control::Directory{{01777}}});
     }
-    account_ = TRY(find_account(host_, root, options_.user.empty() ? "0" : options_.user));
+    account_ = TRY(find_account(host_, root_, options_.user.empty() ? "0" : options_.user));
     environment_ = {{"PATH", kStandardPath}, {"HOME", account_.home}};
     pass_on("TERM");
     return {};
@@ -158,6 +162,8 @@ class Planner {
   void pass_on(const std::string& name) {
     const auto found = caller_.environment.find(name);
     if (found != caller_.environment.end()) environment_[name] = found->second;
+    // The caller's own value would name a file that is not in the sandbox.
+    if (certificate_variables_.contains(name)) environment_[name] = certificate_variables_[name];
   }
 
   // Sets HOME as well.
@@ -363,6 +369,13 @@ class Planner {
     return {};
   }
 
+  void add_network_files() {
+    add_resolver_files(layout_, options_.network, host_, root_);
+    if (options_.network.policy.is_closed()) return;
+    certificate_variables_ = add_certificates(layout_, host_, warnings_);
+    for (const auto& [name, copy] : certificate_variables_) environment_[name] = copy;
+  }
+
   void make_read_only() {
     for (Layout::Entry& entry : layout_.entries()) {
       entry.mount.read_only = entry.origin <= Origin::kHome;
@@ -440,6 +453,8 @@ class Planner {
   Layout layout_;
   Account account_;
   Environment environment_;
+  Environment certificate_variables_;
+  std::string root_ = "/";
   std::string home_;
   std::string listed_home_;  // In /etc/passwd, if HOME says otherwise.
   bool has_own_home_ = false;

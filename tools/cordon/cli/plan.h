@@ -15,6 +15,7 @@ struct Plan {
   control::Command command;
   std::string home;  // The caller's, without symlinks. Empty under --rootfs.
   std::vector<std::string> warnings;
+  std::optional<gateway::Config> gateway;
 };
 
 // Changes nothing, and learns of the host only through `host`.
