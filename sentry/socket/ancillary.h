@@ -28,6 +28,11 @@ struct Ancillary {
   std::optional<PeerCredentials> credentials;  // SCM_CREDENTIALS
   std::vector<ControlMessage> others;          // For the socket's family to interpret.
 
+  template <Plain T>
+  void add(int32_t level, int32_t type, const T& value) {
+    others.push_back({level, type, to_byte_string(value)});
+  }
+
   // Parses sendmsg's buffer, and checks that `task` may send what it names.
   static Result<Ancillary> read(const Task& task, Iovec buffer);
 

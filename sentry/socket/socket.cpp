@@ -1,10 +1,13 @@
 #include "sentry/socket/socket.h"
 
+#include <sys/ioctl.h>
+
+#include <linux/sockios.h>
+
 #include <algorithm>
 
 #include "sentry/abi/time.h"
 #include "sentry/kernel/task.h"
-#include "sentry/mm/cursor_values.h"
 #include "sentry/socket/unix/unix.h"
 
 namespace cordon::sentry {
@@ -27,12 +30,6 @@ uint32_t buffer_size(int32_t wanted, bool forced, uint32_t least) {
       forced ? static_cast<uint32_t>(std::clamp(wanted, 0, INT32_MAX / 2))
              : std::min(static_cast<uint32_t>(wanted), SocketOptions::kDefaultBufferSize);
   return std::max(2 * size, least);
-}
-
-template <Plain T>
-Result<T> option_value(const Source& value) {
-  if (value.remaining() < sizeof(T)) return Errno{EINVAL};
-  return peek_value<T>(value);
 }
 
 // Zero means no limit, and a negative time means no waiting.
@@ -75,6 +72,22 @@ Result<void> Socket::listen(const Task& /*task*/, uint32_t /*backlog*/) {
 }
 
 Result<SocketRef> Socket::accept(bool /*may_wait*/) { return Errno{EOPNOTSUPP}; }
+
+Result<size_t> Socket::measure(uint32_t request) const {
+  switch (request) {
+    case SIOCINQ: return bytes_to_read();
+    case SIOCOUTQ: return bytes_unsent();
+    default: return Errno{ENOTTY};
+  }
+}
+
+void Socket::add_timestamp(Duration realtime, Ancillary& ancillary) const {
+  if (options_.has(SO_TIMESTAMP)) {
+    ancillary.add(SOL_SOCKET, SCM_TIMESTAMP, Timeval::from(realtime));
+  } else {
+    ancillary.add(SOL_SOCKET, SCM_TIMESTAMPNS, Timespec::from(realtime));
+  }
+}
 
 Result<void> Socket::set_option(Task& task, int32_t level, int32_t name, const Source& value) {
   if (level != SOL_SOCKET) return Errno{EOPNOTSUPP};

@@ -1,17 +1,37 @@
 #include "sentry/socket/socket_file.h"
 
 #include <fcntl.h>
-#include <sys/ioctl.h>
-
-#include <linux/sockios.h>
 
 #include "sentry/kernel/task.h"
+#include "sentry/vfs/inode.h"
 #include "sentry/vfs/transfer.h"
 
 namespace cordon::sentry {
 
+Result<std::shared_ptr<SocketFile>> SocketFile::create(Task& task, Path path, uint32_t flags,
+                                                       SocketRef socket) {
+  auto file = std::make_shared<SocketFile>(std::move(path), flags, std::move(socket));
+  const Attributes attributes = TRY(file->inode().attributes(task));
+  file->socket().identify({attributes.number, attributes.uid});
+  return file;
+}
+
 SocketFile::SocketFile(Path path, uint32_t flags, SocketRef socket)
     : File(std::move(path), O_RDWR | (flags & O_NONBLOCK)), socket_(std::move(socket)) {}
+
+SocketFile::~SocketFile() {
+  if (socket_) socket_->close();
+}
+
+void SocketFile::release(Task& task, FileRef file) {
+  auto* last = file.use_count() == 1 ? dynamic_cast<SocketFile*>(file.get()) : nullptr;
+  if (last == nullptr) return;
+  const SocketRef socket = std::move(last->socket_);
+  // The file goes first, so that no epoll reports it meanwhile.
+  file.reset();
+  socket->linger(task);
+  socket->close();
+}
 
 Result<std::shared_ptr<SocketFile>> SocketFile::get(const Task& task, Fd fd) {
   auto file = std::dynamic_pointer_cast<SocketFile>(TRY(task.fds().get(fd)));
@@ -20,11 +40,20 @@ Result<std::shared_ptr<SocketFile>> SocketFile::get(const Task& task, Fd fd) {
 }
 
 Result<void> SocketFile::connect(Task& task, const SocketAddress& address) {
-  TRY(retry_until_ready(task, *this, kWritable, [&]() -> Result<size_t> {
-    TRY(socket_->connect(task, address));
-    return size_t{0};
-  }));
-  return {};
+  const auto wait_for = [&](auto step) -> Result<void> {
+    TRY(retry_until_ready(task, *this, kWritable, [&]() -> Result<size_t> {
+      TRY(step());
+      return size_t{0};
+    }));
+    return {};
+  };
+  const auto begun = wait_for([&] { return socket_->connect(task, address); });
+  if (nonblocking() || !(begun.failed_with(EINPROGRESS) || begun.failed_with(EALREADY))) {
+    return begun;
+  }
+  // The attempt goes on after a timeout or a signal.
+  const auto finished = wait_for([&] { return socket_->finish_connecting(); });
+  return finished.failed_with(EAGAIN) ? begun : finished;
 }
 
 Result<SocketRef> SocketFile::accept(Task& task) {
@@ -50,8 +79,12 @@ Result<size_t> SocketFile::send(Task& task, Source& source, Outgoing message) {
 Result<size_t> SocketFile::receive(Task& task, Sink& sink, Incoming& message) {
   message.flags |= implied_flags();
   const auto has = [&](uint32_t flag) { return (message.flags & flag) != 0; };
+  const bool is_internet = socket_->kind().is_internet();
+  if (is_internet && has(MSG_ERRQUEUE)) return socket_->receive(task, sink, message);
+
+  // Of the streams, only TCP waits for more than it has shown to a peek.
   size_t enough = 1;
-  if (socket_->is_stream() && !has(MSG_PEEK)) {
+  if (socket_->is_stream() && (is_internet || !has(MSG_PEEK))) {
     enough = has(MSG_WAITALL) ? SIZE_MAX : socket_->options().receive_low_water;
   }
   const auto attempt = [&]() -> Result<size_t> {
@@ -80,8 +113,7 @@ std::optional<Duration> SocketFile::timeout(Events direction) const {
 }
 
 Result<uint64_t> SocketFile::ioctl(Task& task, uint32_t request, Address argument) {
-  if (request != SIOCINQ && request != SIOCOUTQ) return File::ioctl(task, request, argument);
-  const size_t size = request == SIOCINQ ? TRY(socket_->bytes_to_read()) : socket_->bytes_unsent();
+  const size_t size = TRY(socket_->measure(request));
   TRY(task.copy_out(argument, bytes_of(static_cast<uint32_t>(size))));
   return uint64_t{0};
 }

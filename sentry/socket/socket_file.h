@@ -8,8 +8,14 @@ namespace cordon::sentry {
 class SocketFile final : public File {
  public:
   // Of `flags`, only SOCK_NONBLOCK counts.
+  static Result<std::shared_ptr<SocketFile>> create(Task& task, Path path, uint32_t flags,
+                                                    SocketRef socket);
   SocketFile(Path path, uint32_t flags, SocketRef socket);
-  ~SocketFile() override { socket_->close(); }
+  ~SocketFile() override;
+
+  // Drops a reference to a file of any kind. If it was the last to a socket, lets that linger,
+  // which the destructor cannot.
+  static void release(Task& task, FileRef file);
 
   // EBADF or ENOTSOCK.
   static Result<std::shared_ptr<SocketFile>> get(const Task& task, Fd fd);
@@ -33,7 +39,7 @@ class SocketFile final : public File {
  private:
   [[nodiscard]] uint32_t implied_flags() const { return nonblocking() ? MSG_DONTWAIT : 0; }
 
-  SocketRef socket_;
+  SocketRef socket_;  // Null once `release` has taken it.
 };
 
 }  // namespace cordon::sentry

@@ -6,6 +6,7 @@
 #include <linux/sockios.h>
 
 #include "sentry/abi/file.h"
+#include "sentry/socket/socket_file.h"
 #include "sentry/syscalls/row.h"
 #include "sentry/tty/terminal_file.h"
 #include "sentry/vfs/fd_table.h"
@@ -25,7 +26,12 @@ Result<uint64_t> zero_unless(const Result<void>& result) {
   return uint64_t{0};
 }
 
-Result<void> sys_close(Task& task, Fd fd) { return task.fds().close(fd); }
+Result<void> sys_close(Task& task, Fd fd) {
+  FileRef file = TRY(task.fds().get_even_if_path(fd));
+  TRY(task.fds().close(fd));
+  SocketFile::release(task, std::move(file));
+  return {};
+}
 
 Result<void> sys_close_range(Task& task, uint32_t first, uint32_t last,
                              Flags<CLOSE_RANGE_UNSHARE | CLOSE_RANGE_CLOEXEC> flags) {

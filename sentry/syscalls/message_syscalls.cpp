@@ -24,7 +24,7 @@ Result<size_t> sys_recvfrom(Task& task, Fd fd, OutBytes buffer, MessageFlags fla
                             Out<std::byte> address, InOut<int32_t> size) {
   auto sink = TRY(buffer.sink(task));
   const auto file = TRY(SocketFile::get(task, fd));
-  Incoming message{.flags = flags.bits};
+  Incoming message{.flags = flags.bits, .wants_origin = !address.is_null()};
   const size_t received = TRY(file->receive(task, sink, message));
   if (!address.is_null()) TRY(write_address(task, message.origin, address, size));
   return received;
@@ -57,7 +57,7 @@ Result<size_t> receive_message(Task& task, SocketFile& file, InOut<MessageHeader
                                uint32_t flags) {
   const MessageHeader header = TRY(read_header(task, guest.in()));
   auto sink = TRY(Sink::guest(task, header.iovecs, header.iovec_count));
-  Incoming message{.flags = flags};
+  Incoming message{.flags = flags, .wants_origin = !header.name.is_null()};
   const size_t size = TRY(file.receive(task, sink, message));
 
   const auto control = message.ancillary.write(task, {header.control, header.tail.control_size},
@@ -69,6 +69,7 @@ Result<size_t> receive_message(Task& task, SocketFile& file, InOut<MessageHeader
   MessageHeader::Tail tail{control.size, flags & MSG_CMSG_CLOEXEC, header.tail.padding};
   if (message.cut_off != 0) tail.flags |= MSG_TRUNC;
   if (control.truncated) tail.flags |= MSG_CTRUNC;
+  if (message.is_fault) tail.flags |= MSG_ERRQUEUE;
   TRY(task.copy_out(guest.address + offsetof(MessageHeader, tail), bytes_of(tail)));
   return size;
 }
@@ -114,7 +115,7 @@ Result<size_t> sys_recvmmsg(Task& task, Fd fd, InOut<BatchedMessage> batch, uint
                             MessageFlags flags, InOut<Timespec> time) {
   const Deadline deadline = deadline_after(task, TRY(read_timeout(task, time.in())));
   const auto file = TRY(SocketFile::get(task, fd));
-  TRY(file->socket().take_error());
+  if (!flags.has(MSG_ERRQUEUE)) TRY(file->socket().take_error());
   const auto receive_one = [&](size_t index) -> Result<void> {
     const Address entry = batch.in()[index].address;
     const uint32_t extra = index != 0 && flags.has(MSG_WAITFORONE) ? MSG_DONTWAIT : 0;

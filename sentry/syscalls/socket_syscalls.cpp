@@ -15,7 +15,7 @@ Result<std::shared_ptr<SocketFile>> open_socket(Task& task, int32_t family, uint
   TRY(SocketFlags{type & ~kTypeBits}.known_or(EINVAL));
   auto path = TRY(anonymous_path(task, FileType::kSocket));
   const SocketKind kind{family, static_cast<int32_t>(type & kTypeBits), protocol};
-  return std::make_shared<SocketFile>(std::move(path), type, TRY(create_socket(task, kind)));
+  return SocketFile::create(task, std::move(path), type, TRY(create_socket(task, kind)));
 }
 
 CloseOnExec close_on_exec(uint32_t flags) { return {(flags & SOCK_CLOEXEC) != 0}; }
@@ -57,10 +57,10 @@ Result<Fd> sys_accept4(Task& task, Fd fd, Out<std::byte> address, InOut<int32_t>
   const auto listener = TRY(SocketFile::get(task, fd));
   auto path = TRY(anonymous_path(task, FileType::kSocket));
 
-  auto file =
-      std::make_shared<SocketFile>(std::move(path), flags.bits, TRY(listener->accept(task)));
+  SocketRef connection = TRY(listener->accept(task));
+  auto file = TRY(SocketFile::create(task, std::move(path), flags.bits, std::move(connection)));
   if (!address.is_null()) {
-    const auto peer = file->socket().peer_address();
+    const auto peer = file->socket().caller_address();
     if (!peer.ok()) return Errno{ECONNABORTED};
     TRY(write_address(task, *peer, address, size));
   }

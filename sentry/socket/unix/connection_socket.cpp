@@ -12,6 +12,15 @@ constexpr size_t kPieceMargin = 64;
 
 }  // namespace
 
+UnixListing UnixConnectionSocket::listing() const {
+  UnixListing listing = UnixSocket::listing();
+  if (listening_) {
+    listing.unread = backlog_.size();
+    listing.unsent = max_backlog_;
+  }
+  return listing;
+}
+
 void UnixConnectionSocket::close() {
   if (peer_) {
     if (!messages_.empty() || awaiting_accept_) peer_->set_error(Errno{ECONNRESET});

@@ -3,11 +3,6 @@
 #include "sentry/socket/unix/unix_socket.h"
 
 namespace cordon::sentry {
-namespace {
-
-constexpr size_t kMaxQueuedDatagrams = 512;  // net.unix.max_dgram_qlen, as systemd sets it.
-
-}  // namespace
 
 Events UnixDatagramSocket::poll() {
   const Events events = UnixSocket::poll();

@@ -2,9 +2,7 @@
 
 #include <poll.h>
 
-#include "sentry/abi/time.h"
 #include "sentry/kernel/task.h"
-#include "sentry/socket/unix/unix.h"
 #include "sentry/vfs/operations.h"
 #include "sentry/vfs/signal_owner.h"
 
@@ -20,6 +18,11 @@ constexpr uint64_t kFileCost = 64;
 constexpr size_t kRecordMargin = 32;
 // What a receiver sees if the message was sent before anyone asked for credentials.
 constexpr PeerCredentials kNobody{Pid{0}, 65534, 65534};
+
+// Every socket. They share it, since one in flight may outlast the subsystem.
+struct AllSockets {
+  std::shared_ptr<UnixSocket::Roll> roll = std::make_shared<UnixSocket::Roll>();
+};
 
 }  // namespace
 
@@ -37,12 +40,34 @@ Result<SocketRef> create_unix_socket(Kernel& kernel, SocketKind kind) {
   }
 }
 
+void list_unix_sockets(Kernel& kernel, FunctionRef<void(const UnixListing&)> visit) {
+  for (const UnixSocket* socket : *kernel.subsystem<AllSockets>().roll) {
+    if (!socket->is_closed()) visit(socket->listing());
+  }
+}
+
 UnixSocket::UnixSocket(Kernel& kernel, int32_t type, Charge charge)
     : Socket({AF_UNIX, type, 0}),
       kernel_(kernel),
       in_flight_(kernel.subsystem<FilesInFlight>()),
       charge_(std::move(charge)),
+      roll_(kernel.subsystem<AllSockets>().roll),
+      place_in_roll_(roll_->insert(roll_->end(), this)),
       bytes_(kernel.heap()) {}
+
+UnixListing UnixSocket::listing() const {
+  return {.type = kind().type,
+          .is_listening = is_listening(),
+          .is_connected = peer_ != nullptr,
+          .receive_shut = receive_shut_,
+          .send_shut = send_shut_,
+          .name = name_.text(),
+          .inode = identity().inode,
+          .peer_inode = peer_ && !peer_->closed_ ? peer_->identity().inode : 0,
+          .owner = identity().owner,
+          .unread = bytes_to_read().value_or(0),
+          .unsent = bytes_unsent()};
+}
 
 void UnixSocket::close() {
   closed_ = receive_shut_ = send_shut_ = true;
@@ -160,7 +185,7 @@ Result<size_t> UnixSocket::deliver(const Task& task, UnixSocket& receiver, Sourc
     const Credentials& who = task.credentials();
     message.credentials = {task.process().pid(), who.uid.real, who.gid.real};
   }
-  if (wants.has(SO_TIMESTAMP) || wants.has(SO_TIMESTAMPNS)) message.sent_at = kernel_.realtime();
+  if (wants.wants_timestamps()) message.sent_at = kernel_.realtime();
   if (!ancillary.files.empty()) message.parcel = TRY(Parcel::pack(task, ancillary.files));
   TRY(receiver.bytes_.push_exactly(source, size));
 
@@ -199,12 +224,9 @@ Result<size_t> UnixSocket::receive_record(Sink& sink, Incoming& incoming) {
 }
 
 void UnixSocket::stamp(const Message& message, Incoming& incoming) const {
-  if (!options_.has(SO_TIMESTAMP) && !options_.has(SO_TIMESTAMPNS)) return;
-  const Duration time = message.sent_at.is_zero() ? kernel_.realtime() : message.sent_at;
-  incoming.ancillary.others.push_back(
-      options_.has(SO_TIMESTAMP)
-          ? ControlMessage{SOL_SOCKET, SCM_TIMESTAMP, to_byte_string(Timeval::from(time))}
-          : ControlMessage{SOL_SOCKET, SCM_TIMESTAMPNS, to_byte_string(Timespec::from(time))});
+  if (!options_.wants_timestamps()) return;
+  add_timestamp(message.sent_at.is_zero() ? kernel_.realtime() : message.sent_at,
+                incoming.ancillary);
 }
 
 void UnixSocket::describe(const Message& message, Incoming& incoming) const {

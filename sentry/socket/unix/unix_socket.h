@@ -8,6 +8,7 @@
 #include "sentry/socket/parcel.h"
 #include "sentry/socket/socket.h"
 #include "sentry/socket/unix/names.h"
+#include "sentry/socket/unix/unix.h"
 
 namespace cordon::sentry {
 
@@ -20,7 +21,13 @@ class UnixSocket : public Socket {
   // A socket with its name and its binding.
   static constexpr uint64_t kCost = kKiB;
 
+  using Roll = std::list<const UnixSocket*>;
+
   UnixSocket(Kernel& kernel, int32_t type, Charge charge);
+  ~UnixSocket() override { roll_->erase(place_in_roll_); }
+
+  [[nodiscard]] bool is_closed() const { return closed_; }
+  [[nodiscard]] virtual UnixListing listing() const;
 
   void close() override;
   Events poll() override;
@@ -89,6 +96,8 @@ class UnixSocket : public Socket {
   Kernel& kernel_;
   FilesInFlight& in_flight_;
   Charge charge_;
+  std::shared_ptr<Roll> roll_;
+  Roll::iterator place_in_roll_;
   UnixName name_;
   std::unique_ptr<Binding> binding_;
   Ref peer_;
@@ -109,6 +118,7 @@ class UnixConnectionSocket final : public UnixSocket {
  public:
   using UnixSocket::UnixSocket;
 
+  [[nodiscard]] UnixListing listing() const override;
   void close() override;
   Events poll() override;
   Result<void> connect(Task& task, const SocketAddress& address) override;
