@@ -8,6 +8,7 @@
 
 #include "sentry/abi/time.h"
 #include "sentry/kernel/task.h"
+#include "sentry/socket/inet/inet.h"
 #include "sentry/socket/unix/unix.h"
 
 namespace cordon::sentry {
@@ -50,6 +51,7 @@ Result<SocketRef> create_socket(Task& task, SocketKind kind) {
   if (kind.family < 0 || kind.family >= kFamilies) return Errno{EAFNOSUPPORT};
   if (kind.type >= kTypes) return Errno{EINVAL};
   if (kind.family == AF_UNIX) return create_unix_socket(task.kernel(), kind);
+  if (kind.is_internet()) return create_inet_socket(task.kernel(), kind);
   return Errno{EAFNOSUPPORT};
 }
 

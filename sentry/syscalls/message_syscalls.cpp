@@ -141,7 +141,7 @@ Result<size_t> sys_recvmmsg(Task& task, Fd fd, InOut<BatchedMessage> batch, uint
 }  // namespace
 
 std::span<const Syscall> message_syscalls() {
-  constexpr const char* kNoUrgentData = "MSG_OOB gives EOPNOTSUPP.";
+  constexpr const char* kNoUrgentData = "No urgent data: sending with MSG_OOB gives EOPNOTSUPP.";
   static constexpr std::array kRows{
       syscall<sys_sendto>(44, "sendto", "fd data size flags address address_size")
           .partial(kNoUrgentData),

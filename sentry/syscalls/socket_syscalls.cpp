@@ -117,11 +117,15 @@ Result<void> sys_getsockopt(Task& task, Fd fd, int32_t level, int32_t name, Out<
 
 std::span<const Syscall> socket_syscalls() {
   constexpr const char* kOptions =
-      "The common SOL_SOCKET options. No filters, SO_PEEK_OFF, SO_PEERGROUPS or SO_TIMESTAMPING. "
-      "SO_RCVLOWAT holds for recv but not for read.";
+      "The common options of SOL_SOCKET, IP, IPv6, TCP and UDP. No filters, SO_PEEK_OFF, "
+      "SO_PEERGROUPS, SO_TIMESTAMPING, SO_ZEROCOPY, UDP_SEGMENT or header options. Joining a "
+      "multicast group gives ENODEV. Options that tune TCP's timing, such as TCP_CORK, "
+      "TCP_DEFER_ACCEPT and TCP_USER_TIMEOUT, are only stored. SO_RCVLOWAT holds for recv and poll "
+      "but not for read.";
   static constexpr std::array kRows{
       syscall<sys_socket>(41, "socket", "family type protocol")
-          .partial("AF_UNIX only. Other families give EAFNOSUPPORT."),
+          .partial("AF_UNIX, and TCP, UDP and ping over AF_INET and AF_INET6, where SOCK_RAW gives "
+                   "EPERM. Other families give EAFNOSUPPORT."),
       syscall<sys_connect>(42, "connect", "fd address size"),
       syscall<sys_accept>(43, "accept", "fd address size"),
       syscall<sys_shutdown>(48, "shutdown", "fd how"),

@@ -1,0 +1,112 @@
+#include "sentry/socket/inet/inet_socket.h"
+
+#include <algorithm>
+
+namespace cordon::sentry {
+
+const net::Interface* find_interface(const net::Stack& stack, uint32_t index) {
+  for (const net::Interface& interface : stack.interfaces()) {
+    if (interface.index == index) return &interface;
+  }
+  return nullptr;
+}
+
+bool is_own_address(const net::Stack& stack, const net::IpAddress& ip) {
+  return stack.route(ip).value_or({}).is_local;
+}
+
+InetSocket::InetSocket(Kernel& kernel, SocketKind kind, net::Endpoint& endpoint, Charge charge)
+    : Socket(kind),
+      kernel_(kernel),
+      network_(Network::of(kernel)),
+      endpoint_(endpoint),
+      charge_(std::move(charge)) {
+  // Every socket gets a file, whose end closes the endpoint and so silences this.
+  endpoint.observe([this](net::Changes happened) {
+    if ((happened & net::kState) != 0) collect_error();
+    announce(happened);
+  });
+}
+
+void InetSocket::identify(SocketIdentity identity) {
+  Socket::identify(identity);
+  configure_endpoint();
+}
+
+void InetSocket::collect_error() {
+  if (const auto reported = endpoint_.take_error(); !reported.ok()) replace_error(reported.error());
+}
+
+Result<net::TransportAddress> InetSocket::parse_own_address(const SocketAddress& address) const {
+  if (is_ping() && family() == AF_INET6 && address.size() < sizeof(SocketAddress6)) {
+    return Errno{EINVAL};
+  }
+  const net::TransportAddress own = TRY(read_as(family(), address));
+  const int32_t named = TRY(family_of(address));
+  // Old programs leave the family out of an IPv4 wildcard.
+  const bool is_excused = family() == AF_INET && named == AF_UNSPEC && own.ip.is_any();
+  if (named != family() && !is_excused) return Errno{EAFNOSUPPORT};
+
+  const bool is_group = own.ip.is_multicast() || own.ip == net::kBroadcast;
+  if (family() == AF_INET) {
+    if (is_ping() && is_group) return Errno{EADDRNOTAVAIL};
+    return own;
+  }
+  if (own.ip.is_v4() ? is_v6_only() || is_ping() : is_group && kind().protocol != IPPROTO_UDP) {
+    return Errno{EINVAL};
+  }
+  TRY(check_scope(own.ip, address));
+  return own;
+}
+
+Result<void> InetSocket::bind(Task& /*task*/, const SocketAddress& address,
+                              uint32_t /*permissions*/) {
+  const net::TransportAddress own = TRY(parse_own_address(address));
+  if (own.port == 0 && stored_.has<SOL_IP, IP_BIND_ADDRESS_NO_PORT>() && !is_ping()) {
+    return promise_address(own.ip);
+  }
+  TRY(endpoint_.bind(own));
+  promised_address_.reset();
+  if (!own.ip.is_v4() && !own.ip.is_any()) {
+    stored_.put<SOL_IPV6, IPV6_V6ONLY>(1);
+    configure_endpoint();
+  }
+  return {};
+}
+
+Result<void> InetSocket::promise_address(const net::IpAddress& ip) {
+  if (!is_own_address(stack(), ip) && !stored_.has<SOL_IP, IP_FREEBIND>()) {
+    return Errno{EADDRNOTAVAIL};
+  }
+  if (has_port()) return Errno{EINVAL};
+  promised_address_ = ip;
+  return {};
+}
+
+Result<void> InetSocket::complete_bind() {
+  if (promised_address_) TRY(endpoint_.bind({*promised_address_}));
+  promised_address_.reset();
+  return {};
+}
+
+SocketAddress InetSocket::local_address() const {
+  if (promised_address_) return format_address(family(), {*promised_address_});
+  return format_address(family(), endpoint_.local());
+}
+
+Result<void> InetSocket::check_peer(const net::IpAddress& ip, const SocketAddress& address) const {
+  if (ip.is_v4() && is_v6_only()) return Errno{ENETUNREACH};
+  const auto device = static_cast<uint32_t>(stored_.value<SOL_SOCKET, SO_BINDTOIFINDEX>());
+  if (device == 0) return check_scope(ip, address);
+  const net::Route route = TRY(stack().route(ip));
+  if (!route.is_local && route.interface != device) return Errno{ENETUNREACH};
+  return {};
+}
+
+Result<uint32_t> InetSocket::path_mtu(const net::IpAddress& destination) const {
+  constexpr uint32_t kLargestPacket4 = 65535;
+  const uint32_t mtu = find_interface(stack(), TRY(stack().route(destination)).interface)->mtu;
+  return destination.is_v4() ? std::min(mtu, kLargestPacket4) : mtu;
+}
+
+}  // namespace cordon::sentry
