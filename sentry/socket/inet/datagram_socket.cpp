@@ -191,7 +191,10 @@ Result<size_t> DatagramSocket::copy_out(const net::Datagram& datagram, Sink& sin
   const size_t size = std::min(datagram.payload.size(), sink.remaining());
   if (TRY(sink.put(datagram.payload)) < size) return Errno{EFAULT};
   message.cut_off = datagram.payload.size() - size;
-  if (options_.wants_timestamps()) add_timestamp(kernel_.realtime(), message.ancillary);
+  if (options_.wants_timestamps()) {
+    const Duration age = kernel_.monotonic() - datagram.arrived;
+    add_timestamp(kernel_.realtime() - age, message.ancillary);
+  }
   return size;
 }
 

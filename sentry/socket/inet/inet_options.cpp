@@ -60,6 +60,7 @@ void InetSocket::configure_endpoint() {
                      .idle = static_cast<uint32_t>(stored_.value<SOL_TCP, TCP_KEEPIDLE>()),
                      .interval = static_cast<uint32_t>(stored_.value<SOL_TCP, TCP_KEEPINTVL>()),
                      .count = static_cast<uint32_t>(stored_.value<SOL_TCP, TCP_KEEPCNT>())},
+      .interface = device(),
       .owner = identity().owner,
       .inode = identity().inode,
   });
@@ -97,7 +98,7 @@ Result<void> InetSocket::set_socket_option(Task& task, int32_t name, const Sourc
 }
 
 Result<void> InetSocket::bind_to_interface(const Task& task, int32_t index) {
-  if (stored_.has<SOL_SOCKET, SO_BINDTOIFINDEX>() && !task.credentials().has(CAP_NET_RAW)) {
+  if (device() != 0 && !task.credentials().has(CAP_NET_RAW)) {
     return Errno{EPERM};
   }
   return stored_.set(SOL_SOCKET, SO_BINDTOIFINDEX, index);
@@ -167,9 +168,8 @@ Result<ByteString> InetSocket::get_option(int32_t level, int32_t name) {
 Result<ByteString> InetSocket::get_socket_option(int32_t name) {
   if (name == SO_COOKIE) return to_byte_string(identity().inode);
   if (name == SO_BINDTODEVICE) {
-    const auto index = static_cast<uint32_t>(stored_.value<SOL_SOCKET, SO_BINDTOIFINDEX>());
-    if (index == 0) return ByteString();
-    const net::Interface* interface = find_interface(stack(), index);
+    if (device() == 0) return ByteString();
+    const net::Interface* interface = find_interface(stack(), device());
     if (interface == nullptr) return Errno{ENODEV};
     const Bytes text = text_bytes({interface->name.c_str(), interface->name.size() + 1});
     return ByteString(text.begin(), text.end());

@@ -96,10 +96,9 @@ SocketAddress InetSocket::local_address() const {
 
 Result<void> InetSocket::check_peer(const net::IpAddress& ip, const SocketAddress& address) const {
   if (ip.is_v4() && is_v6_only()) return Errno{ENETUNREACH};
-  const auto device = static_cast<uint32_t>(stored_.value<SOL_SOCKET, SO_BINDTOIFINDEX>());
-  if (device == 0) return check_scope(ip, address);
+  if (device() == 0) return check_scope(ip, address);
   const net::Route route = TRY(stack().route(ip));
-  if (!route.is_local && route.interface != device) return Errno{ENETUNREACH};
+  if (!route.is_local && route.interface != device()) return Errno{ENETUNREACH};
   return {};
 }
 

@@ -56,6 +56,10 @@ class InetSocket : public Socket {
   Result<net::TransportAddress> parse_own_address(const SocketAddress& address) const;
   Result<void> promise_address(const net::IpAddress& ip);
   [[nodiscard]] bool has_port() const { return endpoint_.local().port != 0; }
+  // The index of the interface that the socket is tied to, or 0.
+  [[nodiscard]] uint32_t device() const {
+    return static_cast<uint32_t>(stored_.value<SOL_SOCKET, SO_BINDTOIFINDEX>());
+  }
 
   // In inet_options.cpp.
   void configure_endpoint();
