@@ -1,13 +1,68 @@
+// The stack's interfaces, routes and endpoints in Linux's terms. Netlink, the ioctls, /proc and
+// /sys all take them from here, so they agree.
 #pragma once
 
-#include "platform/base/result.h"
+#include "netstack/endpoints/stack.h"
+#include "platform/base/function_ref.h"
 #include "sentry/abi/types.h"
 
 namespace cordon::sentry {
 
+class Kernel;
 class Task;
 
 // SIOCGIFCONF and its kind, which a socket of any family answers. ENOTTY for other requests.
 Result<uint64_t> interface_ioctl(Task& task, uint32_t request, Address argument);
+
+// Nothing can be configured: EPERM without CAP_NET_ADMIN, and EOPNOTSUPP with it.
+Errno refuse_network_change(const Task& task);
+
+// Interfaces. These references are good for as long as the kernel lock is held.
+
+// What Linux shows by default. No packet ever waits at an interface.
+inline constexpr uint32_t kTransmitQueueLength = 1000;
+
+std::span<const net::Interface> interfaces_of(Kernel& kernel);
+// Null if there is none.
+const net::Interface* find_interface(Kernel& kernel, uint32_t index);
+const net::Interface* find_interface(Kernel& kernel, std::string_view name);
+
+inline bool is_loopback(const net::Interface& interface) {
+  return interface.index == net::Interface::kLoopback;
+}
+uint32_t interface_flags(const net::Interface& interface);  // IFF_UP and its kind.
+uint16_t hardware_type(const net::Interface& interface);    // An ARPHRD number.
+std::array<uint8_t, 6> hardware_broadcast(const net::Interface& interface);
+
+// Addresses.
+
+uint8_t family_of(const net::IpAddress& address);
+// These two are for IPv4.
+net::IpAddress netmask_of(const net::IpRange& range);
+net::IpAddress broadcast_of(const net::IpRange& range);
+
+// Routes.
+
+struct RouteEntry {
+  uint8_t type;  // RTN_UNICAST, RTN_LOCAL or RTN_BROADCAST.
+  net::IpRange destination;
+  const net::Interface* interface;
+  std::optional<net::IpAddress> source;
+  std::optional<net::IpAddress> router;
+
+  [[nodiscard]] uint8_t table() const;
+  [[nodiscard]] uint32_t metric() const;
+};
+
+// The routes that Linux would have for these interfaces, in AF_INET or AF_INET6.
+std::vector<RouteEntry> routes_of(Kernel& kernel, uint8_t family);
+
+// Endpoints.
+
+// Those of one family that Linux would list, which leaves out TCP that is only bound.
+void list_inet_sockets(Kernel& kernel, net::Protocol protocol, uint8_t family,
+                       FunctionRef<void(const net::Listing&)> visit);
+// One of the addresses in `listing`, as its socket's family spells it: 4 bytes or 16.
+Bytes spelled_by(const net::Listing& listing, const net::IpAddress& address);
 
 }  // namespace cordon::sentry

@@ -1,0 +1,116 @@
+#include "sentry/socket/interfaces.h"
+
+#include <net/if_arp.h>
+
+#include <linux/if.h>
+#include <linux/rtnetlink.h>
+
+#include <algorithm>
+
+#include "sentry/kernel/task.h"
+#include "sentry/socket/network.h"
+
+namespace cordon::sentry {
+namespace {
+
+// What Linux adds when an interface is given an address.
+void add_routes(std::vector<RouteEntry>& routes, const net::Interface& interface,
+                const net::IpRange& own) {
+  const net::IpRange network{own.first(), own.prefix};
+  const net::IpRange host = net::IpRange::of(own.address);
+  const auto source = own.address.is_v4() ? std::optional(own.address) : std::nullopt;
+  const auto add = [&](uint8_t type, const net::IpRange& destination) {
+    routes.push_back({type, destination, &interface, source, std::nullopt});
+  };
+  if (network != host) add(is_loopback(interface) ? RTN_LOCAL : RTN_UNICAST, network);
+  add(RTN_LOCAL, host);
+  if (own.address.is_v4()) add(RTN_BROADCAST, net::IpRange::of(broadcast_of(own)));
+}
+
+}  // namespace
+
+Errno refuse_network_change(const Task& task) {
+  return {task.credentials().has(CAP_NET_ADMIN) ? EOPNOTSUPP : EPERM};
+}
+
+std::span<const net::Interface> interfaces_of(Kernel& kernel) {
+  return Network::of(kernel)->stack().interfaces();
+}
+
+const net::Interface* find_interface(Kernel& kernel, uint32_t index) {
+  for (const net::Interface& interface : interfaces_of(kernel)) {
+    if (interface.index == index) return &interface;
+  }
+  return nullptr;
+}
+
+const net::Interface* find_interface(Kernel& kernel, std::string_view name) {
+  for (const net::Interface& interface : interfaces_of(kernel)) {
+    if (interface.name == name) return &interface;
+  }
+  return nullptr;
+}
+
+// The way out carries flows and not frames, so it has neither ARP nor multicast.
+uint32_t interface_flags(const net::Interface& interface) {
+  constexpr uint32_t kWorking = IFF_UP | IFF_RUNNING | IFF_LOWER_UP;
+  return is_loopback(interface) ? kWorking | IFF_LOOPBACK : kWorking | IFF_BROADCAST | IFF_NOARP;
+}
+
+uint16_t hardware_type(const net::Interface& interface) {
+  return is_loopback(interface) ? ARPHRD_LOOPBACK : ARPHRD_ETHER;
+}
+
+std::array<uint8_t, 6> hardware_broadcast(const net::Interface& interface) {
+  if (is_loopback(interface)) return {};
+  return {0xff, 0xff, 0xff, 0xff, 0xff, 0xff};
+}
+
+uint8_t family_of(const net::IpAddress& address) { return address.is_v4() ? AF_INET : AF_INET6; }
+
+net::IpAddress netmask_of(const net::IpRange& range) {
+  return net::IpRange{net::kBroadcast, range.prefix}.first();
+}
+
+net::IpAddress broadcast_of(const net::IpRange& range) {
+  return net::IpAddress::v4(range.address.v4_number() | ~netmask_of(range).v4_number());
+}
+
+uint8_t RouteEntry::table() const { return type == RTN_UNICAST ? RT_TABLE_MAIN : RT_TABLE_LOCAL; }
+
+// Linux's defaults.
+uint32_t RouteEntry::metric() const {
+  if (destination.address.is_v4() || type != RTN_UNICAST) return 0;
+  return router ? 1024 : 256;
+}
+
+std::vector<RouteEntry> routes_of(Kernel& kernel, uint8_t family) {
+  const net::IpRange everywhere{family == AF_INET ? net::kAny4 : net::kAny6, 0};
+  std::vector<RouteEntry> routes;
+  for (const net::Interface& interface : interfaces_of(kernel)) {
+    for (const net::IpAddress& router : interface.routers) {
+      if (family_of(router) != family) continue;
+      routes.push_back({RTN_UNICAST, everywhere, &interface, std::nullopt, router});
+    }
+    for (const net::IpRange& own : interface.addresses) {
+      if (family_of(own.address) == family) add_routes(routes, interface, own);
+    }
+  }
+  std::stable_partition(routes.begin(), routes.end(),
+                        [](const RouteEntry& route) { return route.table() == RT_TABLE_MAIN; });
+  return routes;
+}
+
+void list_inet_sockets(Kernel& kernel, net::Protocol protocol, uint8_t family,
+                       FunctionRef<void(const net::Listing&)> visit) {
+  Network::of(kernel)->stack().list(protocol, [&](const net::Listing& listing) {
+    const bool is_idle = protocol == net::Protocol::kTcp && listing.state == net::TcpState::kClosed;
+    if (listing.is_v6 == (family == AF_INET6) && !is_idle) visit(listing);
+  });
+}
+
+Bytes spelled_by(const net::Listing& listing, const net::IpAddress& address) {
+  return bytes_of(address).last(listing.is_v6 ? 16 : 4);
+}
+
+}  // namespace cordon::sentry
