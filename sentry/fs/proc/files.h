@@ -5,9 +5,11 @@
 
 namespace cordon::sentry::proc {
 
-// The directories /proc/PID and /proc/sys.
+// The directories /proc/PID, /proc/PID/net, /proc/sys and /proc/sys/net.
 extern const synthetic::Directory kProcessDirectory;
+extern const synthetic::Directory kNetDirectory;
 extern const synthetic::Directory kSysctlDirectory;
+extern const synthetic::Directory kNetSysctlDirectory;
 
 // These are about a Thread.
 Result<void> show_stat(const Query& query, Text& out);

@@ -227,6 +227,11 @@ Result<void> link_to_mounts(const Query& /*query*/, Text& out) {
   return {};
 }
 
+Result<void> link_to_net(const Query& /*query*/, Text& out) {
+  out.append("self/net");
+  return {};
+}
+
 std::vector<int32_t> process_numbers(const Query& query) {
   std::vector<int32_t> numbers;
   for (const auto& process : query.about<System>().processes()) {
@@ -249,6 +254,7 @@ constexpr std::array kEntries{
     file("loadavg", show_loadavg),
     file("meminfo", show_meminfo),
     symbolic_link("mounts", link_to_mounts),
+    symbolic_link("net", link_to_net),
     symbolic_link("self", link_to_self).guarded_by(require_member),
     file("stat", show_system_stat),
     file("swaps", show_swaps),

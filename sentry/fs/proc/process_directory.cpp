@@ -300,6 +300,7 @@ constexpr std::array kEntries{
     file("maps", show_maps).guarded_by(inspection),
     file("mountinfo", show_mountinfo).as(synthetic::Entry::Manner::kWatched),
     file("mounts", show_mounts).as(synthetic::Entry::Manner::kWatched),
+    directory("net", kNetDirectory),
     directory("ns", kNamespaces, 0511),
     setting("oom_score_adj", show_oom_adjustment, store_oom_adjustment),
     magic_link("root", context_path<&FsContext::root>).guarded_by(inspection),

@@ -6,7 +6,6 @@
 #include "sentry/fs/pipe/pipe.h"
 #include "sentry/fs/proc/files.h"
 #include "sentry/mm/memory.h"
-#include "sentry/socket/socket.h"
 
 namespace cordon::sentry::proc {
 namespace {
@@ -117,13 +116,8 @@ constexpr std::array kFsEntries{
 };
 constexpr Directory kFs{kFsEntries};
 
-constexpr std::array kNetCoreEntries{constant<kMaxListenBacklog>("somaxconn")};
-constexpr Directory kNetCore{kNetCoreEntries};
-constexpr std::array kNetEntries{directory("core", kNetCore)};
-constexpr Directory kNet{kNetEntries};
-
 constexpr std::array kEntries{directory("fs", kFs), directory("kernel", kKernel),
-                              directory("net", kNet), directory("vm", kVm)};
+                              directory("net", kNetSysctlDirectory), directory("vm", kVm)};
 
 }  // namespace
 

@@ -32,6 +32,20 @@ std::optional<int32_t> number_in(std::string_view name, std::string_view prefix)
   return number;
 }
 
+std::string member_name(const Series& series, const Query& query, int32_t number) {
+  if (series.name != nullptr) return series.name(query, number);
+  return fmt::format("{}{}", series.entry.name, number);
+}
+
+std::optional<int32_t> member_number(const Series& series, const Query& query,
+                                     std::string_view name) {
+  if (series.name == nullptr) return number_in(name, series.entry.name);
+  for (const int32_t number : series.numbers(query)) {
+    if (series.name(query, number) == name) return number;
+  }
+  return std::nullopt;
+}
+
 class Node final : public Inode {
  public:
   Node(std::shared_ptr<FileSystem> file_system, const Entry& entry, SubjectRef subject,
@@ -195,7 +209,7 @@ Result<InodeRef> Node::lookup(Task& task, std::string_view name) {
     if (entry.name == name) return add_child(name, entry, subject_);
   }
   if (const Series* series = entry_.directory->series) {
-    const auto number = number_in(name, series->entry.name);
+    const auto number = member_number(*series, query, name);
     auto member = number ? series->find(query, *number) : nullptr;
     if (member != nullptr && member->exists()) return add_child(name, series->entry, member);
   }
@@ -222,7 +236,7 @@ Result<std::vector<DirectoryEntry>> Node::list(Task& task) {
   for (const Entry& entry : entry_.directory->entries) add(std::string(entry.name), entry.type);
   if (const Series* series = entry_.directory->series) {
     for (const int32_t number : series->numbers(query)) {
-      add(fmt::format("{}{}", series->entry.name, number), series->entry.type);
+      add(member_name(*series, query, number), series->entry.type);
     }
   }
   return listing;

@@ -91,6 +91,8 @@ struct Series {
   SubjectRef (*find)(const Query&, int32_t number);
   // For a series of directories that programs count by their parent's links. It must be cheap.
   uint32_t (*count)(const Query&) = nullptr;
+  // For a short series whose members have names of their own.
+  std::string (*name)(const Query&, int32_t number) = nullptr;
 };
 
 struct Directory {

@@ -6,13 +6,14 @@
 
 #include <numeric>
 
-#include "sentry/fs/synthetic/tree.h"
+#include "sentry/fs/sys/files.h"
 #include "sentry/kernel/task.h"
 
 namespace cordon::sentry {
 namespace {
 
 using namespace synthetic;
+using sys::folder;
 
 struct Cpu final : Subject {
   explicit Cpu(size_t index) : number(index) {}
@@ -56,10 +57,6 @@ Result<void> show_last_cpu(const Query& query, Text& out) {
   return {};
 }
 
-constexpr Entry folder(std::string_view name, const Directory& contents) {
-  return directory(name, contents, 0755);
-}
-
 constexpr Directory kEmpty;
 
 constexpr std::array kTopologyEntries{
@@ -99,8 +96,12 @@ constexpr Directory kNodes{kNodeEntries};
 
 constexpr std::array kSystemEntries{folder("cpu", kCpus), folder("node", kNodes)};
 constexpr Directory kSystem{kSystemEntries};
-constexpr std::array kDevicesEntries{folder("system", kSystem)};
+constexpr std::array kVirtualEntries{folder("net", sys::kNetDevices)};
+constexpr Directory kVirtual{kVirtualEntries};
+constexpr std::array kDevicesEntries{folder("system", kSystem), folder("virtual", kVirtual)};
 constexpr Directory kDevices{kDevicesEntries};
+constexpr std::array kClassEntries{folder("net", sys::kNetClass)};
+constexpr Directory kClasses{kClassEntries};
 
 constexpr std::array kDevEntries{folder("block", kEmpty), folder("char", kEmpty)};
 constexpr Directory kDev{kDevEntries};
@@ -108,7 +109,7 @@ constexpr std::array kFsEntries{folder("cgroup", kEmpty)};
 constexpr Directory kFs{kFsEntries};
 
 constexpr std::array kRootEntries{
-    folder("block", kEmpty),  folder("bus", kEmpty),       folder("class", kEmpty),
+    folder("block", kEmpty),  folder("bus", kEmpty),       folder("class", kClasses),
     folder("dev", kDev),      folder("devices", kDevices), folder("fs", kFs),
     folder("kernel", kEmpty),
 };
