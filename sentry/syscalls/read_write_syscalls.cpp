@@ -169,10 +169,11 @@ class Copy {
     count = std::min(count, kMaxTransfer);
     const size_t buffer_size = std::min(count, kCopyBufferSize);
     const Charge charge = TRY(Charge::of(task_.kernel().heap(), buffer_size));
-    std::vector<std::byte> buffer(buffer_size);
+    const auto storage = std::make_unique_for_overwrite<std::byte[]>(buffer_size);
+    const MutableBytes buffer(storage.get(), buffer_size);
 
     while (done_ < count) {
-      const Result<bool> more = step(std::span(buffer).first(std::min(buffer_size, count - done_)));
+      const Result<bool> more = step(buffer.first(std::min(buffer_size, count - done_)));
       if (!more.ok() && done_ == 0) return more.error();
       if (!more.value_or(false) || task_.needs_attention()) break;
       // Files in memory never give up the kernel lock themselves.

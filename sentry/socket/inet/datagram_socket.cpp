@@ -53,10 +53,9 @@ Result<void> DatagramSocket::connect(Task& /*task*/, const SocketAddress& addres
     mailbox_->disconnect();
     return {};
   }
-  // An AF_INET6 socket for UDP also takes a sockaddr_in.
-  const bool takes_v4 = named == AF_INET && !is_ping();
-  if (takes_v4 && is_v6_only()) return Errno{EAFNOSUPPORT};
-  const net::TransportAddress peer = TRY(parse_address(takes_v4 ? AF_INET : family(), address));
+  // An AF_INET6 socket also takes a sockaddr_in, if it can speak IPv4.
+  if (named == AF_INET && is_v6_only()) return Errno{EAFNOSUPPORT};
+  const auto peer = TRY(parse_address(named == AF_INET ? AF_INET : family(), address));
   TRY(check_peer(peer.ip, address));
   TRY(complete_bind());
   return mailbox_->connect(peer);
@@ -139,6 +138,7 @@ Result<size_t> DatagramSocket::send(Task& /*task*/, Source& source, Outgoing& me
   });
   TRY(append(source, label));
   if (!is_ping() && ((message.flags & MSG_MORE) != 0 || stored_.has<SOL_UDP, UDP_CORK>())) {
+    if (mailbox_->local().port == 0) TRY(mailbox_->bind(mailbox_->local()));
     corked_ = label;
   } else {
     TRY(dispatch(label));

@@ -52,7 +52,7 @@ Result<net::TransportAddress> InetSocket::parse_own_address(const SocketAddress&
     if (is_ping() && is_group) return Errno{EADDRNOTAVAIL};
     return own;
   }
-  if (own.ip.is_v4() ? is_v6_only() || is_ping() : is_group && kind().protocol != IPPROTO_UDP) {
+  if (own.ip.is_v4() ? is_v6_only() : is_group && kind().protocol != IPPROTO_UDP) {
     return Errno{EINVAL};
   }
   TRY(check_scope(own.ip, address));

@@ -35,7 +35,10 @@ class InetSocket : public Socket {
 
   [[nodiscard]] int32_t family() const { return kind().family; }
   [[nodiscard]] bool is_ping() const { return !is_stream() && kind().protocol != IPPROTO_UDP; }
-  [[nodiscard]] bool is_v6_only() const { return stored_.has<SOL_IPV6, IPV6_V6ONLY>(); }
+  // Each version of IP has an ICMP of its own, so a ping socket speaks only one.
+  [[nodiscard]] bool is_v6_only() const {
+    return stored_.has<SOL_IPV6, IPV6_V6ONLY>() || (is_ping() && family() == AF_INET6);
+  }
   [[nodiscard]] net::Stack& stack() const { return network_->stack(); }
 
   void collect_error();

@@ -16,24 +16,25 @@ struct Request {
   size_t size;
   size_t group_offset;
   int error;
+  bool refuses_streams = false;
 };
 
 constexpr size_t kGroup4 = offsetof(group_req, gr_group) + offsetof(SocketAddress4, address);
 constexpr size_t kGroup6 = offsetof(group_req, gr_group) + offsetof(SocketAddress6, address);
 
 constexpr auto kRequests = std::to_array<Request>({
-    {SOL_IP, IP_ADD_MEMBERSHIP, sizeof(ip_mreq), 0, ENODEV},
-    {SOL_IP, IP_DROP_MEMBERSHIP, sizeof(ip_mreq), 0, EADDRNOTAVAIL},
+    {SOL_IP, IP_ADD_MEMBERSHIP, sizeof(ip_mreq), 0, ENODEV, true},
+    {SOL_IP, IP_DROP_MEMBERSHIP, sizeof(ip_mreq), 0, ENODEV, true},
     {SOL_IP, IP_ADD_SOURCE_MEMBERSHIP, sizeof(ip_mreq_source), 0, ENODEV},
     {SOL_IP, IP_DROP_SOURCE_MEMBERSHIP, sizeof(ip_mreq_source), 0, ENODEV},
     {SOL_IP, IP_BLOCK_SOURCE, sizeof(ip_mreq_source), 0, ENODEV},
     {SOL_IP, IP_UNBLOCK_SOURCE, sizeof(ip_mreq_source), 0, ENODEV},
     {SOL_IP, MCAST_JOIN_GROUP, sizeof(group_req), kGroup4, ENODEV},
-    {SOL_IP, MCAST_LEAVE_GROUP, sizeof(group_req), kGroup4, EADDRNOTAVAIL},
+    {SOL_IP, MCAST_LEAVE_GROUP, sizeof(group_req), kGroup4, ENODEV},
     {SOL_IP, MCAST_JOIN_SOURCE_GROUP, sizeof(group_source_req), kGroup4, ENODEV},
     {SOL_IP, MCAST_LEAVE_SOURCE_GROUP, sizeof(group_source_req), kGroup4, ENODEV},
-    {SOL_IPV6, IPV6_JOIN_GROUP, sizeof(ipv6_mreq), 0, ENODEV},
-    {SOL_IPV6, IPV6_LEAVE_GROUP, sizeof(ipv6_mreq), 0, EADDRNOTAVAIL},
+    {SOL_IPV6, IPV6_JOIN_GROUP, sizeof(ipv6_mreq), 0, ENODEV, true},
+    {SOL_IPV6, IPV6_LEAVE_GROUP, sizeof(ipv6_mreq), 0, EADDRNOTAVAIL, true},
     {SOL_IPV6, MCAST_JOIN_GROUP, sizeof(group_req), kGroup6, ENODEV},
     {SOL_IPV6, MCAST_LEAVE_GROUP, sizeof(group_req), kGroup6, EADDRNOTAVAIL},
     {SOL_IPV6, MCAST_JOIN_SOURCE_GROUP, sizeof(group_source_req), kGroup6, ENODEV},
@@ -55,10 +56,7 @@ Result<void> refuse_membership(int32_t level, int32_t name, const Source& value,
   if (request == kRequests.end()) return {};
   const bool is_short = value.remaining() < request->size;
   if (is_short && level == SOL_IPV6) return Errno{EINVAL};
-  // Only the oldest forms object to a stream.
-  if (is_stream && request->size <= sizeof(ipv6_mreq) && request->size != sizeof(ip_mreq_source)) {
-    return Errno{EPROTO};
-  }
+  if (is_stream && request->refuses_streams) return Errno{EPROTO};
   if (is_short || !TRY(read_group(*request, value)).is_multicast()) return Errno{EINVAL};
   return Errno{request->error};
 }

@@ -32,6 +32,7 @@ struct StoredOption {
 inline constexpr auto kStoredOptions = [] {
   using enum StoredOption::Rule;
   constexpr net::Settings kUsual;
+  constexpr int32_t kSendFlowLabels = 33;  // IPV6_FLOWINFO_SEND, which the C library leaves out.
   constexpr int32_t kLongestKeepAlive = 32767;
   return std::to_array<StoredOption>({
       // These reach the stack.
@@ -64,13 +65,14 @@ inline constexpr auto kStoredOptions = [] {
       {SOL_IPV6, IPV6_RECVORIGDSTADDR},
       {SOL_UDP, UDP_CORK},
 
-      // These ask about what never comes: header options, flow labels, fragments and multicast.
+      // These are about what the network does not have: header options, flow labels and multicast.
       {SOL_IP, IP_RECVOPTS},
       {SOL_IP, IP_RETOPTS},
       {SOL_IP, IP_RECVERR_RFC4884, 0, kRange, 0, 1},
       {SOL_IP, IP_MULTICAST_TTL, 1, kRangeOrUsual, 0, 255},
       {SOL_IP, IP_MULTICAST_LOOP, 1},
       {SOL_IP, IP_MULTICAST_ALL, 1, kRange, 0, 1},
+      {SOL_IPV6, kSendFlowLabels},
       {SOL_IPV6, IPV6_RECVHOPOPTS},
       {SOL_IPV6, IPV6_RECVDSTOPTS},
       {SOL_IPV6, IPV6_RECVRTHDR},

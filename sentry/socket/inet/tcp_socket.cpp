@@ -29,8 +29,10 @@ TcpSocket::TcpSocket(Kernel& kernel, int32_t family, net::TcpRef endpoint, Charg
 net::TcpState TcpSocket::state() const {
   const State state = tcp_->state();
   // Linux moves on as soon as the FIN is queued, and a socket lets go of its TIME_WAIT.
-  if (send_shut_ && state == State::kEstablished) return State::kFinWait1;
-  if (send_shut_ && state == State::kCloseWait) return State::kLastAck;
+  if (send_shut_ && tcp_->unsent() != 0) {
+    if (state == State::kEstablished) return State::kFinWait1;
+    if (state == State::kCloseWait) return State::kLastAck;
+  }
   return state == State::kTimeWait ? State::kClosed : state;
 }
 
@@ -195,16 +197,18 @@ Result<SocketRef> TcpSocket::accept(bool /*may_wait*/) {
 
 // With no cookie to show, Linux too sends the data only after the handshake.
 Result<void> TcpSocket::connect_for_sending(Task& task, Outgoing& message) {
-  message.flags &= ~static_cast<uint32_t>(MSG_FASTOPEN);
   if (TRY(family_of(message.destination)) == AF_UNSPEC) return Errno{EOPNOTSUPP};
   const Result<void> begun = connect(task, message.destination);
   const bool is_pending = begun.failed_with(EINPROGRESS) || begun.failed_with(EALREADY);
-  return is_pending && (message.flags & MSG_DONTWAIT) == 0 ? Result<void>() : begun;
+  TRY(is_pending && (message.flags & MSG_DONTWAIT) == 0 ? finish_connecting() : begun);
+  message.flags &= ~static_cast<uint32_t>(MSG_FASTOPEN);
+  return {};
 }
 
 Result<size_t> TcpSocket::send(Task& task, Source& source, Outgoing& message) {
   if ((message.flags & MSG_OOB) != 0) return Errno{EOPNOTSUPP};
   if ((message.flags & MSG_FASTOPEN) != 0) TRY(connect_for_sending(task, message));
+  // The caller comes straight back for each piece.
   if (source.done() != 0 && tcp_->room() != 0) unlocked(task, [] {});
 
   // A call that has sent something reports that, and leaves the error for the next.
