@@ -9,6 +9,7 @@
 #include "sentry/abi/time.h"
 #include "sentry/kernel/task.h"
 #include "sentry/socket/inet/inet.h"
+#include "sentry/socket/netlink/netlink.h"
 #include "sentry/socket/unix/unix.h"
 
 namespace cordon::sentry {
@@ -52,6 +53,7 @@ Result<SocketRef> create_socket(Task& task, SocketKind kind) {
   if (kind.type >= kTypes) return Errno{EINVAL};
   if (kind.family == AF_UNIX) return create_unix_socket(task.kernel(), kind);
   if (kind.is_internet()) return create_inet_socket(task.kernel(), kind);
+  if (kind.family == AF_NETLINK) return create_netlink_socket(task.kernel(), kind);
   return Errno{EAFNOSUPPORT};
 }
 

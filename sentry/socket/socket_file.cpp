@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "sentry/kernel/task.h"
+#include "sentry/socket/interfaces.h"
 #include "sentry/vfs/inode.h"
 #include "sentry/vfs/transfer.h"
 
@@ -113,8 +114,10 @@ std::optional<Duration> SocketFile::timeout(Events direction) const {
 }
 
 Result<uint64_t> SocketFile::ioctl(Task& task, uint32_t request, Address argument) {
-  const size_t size = TRY(socket_->measure(request));
-  TRY(task.copy_out(argument, bytes_of(static_cast<uint32_t>(size))));
+  const Result<size_t> measured = socket_->measure(request);
+  if (measured.failed_with(ENOTTY)) return interface_ioctl(task, request, argument);
+  if (!measured.ok()) return measured.error();
+  TRY(task.copy_out(argument, bytes_of(static_cast<uint32_t>(*measured))));
   return uint64_t{0};
 }
 

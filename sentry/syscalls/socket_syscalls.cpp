@@ -124,8 +124,9 @@ std::span<const Syscall> socket_syscalls() {
       "but not for read.";
   static constexpr std::array kRows{
       syscall<sys_socket>(41, "socket", "family type protocol")
-          .partial("AF_UNIX, and TCP, UDP and ping over AF_INET and AF_INET6, where SOCK_RAW gives "
-                   "EPERM. Other families give EAFNOSUPPORT."),
+          .partial("AF_UNIX; TCP, UDP and ping over AF_INET and AF_INET6, where SOCK_RAW gives "
+                   "EPERM; and AF_NETLINK's ROUTE and SOCK_DIAG, which only report. Other families "
+                   "give EAFNOSUPPORT."),
       syscall<sys_connect>(42, "connect", "fd address size"),
       syscall<sys_accept>(43, "accept", "fd address size"),
       syscall<sys_shutdown>(48, "shutdown", "fd how"),
