@@ -55,8 +55,9 @@ Outcome<void> die_with_launcher() {
 
 }  // namespace
 
-Outcome<void> unshare_namespaces() {
-  TRY(step(unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS),
+Outcome<void> unshare_namespaces(Network network) {
+  const int own_network = network == Network::kNone ? CLONE_NEWNET : 0;
+  TRY(step(unshare(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | own_network),
            "cannot make namespaces"));
   return step(mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr),
               "cannot make the mounts private");
@@ -80,11 +81,11 @@ Outcome<void> enter_empty_root() {
   return step(umount2(".", MNT_DETACH), kEntering);
 }
 
-Outcome<Cell> Cell::enter() {
+Outcome<Cell> Cell::enter(Network network) {
   TRY(die_with_launcher());
   Cell cell;
-  cell.namespaces_ = unshare_namespaces();
-  cell.landlock_ = Ruleset::create();
+  cell.namespaces_ = unshare_namespaces(network);
+  cell.landlock_ = Ruleset::create(network);
   return cell;
 }
 

@@ -16,7 +16,10 @@ class Cell {
  public:
   // Has the process killed when the launcher dies. Moves to new mount, network, IPC and UTS
   // namespaces if the host allows that. Paths still lead where they did.
-  static Outcome<Cell> enter();
+  //
+  // The host's network comes with its abstract sockets, which Landlock covers only from Linux 6.12.
+  // A role that keeps it needs a filter that gives it no socket to reach them with.
+  static Outcome<Cell> enter(Network network = Network::kNone);
 
   // An O_PATH descriptor for a directory or a file, which stays usable after `lock` with all that
   // is mounted below it. Symbolic links in `path` are followed. With namespaces it is the root of a
@@ -37,7 +40,7 @@ class Cell {
 };
 
 // The steps of a Cell that `cordon doctor` tries too.
-Outcome<void> unshare_namespaces();
+Outcome<void> unshare_namespaces(Network network = Network::kNone);
 Outcome<void> enter_empty_root();
 
 }  // namespace cordon::jail

@@ -27,7 +27,8 @@ enum FileRight : uint64_t {
   kControlDevice = 1 << 15,
 };
 constexpr uint64_t kRightsOfVersion1 = (1 << 13) - 1;
-constexpr uint64_t kBindAndConnectTcp = 0b11;
+constexpr uint64_t kBindTcp = 1 << 0;
+constexpr uint64_t kConnectTcp = 1 << 1;
 constexpr uint64_t kAbstractSocketsAndSignals = 0b11;
 
 constexpr uint32_t kAskForVersion = 1;
@@ -48,7 +49,7 @@ struct [[gnu::packed]] PathBeneath {
 RulesetAttributes everything_in(int abi) {
   const auto since = [abi](int version, uint64_t bits) { return abi >= version ? bits : 0; };
   return {kRightsOfVersion1 | since(2, kRefer) | since(3, kTruncate) | since(5, kControlDevice),
-          since(4, kBindAndConnectTcp), since(6, kAbstractSocketsAndSignals)};
+          since(4, kBindTcp | kConnectTcp), since(6, kAbstractSocketsAndSignals)};
 }
 
 uint64_t rights_for(Access access, bool directory) {
@@ -68,8 +69,9 @@ Result<int> landlock_abi() {
   return static_cast<int>(version);
 }
 
-Result<Ruleset> Ruleset::create() {
-  const RulesetAttributes attributes = everything_in(TRY(landlock_abi()));
+Result<Ruleset> Ruleset::create(Network network) {
+  RulesetAttributes attributes = everything_in(TRY(landlock_abi()));
+  if (network == Network::kHost) attributes.handled_network &= ~kConnectTcp;
   UniqueFd fd(
       static_cast<int>(syscall(SYS_landlock_create_ruleset, &attributes, sizeof attributes, 0)));
   if (!fd.valid()) return Errno::last();

@@ -8,6 +8,7 @@
 namespace cordon::jail {
 
 enum class Access { kRead, kReadWrite };
+enum class Network { kNone, kHost };
 
 // The version of Landlock's interface, from 1 up. ENOSYS or EOPNOTSUPP if the host has none.
 Result<int> landlock_abi();
@@ -16,7 +17,8 @@ Result<int> landlock_abi();
 // abstract sockets and signals.
 class Ruleset {
  public:
-  static Result<Ruleset> create();
+  // With the host's network it may connect by TCP, but still not bind.
+  static Result<Ruleset> create(Network network);
 
   // Version 1 refuses every rename and link from one directory to another.
   [[nodiscard]] bool can_allow_moves() const;

@@ -1,11 +1,42 @@
 #include "netstack/gateway/server/role.h"
 
-namespace cordon::gateway {
+#include "netstack/gateway/server/server.h"
+#include "platform/base/log.h"
+#include "platform/jail/cell.h"
+#include "platform/jail/role.h"
 
-int run_gateway(const Config& /*config*/, Channel launcher) {
-  // A launcher that has gone needs no reason.
-  ignore(launcher.send(wire::encode(Report(Trouble{"this build's gateway relays nothing"}))));
-  return 1;
+namespace cordon::gateway {
+namespace {
+
+using server::Server;
+
+Outcome<std::unique_ptr<Server>> confine(const Config& config, Channel& launcher) {
+  jail::Cell cell = TRY(jail::Cell::enter(jail::Network::kHost));
+  int handle = jail::kFirstHandle + 1;
+  Server::Resources resources{.control = UniqueFd(handle)};
+  while (resources.ports.size() < config.publications.size()) {
+    resources.ports.emplace_back(++handle);
+  }
+  auto server = TRY(Server::create(config, launcher, std::move(resources)));
+
+  TRY(std::move(cell).lock());
+  TRY(kFilter.install());
+  return server;
+}
+
+}  // namespace
+
+int run_gateway(const Config& config, Channel launcher) {
+  auto server = confine(config, launcher);
+  if (!server.ok()) {
+    const Report report = Trouble{"the gateway cannot start: " + server.error().message};
+    // A launcher that has gone needs no reason.
+    ignore(launcher.send(wire::encode(report)));
+    return 1;
+  }
+  const Result<void> served = (*server)->serve();
+  if (!served.ok()) log_line(failure("the gateway stopped", served.error()).message);
+  return served.ok() ? 0 : 1;
 }
 
 }  // namespace cordon::gateway

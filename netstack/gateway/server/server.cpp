@@ -1,0 +1,213 @@
+#include "netstack/gateway/server/server.h"
+
+#include <fmt/core.h>
+
+#include "netstack/gateway/server/datagram_flow.h"
+#include "netstack/gateway/server/dns_flows.h"
+#include "netstack/gateway/server/tcp_flow.h"
+
+namespace cordon::gateway::server {
+namespace {
+
+// The policy takes port 0 for ping's, and a rule with a port must not let ping through.
+Result<void> check_form(const Open& request) {
+  const bool has_port = request.destination.port != 0;
+  switch (request.protocol) {
+    case net::Protocol::kTcp:
+    case net::Protocol::kUdp: return has_port ? Result<void>() : Errno{ECONNREFUSED};
+    case net::Protocol::kPing: return has_port ? Errno{EINVAL} : Result<void>();
+  }
+  return Errno{EPROTONOSUPPORT};
+}
+
+}  // namespace
+
+Server::Server(const Config& config, Channel& launcher, std::unique_ptr<Loop> loop,
+               Resources& resources)
+    : config_(config),
+      launcher_(launcher),
+      limits_(resources.limits),
+      loop_(std::move(loop)),
+      reporter_(launcher),
+      sentry_(*loop_, std::move(resources.control), limits_.flows,
+              std::bind_front(&Server::on_request, this)),
+      flows_(*loop_, limits_),
+      names_watch_(*loop_, [this](uint32_t /*events*/) { names_->process(); }),
+      launcher_watch_(*loop_, [this](uint32_t /*events*/) { on_launcher(); }) {}
+
+Outcome<std::unique_ptr<Server>> Server::create(const Config& config, Channel& launcher,
+                                                Resources resources) {
+  auto loop = TRY(Loop::create().context("cannot make an event loop"));
+  std::unique_ptr<Server> server(new Server(config, launcher, std::move(loop), resources));
+  TRY(server->start(resources));
+  return server;
+}
+
+Outcome<void> Server::start(Resources& resources) {
+  names_ = TRY(NameService::create(config_, std::bind_front(&Reporter::refuse, &reporter_),
+                                   resources.files));
+  admission_.emplace(config_, *names_);
+  if (config_.proxy) proxy_.emplace(*config_.proxy, *names_);
+
+  CHECK(resources.ports.size() == config_.publications.size());
+  for (size_t index = 0; const Publication& publication : config_.publications) {
+    HostSocket socket(std::move(resources.ports[index++]));
+    ports_.push_back(TRY(PublishedPort::open(publication, std::move(socket), flows_, *this)
+                             .context("cannot serve " + publication.host.text())));
+  }
+
+  TRY(launcher_.limit_patience(0).context("cannot set up the launcher's channel"));
+  TRY(launcher_watch_.set(launcher_.fd(), EPOLLIN).context("cannot watch the launcher"));
+  TRY(names_watch_.set(names_->fd(), EPOLLIN).context("cannot watch the resolver"));
+  return sentry_.start().context("cannot watch the sentry");
+}
+
+Result<void> Server::serve() {
+  while (sentry_.is_open() || flows_.size() != 0) TRY(loop_->step());
+  return {};
+}
+
+// ---- The sentry's requests
+
+void Server::on_request(const Result<Request>& request) {
+  if (request.ok()) return std::visit([this](const auto& body) { handle(body); }, *request);
+  if (request.failed_with(EPIPE)) return handle(Finished{});
+  reporter_.trouble("the sentry sent the gateway a malformed request");
+}
+
+void Server::handle(const Open& request) {
+  if (const Result<void> begun = open(request); !begun.ok()) answer(request.id, begun.error());
+}
+
+void Server::handle(const Cancel& request) { opening_.erase(request.id); }
+
+void Server::handle(const Finished& /*request*/) {
+  sentry_.close();
+  stop_ports();
+  opening_.clear();
+  flows_.hang_up_all();
+}
+
+// Unless this fails, it sees to the answer.
+Result<void> Server::open(const Open& request) {
+  const auto [id, protocol, destination] = request;
+  TRY(check_form(request));
+  if (opening_.contains(id)) return Errno{EEXIST};
+  TRY(check_room());
+
+  const bool is_tcp = protocol == net::Protocol::kTcp;
+  if (destination == kResolver) {
+    answer(id, is_tcp ? flows_.start<DnsStream>(*names_) : flows_.start<DnsDatagrams>(*names_));
+    return {};
+  }
+  const Result<Route, Refusal> route = admission_->admit(protocol, destination);
+  if (!route.ok()) {
+    reporter_.refuse(route.error());
+    return Errno{ECONNREFUSED};
+  }
+  if (is_tcp) {
+    connect(id, *route);
+  } else {
+    answer(id, open_datagrams(protocol, *route));
+  }
+  return {};
+}
+
+void Server::connect(FlowId id, const Route& route) {
+  Connected connected = [this, id, route](Result<HostSocket> socket) {
+    loop_->dispose(std::move(opening_.extract(id).mapped()));
+    answer(id, socket.ok() ? relay(socket.take(), route) : socket.error());
+  };
+  if (route.tunnel) {
+    const auto tunnel =
+        std::make_shared<Tunnel>(*loop_, limits_, *proxy_, reporter_, std::move(connected));
+    opening_[id] = tunnel;
+    tunnel->start(*route.tunnel);
+  } else {
+    const auto connector = std::make_shared<Connector>(*loop_, limits_, std::move(connected));
+    opening_[id] = connector;
+    connector->start(route.addresses, route.destination.port);
+  }
+}
+
+Result<UniqueFd> Server::relay(HostSocket socket, const Route& route) {
+  if (!route.name) return flows_.start<TcpFlow>(std::move(socket));
+  const auto allows = [this, to = route.destination, name = *route.name](std::string_view site) {
+    return admission_->allows_site(to, name, site);
+  };
+  const auto refused = [this, to = route.destination, name = *route.name](std::string site) {
+    const auto reason = site.empty() ? Refusal::Reason::kUnchecked : Refusal::Reason::kOtherSite;
+    reporter_.refuse({reason, net::Protocol::kTcp, to, name, std::move(site)});
+  };
+  return flows_.start<TcpFlow>(std::move(socket), TcpFlow::Guard{SiteCheck(allows), refused});
+}
+
+Result<UniqueFd> Server::open_datagrams(net::Protocol protocol, const Route& route) {
+  Result<HostSocket> socket = Errno{EHOSTUNREACH};
+  for (const net::IpAddress& address : route.addresses) {
+    socket = HostSocket::connect(protocol, {address, route.destination.port});
+    if (socket.ok()) return flows_.start<OutboundDatagrams>(socket.take());
+  }
+  if (route.addresses.empty() && route.name) {
+    reporter_.trouble(
+        fmt::format("the host has no address for UDP or ping to {}, and a proxy carries only TCP",
+                    *route.name));
+  }
+  if (protocol == net::Protocol::kPing && socket.failed_with(EACCES)) {
+    reporter_.trouble(
+        "the host does not let this user ping; its sysctl net.ipv4.ping_group_range must include "
+        "one of your groups");
+  }
+  return socket.error();
+}
+
+void Server::answer(FlowId id, Result<UniqueFd> flow) {
+  if (flow.ok()) return sentry_.send(Opened{id}, flow.take());
+  sentry_.send(Failed{id, explain(flow.error()).code});
+}
+
+// Tells the user of a limit that was reached, and gives the error that the guest is to have.
+Errno Server::explain(Errno error) {
+  if (error == EUSERS) {
+    reporter_.trouble(fmt::format(
+        "connections were refused, as the sandbox has {} to and from the outside", limits_.flows));
+  } else if (error == EMFILE || error == ENFILE) {
+    reporter_.trouble(
+        "connections were refused, as the gateway has too many open files; raise `ulimit -Hn`");
+  } else {
+    return error;
+  }
+  return {ENOBUFS};
+}
+
+// ---- Published ports
+
+Result<void> Server::check_room() const {
+  // A flow can end while its notice waits, so the first test does not bound those.
+  if (flows_.size() + opening_.size() >= limits_.flows || sentry_.is_congested()) {
+    return Errno{EUSERS};
+  }
+  return {};
+}
+
+void Server::announce(const Arrived& arrival, Result<UniqueFd> flow) {
+  if (flow.ok()) return sentry_.send(arrival, flow.take());
+  explain(flow.error());
+}
+
+// ---- The end
+
+// It has only one thing to say, and its going means the same.
+void Server::on_launcher() {
+  launcher_watch_.clear();
+  // Left unread, the message would turn the gateway's exit into an error on the launcher's end.
+  ignore(launcher_.receive());
+  stop_ports();
+  sentry_.send(Finish{});
+}
+
+void Server::stop_ports() {
+  for (const auto& port : ports_) port->stop();
+}
+
+}  // namespace cordon::gateway::server
