@@ -41,11 +41,12 @@ manifest() {
 }
 
 status_field() { awk -v name="$2:" '$1 == name { print $2 }' "/proc/$1/status"; }
+has_own_filter() { (($(status_field "$1" Seccomp_filters) > $(status_field $$ Seccomp_filters))); }
 
 # start_family [SCRIPT]: starts a sandbox that runs SCRIPT, and then has busy, sleeping and stopped
-# guests. Sets launcher, sentry, gofer and family.
+# guests. Sets launcher, sentry, gofer, gateway and family. No guest uses the port that is allowed.
 start_family() {
-  "$top/cordon" "do" --rootfs root -v "$PWD/shared:/shared:rw" -- sh -c "${1:-}"'
+  "$top/cordon" "do" --rootfs root -v "$PWD/shared:/shared:rw" --host-port 9 -- sh -c "${1:-}"'
     trap "" HUP TERM
     while :; do :; done &
     setsid sleep 600 &
@@ -58,8 +59,11 @@ start_family() {
   eventually test -e shared/ready
   sentry=$(pgrep -P "$launcher" -x cordon-sentry)
   gofer=$(pgrep -P "$launcher" -x cordon-gofer)
-  mapfile -t family < <(pgrep -s "$sentry,$gofer")
-  ((${#family[@]} >= 8)) || fail "only ${#family[@]} processes are in the sandbox's sessions"
+  gateway=$(pgrep -P "$launcher" -x cordon-gateway)
+  # It starts beside the guest, and its filter comes last.
+  eventually has_own_filter "$gateway"
+  mapfile -t family < <(pgrep -s "$sentry,$gofer,$gateway")
+  ((${#family[@]} >= 9)) || fail "only ${#family[@]} processes are in the sandbox's sessions"
 }
 
 # Sets status.
@@ -69,8 +73,8 @@ wait_for_launcher() {
 }
 
 # A zombie is the business of whoever inherits it.
-none_is_alive() { ! pgrep -s "$sentry,$gofer" -r R,S,D,T,t >/dev/null; }
-none_exists() { ! pgrep -s "$sentry,$gofer" >/dev/null; }
+none_is_alive() { ! pgrep -s "$sentry,$gofer,$gateway" -r R,S,D,T,t >/dev/null; }
+none_exists() { ! pgrep -s "$sentry,$gofer,$gateway" >/dev/null; }
 
 case_dot_dot_and_links_stay_inside() {
   ln -s "$PWD/outside/secret" shared/absolute
@@ -167,7 +171,7 @@ case_killing_the_launcher_leaves_nothing() {
 # A stopped sentry cannot notice that its channel has closed.
 case_killing_the_launcher_needs_no_cooperation() {
   start_family
-  kill -STOP "$sentry" "$gofer"
+  kill -STOP "$sentry" "$gofer" "$gateway"
   kill -KILL "$launcher"
   wait_for_launcher
   eventually none_is_alive
@@ -188,9 +192,9 @@ case_killing_a_role_leaves_nothing() {
 
 # The host then restarts their waits with a call of its own.
 case_roles_survive_being_stopped() {
-  "$top/cordon" "do" --rootfs root -v "$PWD/shared:/shared:rw" -- sh -c '
+  "$top/cordon" "do" --rootfs root -v "$PWD/shared:/shared:rw" --host-port 9 -- sh -c '
     touch /shared/ready
-    until test -e /shared/resumed; do sleep 1; done' &
+    until test -e /shared/resumed; do sleep 1; done' 2>errors &
   launcher=$!
   eventually test -e shared/ready
   local roles
@@ -202,6 +206,7 @@ case_roles_survive_being_stopped() {
   touch shared/resumed
   wait_for_launcher
   expect "the status" "$status" 0
+  expect "the messages" "$(<errors)" ''
 }
 
 case_guests_die_with_the_sentry_alone() {
@@ -236,10 +241,36 @@ case_large_files_go_to_disk_without_the_gofer() {
   wait_for_launcher
 }
 
+case_the_gateway_reaches_only_what_is_allowed() {
+  python3 -c '
+import os, socket
+allowed, other = (socket.create_server(("127.0.0.1", 0)) for _ in range(2))
+with open("ports.new", "w") as ports:
+    print(allowed.getsockname()[1], other.getsockname()[1], file=ports)
+os.rename("ports.new", "ports")
+allowed.settimeout(60)
+with allowed.accept()[0] as client:
+    client.sendall(client.recv(100).upper())
+other.setblocking(False)
+try:
+    other.accept()
+    print("the other was reached")
+except BlockingIOError:
+    pass' >served &
+  local server=$! allowed other
+  eventually test -e ports
+  read -r allowed other <ports
+  expect "the answers" "$(inside --host-port "$allowed" "
+    nc 127.0.0.1 $other </dev/null 2>/dev/null || echo refused
+    echo hello | nc 127.0.0.1 $allowed")" $'refused\nHELLO'
+  wait "$server"
+  expect "the server" "$(<served)" ''
+}
+
 case_roles_hold_nothing_of_the_callers() {
   start_family
   local pid path kind
-  for pid in "$sentry" "$gofer"; do
+  for pid in "$sentry" "$gofer" "$gateway"; do
     expect "$pid's environment" "$(tr -d '\0' <"/proc/$pid/environ")" ''
     expect "$pid's session and terminal" "$(ps -o sid=,tty= -p "$pid" | xargs)" "$pid ?"
     expect "$pid's no_new_privs" "$(status_field "$pid" NoNewPrivs)" 1
@@ -252,15 +283,16 @@ case_roles_hold_nothing_of_the_callers() {
     [[ $(awk '/core file/ { print $6 }' "/proc/$pid/limits") == [01] ]] || fail "$pid may dump core"
   done
 
+  for path in "/proc/$gateway/fd/"*; do
+    [[ $(readlink "$path") != /* ]] || fail "$path is $(readlink "$path")"
+  done
   # The stubs share this table.
   for path in "/proc/$sentry/fd/"*; do
     [[ ! -d $path && ! -c $path && ! -b $path ]] || fail "$path is $(readlink "$path")"
   done
-  local filters
-  filters=$(status_field $$ Seccomp_filters)
   for pid in "${family[@]}"; do
     for path in "/proc/$pid/task/"*; do
-      (($(status_field "${path#/proc/}" Seccomp_filters) > filters)) || fail "$path has no filter"
+      has_own_filter "${path#/proc/}" || fail "$path has no filter"
     done
     # The gofer may keep CAP_CHOWN, CAP_DAC_OVERRIDE and CAP_FOWNER.
     for kind in CapInh CapPrm CapEff CapAmb; do
@@ -270,8 +302,9 @@ case_roles_hold_nothing_of_the_callers() {
   done
 
   if unshare --map-root-user --mount --pid --fork true 2>/dev/null; then
-    for pid in "$sentry" "$gofer"; do
+    for pid in "$sentry" "$gofer" "$gateway"; do
       for kind in pid mnt net ipc uts; do
+        [[ $pid/$kind != "$gateway/net" ]] || continue
         [[ ! /proc/$pid/ns/$kind -ef /proc/$$/ns/$kind ]] || fail "$pid shares the caller's $kind"
       done
       expect "$pid's root" "$(ls -A "/proc/$pid/root/")" ''

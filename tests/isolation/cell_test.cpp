@@ -4,6 +4,7 @@
 #include "platform/jail/cell.h"
 
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <sched.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -62,6 +63,7 @@ class CellTest : public testing::TestWithParam<Layers> {
   }
 
   std::string top_ = testing::TempDir() + "cordon-cell-XXXXXX";
+  Network network_ = Network::kNone;
   UniqueFd readable_;
   UniqueFd writable_;
 
@@ -73,7 +75,7 @@ class CellTest : public testing::TestWithParam<Layers> {
 
   Outcome<void> confine() {
     if (!with_namespaces()) TRY(drop_capabilities(0).context("drop"));
-    Cell cell = TRY(Cell::enter());
+    Cell cell = TRY(Cell::enter(network_));
     readable_ = TRY(cell.admit(top_ + "/readable", Access::kRead).context("admit"));
     writable_ = TRY(cell.admit(top_ + "/writable", Access::kReadWrite).context("admit"));
     return std::move(cell).lock();
@@ -118,6 +120,37 @@ TEST_P(CellTest, TheParentsSignalsAndAbstractSocketsAreOutOfReach) {
       with_namespaces() ? ECONNREFUSED : EPERM);
 }
 
+TEST_P(CellTest, TheHostsNetworkIsReachedOnlyIfItIsKept) {
+  sockaddr_in name{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  auto* address = reinterpret_cast<sockaddr*>(&name);
+  socklen_t size = sizeof name;
+  const UniqueFd listener(socket(AF_INET, SOCK_STREAM, 0));
+  ASSERT_EQ(bind(listener.get(), address, size), 0);
+  ASSERT_EQ(listen(listener.get(), 1), 0);
+  ASSERT_EQ(getsockname(listener.get(), address, &size), 0);
+  const auto call = [&] { return connect(socket(AF_INET, SOCK_STREAM, 0), address, size); };
+
+  const bool landlock_knows_tcp = landlock_abi().value_or(0) >= 4;
+  if (landlock_knows_tcp || with_namespaces()) {
+    EXPECT_EQ(error_of(call), landlock_knows_tcp ? EACCES : ENETUNREACH);
+  }
+  network_ = Network::kHost;
+  EXPECT_EQ(error_of(call), 0);
+  if (landlock_knows_tcp) {
+    EXPECT_EQ(error_of([&] { return bind(socket(AF_INET, SOCK_STREAM, 0), address, size); }),
+              EACCES);
+  }
+}
+
+TEST_P(CellTest, KeepingTheHostsNetworkOpensNothingElse) {
+  network_ = Network::kHost;
+  EXPECT_EQ(error_of([&] { return open((top_ + "/other/file").c_str(), O_RDONLY); }),
+            with_namespaces() ? ENOENT : EACCES);
+  if (!with_namespaces() && *landlock_abi() < 6) return;
+  const pid_t parent = getpid();
+  EXPECT_EQ(error_of([&] { return kill(parent, 0); }), with_namespaces() ? ESRCH : EPERM);
+}
+
 INSTANTIATE_TEST_SUITE_P(, CellTest,
                          testing::Values(Layers::kWithNamespaces, Layers::kLandlockAlone),
                          [](const auto& test) {
@@ -139,6 +172,26 @@ TEST(Channel, CannotSendToAnAddress) {
   sendto(pair->first.fd(), &byte, 1, 0, address, size);
   EXPECT_EQ(recv(bystander.get(), &byte, 1, 0), -1);
   EXPECT_EQ(recv(pair->second.fd(), &byte, 1, MSG_DONTWAIT), 1);
+}
+
+// The gateway's filter cannot see connect's address, and relies on this.
+TEST(Channel, CannotConnectAgain) {
+  const UniqueFd bystander(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0));
+  sockaddr_un name{.sun_family = AF_UNIX};
+  auto* address = reinterpret_cast<sockaddr*>(&name);
+  socklen_t size = sizeof name;
+  ASSERT_EQ(bind(bystander.get(), address, sizeof name.sun_family), 0);
+  ASSERT_EQ(listen(bystander.get(), 1), 0);
+  ASSERT_EQ(getsockname(bystander.get(), address, &size), 0);
+
+  auto [near, far] = Channel::create_pair().take();
+  EXPECT_EQ(connect(near.fd(), address, size), -1);
+  far = {};
+  EXPECT_TRUE(near.send({}).failed_with(EPIPE));
+  const sockaddr nowhere{.sa_family = AF_UNSPEC};
+  EXPECT_EQ(connect(near.fd(), &nowhere, sizeof nowhere), -1);
+  EXPECT_EQ(connect(near.fd(), address, size), -1);
+  EXPECT_EQ(accept(bystander.get(), nullptr, nullptr), -1);
 }
 
 }  // namespace

@@ -4,6 +4,8 @@
 #include "platform/seccomp/filters.h"
 
 #include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -23,6 +25,7 @@
 #include <gtest/gtest.h>
 
 #include "gofer/server/role.h"
+#include "netstack/gateway/server/role.h"
 #include "platform/base/function_ref.h"
 #include "platform/seccomp/host_calls.h"
 #include "platform/stub/pages.h"
@@ -39,6 +42,7 @@ constexpr int64_t kNothing = -1;              // As a descriptor.
 constexpr int64_t kNobody = 1 << 30;          // As a pid: above any pid_max.
 constexpr int64_t kBadClone = CLONE_SIGHAND;  // EINVAL without CLONE_VM.
 constexpr int64_t kX32 = 0x40000000;
+constexpr int64_t kSocketFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
 
 struct Call {
   const char* name;
@@ -82,19 +86,29 @@ void expect_fate(const Program& program, const char* expected, std::initializer_
   }
 }
 
-std::array<const Program*, 4> all_programs() {
-  return {&kSentryFilter, &gofer::kFilter, &kControlThreadFilter, &kGuestThreadFilter};
+std::array<const Program*, 5> all_programs() {
+  return {&kSentryFilter, &gofer::kFilter, &gateway::kFilter, &kControlThreadFilter,
+          &kGuestThreadFilter};
 }
 
-TEST(Filters, NoneAllowsProgramsSocketsOrReachingOtherProcesses) {
+TEST(Filters, OnlyTheGatewaysAllowsSockets) {
+  for (const Program* program : all_programs()) {
+    expect_fate(*program, program == &gateway::kFilter ? "returned" : "killed",
+                {CALL(socket, AF_INET, SOCK_STREAM | kSocketFlags),
+                 CALL(socketpair, AF_UNIX, SOCK_SEQPACKET | kSocketFlags), CALL(connect, kNothing),
+                 CALL(accept4, kNothing), CALL(sendto, kNothing, 0, 0, MSG_NOSIGNAL)});
+  }
+}
+
+TEST(Filters, NoneAllowsProgramsListeningOrReachingOtherProcesses) {
   for (const Program* program : all_programs()) {
     expect_fate(*program, "killed",
                 {CALL(execve),
                  CALL(execveat, kNothing),
                  CALL(socket, -1),
                  CALL(socketpair, -1),
-                 CALL(connect, kNothing),
                  CALL(bind, kNothing),
+                 CALL(listen, kNothing),
                  CALL(sendto, kNothing),
                  CALL(kill, kNobody),
                  CALL(tkill, kNobody),
@@ -158,11 +172,14 @@ TEST(Filters, TheSentryAndItsStubsHaveAtMostFiftyCalls) {
   EXPECT_LE(allowed.size(), 50U);
 }
 
-TEST(SentryFilter, DeniesPaths) {
-  expect_fate(kSentryFilter, "killed",
-              {CALL(open), CALL(openat, kNothing), CALL(openat2, kNothing), CALL(creat), CALL(stat),
-               CALL(newfstatat, kNothing), CALL(statx, kNothing), CALL(readlink), CALL(unlink),
-               CALL(chmod), CALL(truncate), CALL(chdir), CALL(getdents64, kNothing)});
+TEST(Filters, TheSentrysAndTheGatewaysDenyPaths) {
+  for (const Program* program : {&kSentryFilter, &gateway::kFilter}) {
+    expect_fate(
+        *program, "killed",
+        {CALL(open), CALL(openat, kNothing), CALL(openat2, kNothing), CALL(creat), CALL(stat),
+         CALL(newfstatat, kNothing), CALL(statx, kNothing), CALL(readlink), CALL(unlink),
+         CALL(chmod), CALL(truncate), CALL(chdir), CALL(getdents64, kNothing)});
+  }
 }
 
 TEST(SentryFilter, DeniesWhatAReadOnlyDescriptorWouldAllow) {
@@ -198,6 +215,37 @@ TEST(GoferFilter, LooksAtArguments) {
               {CALL(mknodat, kNothing, 0, S_IFCHR | 0644), CALL(openat, kNothing, 0, O_CREAT),
                CALL(write, kNothing), CALL(process_vm_readv, kNobody),
                CALL(mmap, 0, 0, PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS)});
+}
+
+TEST(GatewayFilter, AllowsOnlyTcpUdpAndPing) {
+  constexpr int64_t kStream = SOCK_STREAM | kSocketFlags;
+  constexpr int64_t kDatagram = SOCK_DGRAM | kSocketFlags;
+  expect_fate(gateway::kFilter, "returned",
+              {CALL(socket, AF_INET6, kStream), CALL(socket, AF_INET, kDatagram),
+               CALL(socket, AF_INET, kDatagram, IPPROTO_ICMP),
+               CALL(socket, AF_INET6, kDatagram, IPPROTO_ICMPV6)});
+  expect_fate(gateway::kFilter, "killed",
+              {CALL(socket, AF_UNIX, kStream), CALL(socket, AF_UNIX, kDatagram),
+               CALL(socket, AF_NETLINK, kDatagram), CALL(socket, AF_PACKET, kDatagram),
+               CALL(socket, AF_INET, SOCK_RAW | kSocketFlags, IPPROTO_ICMP),
+               CALL(socket, AF_INET, kStream, IPPROTO_SCTP),
+               CALL(socket, AF_INET, kDatagram, IPPROTO_UDPLITE),
+               CALL(socketpair, AF_UNIX, kDatagram), CALL(socketpair, AF_UNIX, kStream)});
+}
+
+TEST(GatewayFilter, LooksAtArguments) {
+  expect_fate(gateway::kFilter, "returned",
+              {CALL(setsockopt, kNothing, IPPROTO_TCP, TCP_NODELAY),
+               CALL(getsockopt, kNothing, SOL_SOCKET, SO_ERROR), CALL(ioctl, kNothing, TIOCOUTQ)});
+  expect_fate(
+      gateway::kFilter, "killed",
+      {CALL(setsockopt, kNothing, SOL_SOCKET, SO_ATTACH_FILTER),
+       CALL(setsockopt, kNothing, IPPROTO_TCP, TCP_ULP),
+       CALL(setsockopt, kNothing, IPPROTO_IP, IP_OPTIONS),
+       CALL(getsockopt, kNothing, SOL_SOCKET, SO_PEERCRED), CALL(ioctl, kNothing, SIOCGIFCONF),
+       CALL(sendmsg, kNothing, 0, MSG_NOSIGNAL | MSG_FASTOPEN),
+       CALL(recvfrom, kNothing, 0, 0, MSG_OOB), CALL(read, kNothing), CALL(write, kNothing),
+       CALL(process_vm_readv, kNobody), CALL(mmap, 0, 0, PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS)});
 }
 
 TEST(ControlThreadFilter, SignalsOnlyTheProcessThatWasBound) {
