@@ -80,7 +80,7 @@ class Copier {
   // Some programs read every file, whatever its name, so a certificate with no hashed name is kept.
   [[nodiscard]] Files read_directory(const std::string& path,
                                      std::vector<std::string> names) const {
-    std::ranges::partition(names, is_hashed_name);
+    std::partition(names.begin(), names.end(), is_hashed_name);
     Files files;
     std::set<std::string> seen;
     for (const std::string& name : names) {
