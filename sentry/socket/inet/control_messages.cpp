@@ -106,13 +106,20 @@ void describe6(const StoredOptions& options, const net::Envelope& envelope, Anci
 }
 
 // The code of the "destination unreachable" message from which Linux would have the error.
-uint8_t unreachable_code(Errno error, bool is_v4) {
+uint8_t unreachable_code4(Errno error) {
   switch (error.code) {
-    case ECONNREFUSED: return is_v4 ? ICMP_PORT_UNREACH : ICMP6_DST_UNREACH_NOPORT;
-    case ENETUNREACH: return is_v4 ? ICMP_NET_UNREACH : ICMP6_DST_UNREACH_NOROUTE;
-    case EACCES:
-    case EPERM: return is_v4 ? ICMP_PKT_FILTERED : ICMP6_DST_UNREACH_ADMIN;
-    default: return is_v4 ? ICMP_HOST_UNREACH : ICMP6_DST_UNREACH_ADDR;
+    case ECONNREFUSED: return ICMP_PORT_UNREACH;
+    case ENETUNREACH: return ICMP_NET_UNREACH;
+    default: return ICMP_HOST_UNREACH;
+  }
+}
+
+uint8_t unreachable_code6(Errno error) {
+  switch (error.code) {
+    case ECONNREFUSED: return ICMP6_DST_UNREACH_NOPORT;
+    case ENETUNREACH: return ICMP6_DST_UNREACH_NOROUTE;
+    case EACCES: return ICMP6_DST_UNREACH_ADMIN;
+    default: return ICMP6_DST_UNREACH_ADDR;
   }
 }
 
@@ -145,11 +152,11 @@ void describe_datagram(const StoredOptions& options, const net::Datagram& datagr
 void describe_fault(int32_t family, const net::Fault& fault, Ancillary& ancillary) {
   const net::IpAddress& reporter = fault.datagram.envelope.destination.ip;
   const bool is_v4 = reporter.is_v4();
-  ByteString data = to_byte_string(
-      ExtendedError{.error = fault.error.code,
-                    .origin = is_v4 ? ExtendedError::kFromIcmp : ExtendedError::kFromIcmp6,
-                    .type = static_cast<uint8_t>(is_v4 ? ICMP_DEST_UNREACH : ICMP6_DST_UNREACH),
-                    .code = unreachable_code(fault.error, is_v4)});
+  ByteString data = to_byte_string(ExtendedError{
+      .error = fault.error.code,
+      .origin = is_v4 ? ExtendedError::kFromIcmp : ExtendedError::kFromIcmp6,
+      .type = static_cast<uint8_t>(is_v4 ? ICMP_DEST_UNREACH : ICMP6_DST_UNREACH),
+      .code = is_v4 ? unreachable_code4(fault.error) : unreachable_code6(fault.error)});
   const SocketAddress address = format_address(family, {reporter});
   data.insert(data.end(), address.begin(), address.end());
   ancillary.others.push_back(family == AF_INET
