@@ -1,5 +1,5 @@
 // Measures each row on each runtime in turn, and prints the medians beside Cordon's targets.
-// tools/bench/run starts it, in a directory that holds `micro` and `jobs`.
+// tools/bench/run starts it, in a directory that holds `micro`, `tcp`, `jobs` and `outside`.
 #include <getopt.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -22,12 +22,24 @@ namespace {
 enum Runtime : size_t { kNative, kCordon, kGvisor };
 constexpr std::array<std::string_view, 3> kRuntimeNames{"native", "cordon", "gvisor"};
 
-enum class Method { kStartUp, kIdleMemory, kOperation, kBusyOperation, kJob };
+enum class Method {
+  kStartUp,
+  kIdleMemory,
+  kOperation,
+  kBusyOperation,
+  kJob,
+  kLoopback,
+  kCrowdedLoopback,  // Also compared with the plain round trip.
+  kConnections,
+  kThroughput,  // This and the next go through the gateway, so only Cordon has them.
+  kWakeUps,
+};
 
 // What Cordon aims to stay within: a multiple of another runtime's figure, or a figure.
 struct Target {
-  double limit = 0;
+  std::optional<double> limit;
   std::optional<Runtime> peer;
+  bool is_floor = false;
 };
 
 struct Row {
@@ -37,7 +49,7 @@ struct Row {
   Target target;
 };
 
-constexpr std::array<Row, 22> kRows{{
+constexpr std::array<Row, 31> kRows{{
     {"start", "run /bin/true", Method::kStartUp, {2, kNative}},
     {"idle", "PSS of a sandbox running sleep", Method::kIdleMemory, {5}},
     {"syscall", "umask, with a spare core", Method::kOperation, {12, kNative}},
@@ -60,10 +72,25 @@ constexpr std::array<Row, 22> kRows{{
     {"git", "git add, commit", Method::kJob},
     {"make", "make -j2", Method::kJob, {0.5, kGvisor}},
     {"sqlite", "SQLite commits", Method::kJob},
+    {"tcp", "TCP round trip", Method::kLoopback, {1, kGvisor}},
+    {"stream", "TCP stream, 64 KiB", Method::kLoopback, {1, kGvisor}},
+    {"crowd", "round trip beside 10,000 more", Method::kCrowdedLoopback},
+    {"turns", "round trip on 10,000 in turn", Method::kCrowdedLoopback},
+    {"connect", "connect, close, 100,000 times", Method::kConnections},
+    {"redis", "Redis get and set", Method::kJob},
+    {"upload", "out through the gateway", Method::kThroughput, {.limit = 3, .is_floor = true}},
+    {"download", "in through the gateway", Method::kThroughput, {.limit = 3, .is_floor = true}},
+    {"wakeups", "wake-ups in 10 idle seconds", Method::kWakeUps, {0}},
 }};
+
+// The network's rows are the plain round trip and all that follow it.
+constexpr size_t kRoundTrip = 22;
+static_assert(kRows[kRoundTrip].name == "tcp");
+constexpr Target kCrowdedRatio{2};
 
 constexpr std::string_view kUsage = R"(usage: tools/bench/run [OPTION...]
   --rows NAME,...       which rows to measure (default: all)
+  --network             measure only the network's rows, from tcp on
   --runtimes NAME,...   of native, cordon and gvisor (default: all)
   --runs COUNT          how many measurements each median is taken from (default: 5)
   --quick               do a hundredth of the work once, only to see that everything runs
@@ -112,7 +139,8 @@ Outcome<std::vector<size_t>> choose(std::string_view list,
 }
 
 Outcome<Options> parse_options(int count, char** arguments) {
-  constexpr std::array<option, 6> kKnown{{{"rows", required_argument, nullptr, 'r'},
+  constexpr std::array<option, 7> kKnown{{{"rows", required_argument, nullptr, 'r'},
+                                          {"network", no_argument, nullptr, 'w'},
                                           {"runtimes", required_argument, nullptr, 't'},
                                           {"runs", required_argument, nullptr, 'n'},
                                           {"quick", no_argument, nullptr, 'q'},
@@ -120,9 +148,11 @@ Outcome<Options> parse_options(int count, char** arguments) {
   Options options;
   std::string_view rows;
   std::string_view runtimes;
+  bool only_network = false;
   for (int key = 0; (key = getopt_long(count, arguments, "h", kKnown.data(), nullptr)) != -1;) {
     switch (key) {
       case 'r': rows = optarg; break;
+      case 'w': only_network = true; break;
       case 't': runtimes = optarg; break;
       case 'n': options.runs = std::atoi(optarg); break;
       case 'q': options.runs = options.percent = 1; break;
@@ -132,10 +162,12 @@ Outcome<Options> parse_options(int count, char** arguments) {
   }
   if (optind != count) return Failure{"there are only options; see --help"};
   if (options.runs < 1) return Failure{"--runs takes a number from 1 up"};
+  if (only_network && !rows.empty()) return Failure{"give --rows or --network, not both"};
   std::vector<std::string_view> row_names;
   row_names.reserve(kRows.size());
   for (const Row& row : kRows) row_names.push_back(row.name);
   options.rows = TRY(choose(rows, row_names));
+  if (only_network) std::erase_if(options.rows, [](size_t index) { return index < kRoundTrip; });
   options.runtimes = TRY(choose(runtimes, kRuntimeNames));
   return options;
 }
@@ -201,7 +233,7 @@ Outcome<std::vector<Child>> start_many(const Command& launcher, int64_t count,
 Outcome<double> read_figure(const Command& command) {
   const std::string line = TRY(run(command));
   const double figure = std::strtod(line.c_str(), nullptr);
-  if (figure <= 0) return Failure{fmt::format("'{}' is not a time", line)};
+  if (figure <= 0) return Failure{fmt::format("'{}' is not a figure", line)};
   return figure;
 }
 
@@ -221,6 +253,27 @@ Outcome<double> measure_idle_memory(const Command& launcher, int count) {
   return static_cast<double>(TRY(memory_of_descendants())) / 1e6 / count;
 }
 
+// Runs `tcp NAME AMOUNT` in a sandbox that may reach one server, in a network made for the two.
+Command through_gateway(Command launcher, std::string_view name, int amount) {
+  const std::string address = "192.0.2.1";
+  launcher.insert(launcher.end() - 1, {"--allow-net", address});
+  return Command{"./outside", address} + launcher +
+         Command{"./tcp", std::string(name), std::to_string(amount), address};
+}
+
+Outcome<double> measure_wake_ups(const Command& launcher, int seconds) {
+  // The time for the last acknowledgements beforehand, and for counting afterwards.
+  constexpr int kMargin = 2;
+  Child sandbox = TRY(Child::start(through_gateway(launcher, "idle", seconds + 2 * kMargin)));
+  if (sandbox.read_line() != "idle") return Failure{"the sandbox did not connect"};
+  sleep(kMargin);
+  const Switches before = TRY(switches_of_descendants());
+  sleep(static_cast<unsigned>(seconds));
+  const Switches after = TRY(switches_of_descendants());
+  TRY(sandbox.wait());
+  return static_cast<double>(switches_between(before, after));
+}
+
 Outcome<double> measure(const Row& row, const Command& launcher, const Options& options) {
   const std::string duration = std::to_string(options.scaled(500));
   switch (row.method) {
@@ -232,6 +285,15 @@ Outcome<double> measure(const Row& row, const Command& launcher, const Options& 
       const auto rivals = TRY(start_many({}, sysconf(_SC_NPROCESSORS_ONLN), "while :; do :; done"));
       return read_figure(launcher + Command{"./micro", "syscall", duration});
     }
+    case Method::kLoopback:
+    case Method::kCrowdedLoopback:
+      return read_figure(launcher + Command{"./tcp", std::string(row.name), duration});
+    case Method::kConnections:
+      return read_figure(launcher +
+                         Command{"./tcp", "connect", std::to_string(options.scaled(100'000))});
+    case Method::kThroughput:
+      return read_figure(through_gateway(launcher, row.name, options.scaled(1024)));
+    case Method::kWakeUps: return measure_wake_ups(launcher, options.scaled(10));
     case Method::kJob: break;
   }
   const Command job{"./jobs", std::string(row.name), std::to_string(options.percent)};
@@ -241,9 +303,14 @@ Outcome<double> measure(const Row& row, const Command& launcher, const Options& 
 // The runtimes take turns, so that a slow spell of the machine falls on all of them.
 Outcome<Figures> measure_row(const Row& row, std::span<const Command> launchers,
                              const Options& options) {
+  std::vector<size_t> runtimes = options.runtimes;
+  if (row.method == Method::kThroughput || row.method == Method::kWakeUps) {
+    std::erase_if(runtimes, [](size_t runtime) { return runtime != kCordon; });
+  }
+  const bool once = row.method == Method::kIdleMemory || row.method == Method::kWakeUps;
   std::array<std::vector<double>, kRuntimeNames.size()> samples;
-  for (int run = row.method == Method::kIdleMemory ? 1 : options.runs; run > 0; --run) {
-    for (const size_t runtime : options.runtimes) {
+  for (int run = once ? 1 : options.runs; run > 0; --run) {
+    for (const size_t runtime : runtimes) {
       const auto sample = measure(row, launchers[runtime], options);
       if (!sample.ok()) {
         return Failure{
@@ -255,13 +322,19 @@ Outcome<Figures> measure_row(const Row& row, std::span<const Command> launchers,
     }
   }
   Figures figures;
-  for (const size_t runtime : options.runtimes) figures[runtime] = median(samples[runtime]);
+  for (const size_t runtime : runtimes) figures[runtime] = median(samples[runtime]);
   return figures;
 }
 
 std::string_view unit_of(const Row& row) {
-  if (row.method == Method::kIdleMemory) return "MB";
-  return row.method == Method::kStartUp || row.method == Method::kJob ? "ms" : "µs";
+  switch (row.method) {
+    case Method::kIdleMemory: return "MB";
+    case Method::kStartUp:
+    case Method::kJob: return "ms";
+    case Method::kThroughput: return "Gbit/s";
+    case Method::kWakeUps: return "times";
+    default: return "µs";
+  }
 }
 
 std::optional<double> ratio(std::optional<double> figure, std::optional<double> base) {
@@ -272,16 +345,17 @@ std::string cell(std::optional<double> figure) {
   return figure ? fmt::format("{:.{}f}", *figure, *figure < 10 ? 2 : *figure < 100 ? 1 : 0) : "-";
 }
 
-std::string verdict(const Row& row, const Figures& figures) {
-  const auto& [limit, peer] = row.target;
-  if (limit == 0) return "";
-  const std::string goal = peer ? fmt::format("≤ {} × {}", limit, kRuntimeNames[*peer])
-                                : fmt::format("≤ {} {}", limit, unit_of(row));
+std::string verdict(const Target& target, std::string_view unit, const Figures& figures) {
+  const auto& [limit, peer, is_floor] = target;
+  if (!limit) return "";
+  std::string goal = fmt::format("  {} {} {}", is_floor ? "≥" : "≤", *limit,
+                                 peer ? fmt::format("× {}", kRuntimeNames[*peer]) : unit);
   const std::optional<double> figure = ratio(figures[kCordon], peer ? figures[*peer] : 1);
-  return fmt::format("  {}{}", goal, !figure ? "" : *figure <= limit ? ": met" : ": MISSED");
+  if (!figure) return goal;
+  return goal + ((is_floor ? *figure >= *limit : *figure <= *limit) ? ": met" : ": MISSED");
 }
 
-constexpr std::string_view kLine = "{:<31}{:>5}{:>9}{:>9}{:>9}{:>15}{:>15}{:>15}{}\n";
+constexpr std::string_view kLine = "{:<31}{:>6}{:>9}{:>9}{:>9}{:>15}{:>15}{:>15}{}\n";
 
 void print_line(std::string_view label, std::string_view unit, const Figures& shown,
                 const Figures& compared, std::string_view verdict) {
@@ -290,6 +364,13 @@ void print_line(std::string_view label, std::string_view unit, const Figures& sh
              cell(ratio(compared[kGvisor], compared[kNative])),
              cell(ratio(compared[kCordon], compared[kGvisor])), verdict);
   std::fflush(stdout);
+}
+
+void print_slowdown(Figures crowded, const Figures& plain) {
+  for (size_t runtime = 0; runtime < crowded.size(); ++runtime) {
+    crowded[runtime] = ratio(crowded[runtime], plain[runtime]);
+  }
+  print_line("  ÷ the plain round trip", "×", crowded, {}, verdict(kCrowdedRatio, "×", crowded));
 }
 
 Figures geometric_mean(const std::vector<Figures>& rows, const Options& options) {
@@ -314,11 +395,19 @@ Outcome<void> benchmark(const Options& options) {
   fmt::print(kLine, "", "", "native", "Cordon", "gVisor", "Cordon/native", "gVisor/native",
              "Cordon/gVisor", "  target");
   std::vector<Figures> work;
+  std::optional<Figures> round_trip;
   for (const size_t index : options.rows) {
     const Row& row = kRows[index];
     const Figures figures = TRY(measure_row(row, launchers, options));
-    print_line(row.description, unit_of(row), figures, figures, verdict(row, figures));
-    if (row.method == Method::kOperation || row.method == Method::kJob) work.push_back(figures);
+    print_line(row.description, unit_of(row), figures, figures,
+               verdict(row.target, unit_of(row), figures));
+    if (index == kRoundTrip) round_trip = figures;
+    if (row.method == Method::kCrowdedLoopback) {
+      if (!round_trip) round_trip = TRY(measure_row(kRows[kRoundTrip], launchers, options));
+      print_slowdown(figures, *round_trip);
+    }
+    const bool is_work = row.method == Method::kOperation || row.method == Method::kJob;
+    if (is_work && index < kRoundTrip) work.push_back(figures);
   }
   if (work.size() > 1) {
     const std::string label = fmt::format("geometric mean of {}", work.size());

@@ -12,7 +12,6 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
-#include <map>
 
 #include <fmt/core.h>
 
@@ -34,13 +33,27 @@ Result<uint64_t> read_field(pid_t pid, std::string_view file_name, std::string_v
   return std::strtoull(&text[at + label.size() + 2], nullptr, 10);
 }
 
+// The entries of a directory in /proc that are numbers.
+Result<std::vector<pid_t>> ids_in(const std::string& path) {
+  DIR* directory = opendir(path.c_str());
+  if (directory == nullptr) return Errno::last();
+  const Defer close([&] { closedir(directory); });
+  std::vector<pid_t> ids;
+  while (const dirent* entry = readdir(directory)) {
+    const auto id = static_cast<pid_t>(std::strtol(entry->d_name, nullptr, 10));
+    if (id > 0) ids.push_back(id);
+  }
+  return ids;
+}
+
+Result<uint64_t> switches_of(pid_t thread) {
+  const uint64_t voluntary = TRY(read_field(thread, "status", "voluntary_ctxt_switches"));
+  return voluntary + TRY(read_field(thread, "status", "nonvoluntary_ctxt_switches"));
+}
+
 Outcome<std::vector<pid_t>> descendants() {
-  DIR* proc = opendir("/proc");
-  if (proc == nullptr) return failure("/proc", Errno::last());
-  const Defer close([&] { closedir(proc); });
   std::multimap<pid_t, pid_t> children;
-  while (const dirent* entry = readdir(proc)) {
-    const auto pid = static_cast<pid_t>(std::strtol(entry->d_name, nullptr, 10));
+  for (const pid_t pid : TRY(ids_in("/proc").context("/proc"))) {
     const auto parent = read_field(pid, "status", "PPid");
     if (parent.ok()) children.emplace(*parent, pid);
   }
@@ -129,6 +142,27 @@ Outcome<uint64_t> memory_of_descendants() {
     total += *size * kKiB;
     counted.push_back(pid);
   }
+  return total;
+}
+
+Outcome<Switches> switches_of_descendants() {
+  Switches switches;
+  for (const pid_t pid : TRY(descendants())) {
+    for (const pid_t thread : ids_in(fmt::format("/proc/{}/task", pid)).value_or({})) {
+      const auto count = switches_of(thread);
+      if (count.ok()) switches[thread] = *count;  // Otherwise it has exited.
+    }
+  }
+  if (switches.empty()) return Failure{"/proc shows no context switches"};
+  return switches;
+}
+
+uint64_t switches_between(const Switches& before, const Switches& after) {
+  uint64_t total = 0;
+  for (const auto& [thread, count] : after) {
+    total += count - (before.contains(thread) ? before.at(thread) : 0);
+  }
+  for (const auto& [thread, count] : before) total += after.contains(thread) ? 0 : 1;
   return total;
 }
 

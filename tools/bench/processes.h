@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -39,5 +40,11 @@ Outcome<std::string> run(const Command& command);
 
 // The proportional set size, in bytes, of every process below this one.
 Outcome<uint64_t> memory_of_descendants();
+
+// How often each thread of every process below this one has left a CPU, by its id.
+using Switches = std::map<pid_t, uint64_t>;
+Outcome<Switches> switches_of_descendants();
+// A thread that has ended meanwhile counts once.
+uint64_t switches_between(const Switches& before, const Switches& after);
 
 }  // namespace cordon::bench
