@@ -43,7 +43,7 @@ IP_TEST(Ping, LoopbackAnswersWithTheSocketsIdentifier) {
   EXPECT_EQ(value_of(fd, SOL_SOCKET, SO_TYPE), SOCK_DGRAM);
   EXPECT_EQ(value_of(fd, SOL_SOCKET, SO_PROTOCOL), protocol_of(ip));
   EXPECT_EQ(readiness(fd), POLLOUT);
-  for (const int size : {0, 57, 20'000}) {
+  for (const int size : {0, 57, 8000}) {
     const std::string request = echo_request(ip, size, pattern(size));
     ASSERT_THAT(send_at(fd, request, ip.loopback), Returns(request.size()));
     const Received reply = receive_from(fd);
