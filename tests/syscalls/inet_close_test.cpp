@@ -60,6 +60,19 @@ IP_TEST(TcpShutdown, EndComesAfterAllThatWasQueued) {
   EXPECT_EQ(read_exactly(pair.far, SIZE_MAX).size(), pair.size);
 }
 
+IP_TEST(TcpShutdown, ByBothEndsWithBothDirectionsFullLosesNothing) {
+  const Pair pair = make_connection(ip);
+  const long outward = fill(pair.near);
+  const long inward = fill(pair.far);
+  for (const int fd : {pair.near, pair.far}) {
+    set_nonblocking(fd, false);
+    must(shut(fd, SHUT_WR));
+  }
+  EXPECT_EQ(read_exactly(pair.far, SIZE_MAX).size(), outward);
+  close(pair.far);
+  EXPECT_EQ(read_exactly(pair.near, SIZE_MAX).size(), inward);
+}
+
 IP_TEST(TcpShutdown, ReadingWakesAReaderAndTellsThePeerNothing) {
   const Pair pair = make_connection(ip);
   Thread reader([&] { EXPECT_THAT(try_receive(pair.near), Returns(0)); });
@@ -97,6 +110,16 @@ IP_TEST(TcpShutdown, BothDirectionsHangsUpAtOnce) {
   EXPECT_EQ(read_some(pair.far), "");
 }
 
+// Otherwise a peer that goes on writing would wait until the descriptor is closed.
+IP_TEST(TcpShutdown, BothDirectionsResetsAPeerThatSendsMore) {
+  const Pair pair = make_connection(ip);
+  must(shut(pair.near, SHUT_RDWR));
+  await_state(pair.near, TCP_FIN_WAIT2);
+  write_all(pair.far, "x");
+  await_state(pair.far, TCP_CLOSE);
+  EXPECT_THAT(send_bytes(pair.far, "x", MSG_NOSIGNAL), FailsWith(EPIPE));
+}
+
 IP_TEST(TcpClose, WaitsForTheLastDescriptor) {
   const Pair pair = make_connection(ip);
   const pid_t holder = spawn_idle();
@@ -129,6 +152,15 @@ IP_TEST(TcpClose, FirstWriteToAClosedPeerSucceedsAndTheNextBreaks) {
   EXPECT_EQ(readiness(pair.near), kEnded);
   EXPECT_THAT(sys(SYS_write, pair.near, "x", 1), FailsWith(EPIPE));
   EXPECT_EQ(times_caught(SIGPIPE), 1);
+}
+
+IP_TEST(TcpClose, PeerThatWritesLosesWhatWasStillQueued) {
+  const Congested pair = make_congested(ip);
+  close(pair.near);
+  write_all(pair.far, "x");
+  await_state(pair.far, TCP_CLOSE);
+  EXPECT_EQ(take_error(pair.far), ECONNRESET);
+  EXPECT_LT(read_exactly(pair.far, SIZE_MAX).size(), pair.size);
 }
 
 IP_TEST(TcpReset, FollowsACloseWithUnreadDataAndIsReportedOnce) {

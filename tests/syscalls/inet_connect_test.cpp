@@ -56,6 +56,26 @@ IP_TEST(TcpConnect, KeepsThePortThatWasBound) {
   EXPECT_EQ(peer_of(accept_one(listener)), source);
 }
 
+IP_TEST(TcpConnect, PicksThePortThatBindPutOff) {
+  const int listener = make_listener(ip.loopback);
+  const int client = make_inet(ip, SOCK_STREAM);
+  turn_on(client, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT);
+  const char* source = by_version(ip, "127.0.0.9", "::1");
+  must(bind_at(client, source));
+  EXPECT_EQ(local_of(client), InetAddress(source));
+  must(connect_at(client, local_of(listener)));
+  EXPECT_EQ(peer_of(accept_one(listener)), InetAddress(source, local_of(client).port()));
+}
+
+IP_TEST(TcpConnect, FastOpenConnectsAndSends) {
+  need_privacy();  // A host may turn it off.
+  const int listener = make_listener(ip.loopback);
+  const int client = make_inet(ip, SOCK_STREAM);
+  ASSERT_THAT(send_at(client, "first", local_of(listener), MSG_FASTOPEN), Returns(5));
+  EXPECT_EQ(peer_of(client), local_of(listener));
+  EXPECT_EQ(read_some(accept_one(listener)), "first");
+}
+
 IP_TEST(TcpConnect, SocketThatWasNeverConnectedIsHungUp) {
   const int fd = make_inet(ip, SOCK_STREAM);
   catch_signal(SIGPIPE);
@@ -120,6 +140,14 @@ IP_TEST(TcpConnect, NonBlockingRefusalComesByTheNextCall) {
   const int writer = refused();
   EXPECT_THAT(send_bytes(writer, "x"), FailsWith(ECONNREFUSED));
   EXPECT_THAT(send_bytes(writer, "x", MSG_NOSIGNAL), FailsWith(EPIPE));
+}
+
+IP_TEST(TcpConnect, ResetAfterANonBlockingSuccessIsNoRefusal) {
+  const int listener = make_listener(ip.loopback);
+  const int client = start_connecting(local_of(listener));
+  close_with_reset(accept_one(listener));
+  await_state(client, TCP_CLOSE);
+  EXPECT_EQ(take_error(client), ECONNRESET);
 }
 
 IP_TEST(TcpConnect, OutsideIsUnreachableAtOnce) {
@@ -201,6 +229,17 @@ DUAL_TEST(TcpBacklog, CallerThatWaitsIsRefusedWhenTheListenerGoes) {
   close(listener);
   await_events(client, POLLOUT);
   EXPECT_EQ(take_error(client), ECONNREFUSED);
+}
+
+DUAL_TEST(TcpBacklog, CallerThatGivesUpIsNeverAccepted) {
+  const int listener = make_full_listener(kIp4);
+  const int client = start_connecting(local_of(listener));
+  settle();
+  close(client);
+  accept_one(listener);
+  accept_one(listener);
+  const int next = make_connected(local_of(listener));
+  EXPECT_EQ(peer_of(accept_one(listener)), local_of(next));
 }
 
 DUAL_TEST(TcpBacklog, SignalEndsTheWaitButNotTheAttempt) {

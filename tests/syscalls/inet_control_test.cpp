@@ -212,6 +212,21 @@ IP_TEST(ErrorQueue, OutlastsTheErrorThatAPlainReadTakes) {
   EXPECT_EQ(readiness(fd), POLLOUT);
 }
 
+DUAL_TEST(ErrorQueue, OfADualStackSocketTellsOfIpv4InMappedForm) {
+  need_privacy();
+  const InetAddress mapped(kMappedLoopback, refusing_address(kIp4, SOCK_DGRAM).port());
+  const int fd = make_inet(kIp6, SOCK_DGRAM);
+  turn_on(fd, IPPROTO_IP, IP_RECVERR);
+  must(send_at(fd, "lost", mapped));
+  await_events(fd, POLLERR);
+  const Received received = receive_from(fd, MSG_ERRQUEUE);
+  EXPECT_EQ(received.sender, mapped);
+  const auto fault = received.control<Fault<sockaddr_in6>>(IPPROTO_IPV6, IPV6_RECVERR);
+  EXPECT_EQ(fault.error.ee_errno, ECONNREFUSED);
+  EXPECT_EQ(fault.error.ee_origin, SO_EE_ORIGIN_ICMP);
+  EXPECT_EQ(host_of(fault.offender.sin6_addr), kMappedLoopback);
+}
+
 IP_TEST(ErrorQueue, IsEmptiedWithTheOption) {
   const int fd = make_connected(refusing_address(ip, SOCK_DGRAM), SOCK_DGRAM);
   turn_on(fd, ip.level, errors_option(ip));

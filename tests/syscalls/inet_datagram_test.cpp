@@ -1,5 +1,7 @@
 // UDP: sending, receiving, connecting and batches.
 
+#include <netinet/udp.h>
+
 #include "tests/syscalls/inet.h"
 
 namespace cordon::conformance {
@@ -78,6 +80,32 @@ IP_TEST(Udp, GathersIntoOneDatagram) {
   const iovec parts[] = {{first, 2}, {second, 3}};
   EXPECT_THAT(sys(SYS_writev, pair.near, parts, 2), Returns(5));
   EXPECT_EQ(read_some(pair.far), "abcde");
+}
+
+IP_TEST(Udp, MoreAndCorkJoinWritesIntoOneDatagram) {
+  const Pair pair = make_udp_pair(ip);
+  EXPECT_THAT(send_bytes(pair.near, "ab", MSG_MORE), Returns(2));
+  write_all(pair.near, "cd");
+  EXPECT_EQ(read_some(pair.far), "abcd");
+  turn_on(pair.near, IPPROTO_UDP, UDP_CORK);
+  write_all(pair.near, "ef");
+  write_all(pair.near, "gh");
+  EXPECT_EQ(readiness(pair.far), POLLOUT);
+  must(set_value(pair.near, IPPROTO_UDP, UDP_CORK, 0));
+  EXPECT_EQ(read_some(pair.far), "efgh");
+}
+
+IP_TEST(Udp, BurstWaitsInOrder) {
+  constexpr int kCount = 100;
+  const Pair pair = make_udp_pair(ip);
+  for (int i = 0; i < kCount; ++i) write_all(pair.near, std::to_string(i));
+  for (int i = 0; i < kCount; ++i) ASSERT_EQ(read_some(pair.far), std::to_string(i));
+}
+
+IP_TEST(Udp, SendsToItselfByAny) {
+  const int fd = make_bound(ip.any, SOCK_DGRAM);
+  ASSERT_THAT(send_at(fd, "me", local_of(fd)), Returns(2));
+  EXPECT_EQ(receive_from(fd).sender, InetAddress(ip.loopback, local_of(fd).port()));
 }
 
 IP_TEST(Udp, LargestDatagramArrivesWhole) {

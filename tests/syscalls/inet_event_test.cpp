@@ -59,6 +59,30 @@ IP_TEST(InetEdge, EachCallerIsOne) {
   }
 }
 
+// As nginx's workers do.
+IP_TEST(InetEpoll, ExclusiveWaitersServeEveryCaller) {
+  const int listener = make_listener(ip.loopback);
+  set_nonblocking(listener);
+  for (int worker = 0; worker < 3; ++worker) {
+    spawn([&] {
+      const int epoll = must(sys(SYS_epoll_create1, 0));
+      epoll_event event{EPOLLIN | EPOLLEXCLUSIVE};
+      must(sys(SYS_epoll_ctl, epoll, EPOLL_CTL_ADD, listener, &event));
+      while (must(sys(SYS_epoll_wait, epoll, &event, 1, -1)) == 1) {
+        const long fd = sys(SYS_accept, listener, nullptr, nullptr);
+        if (fd == -EAGAIN) continue;
+        write_all(must(fd), "served");
+        close(fd);
+      }
+    });
+  }
+  for (int i = 0; i < 10; ++i) {
+    const Pair callers{make_connected(local_of(listener)), make_connected(local_of(listener))};
+    EXPECT_EQ(read_some(callers.near), "served");
+    EXPECT_EQ(read_some(callers.far), "served");
+  }
+}
+
 // Go and nginx add a socket to the set before they connect it.
 IP_TEST(InetEdge, OutcomeOfConnectIsOne) {
   const int served = make_inet(ip, SOCK_STREAM | SOCK_NONBLOCK);

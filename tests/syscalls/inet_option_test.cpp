@@ -17,6 +17,10 @@ struct Option {
 #define OPTION(level, name, initial, changed) \
   Option { #name, level, name, initial, changed }
 
+struct Name {
+  char text[16];
+};
+
 // The initial value is a setting of the host's.
 constexpr int kUnknown = INT_MIN;
 
@@ -117,9 +121,6 @@ IP_TEST(InetOption, OfTcpAreStored) {
 
 IP_TEST(InetOption, CongestionControlHasAName) {
   const int fd = make_inet(ip, SOCK_STREAM);
-  struct Name {
-    char text[16];
-  };
   const auto name = value_of<Name>(fd, IPPROTO_TCP, TCP_CONGESTION);
   EXPECT_STRNE(name.text, "");
   EXPECT_THAT(set_value(fd, IPPROTO_TCP, TCP_CONGESTION, name), Returns(0));
@@ -189,6 +190,17 @@ DUAL_TEST(InetOption, ConnectionHasNoIpOptions) {
   const int fd = make_connection(kIp4).far;
   EXPECT_THAT(sys(SYS_getsockopt, fd, IPPROTO_IP, IP_OPTIONS, options, &size), Returns(0));
   EXPECT_EQ(size, 0);
+}
+
+IP_TEST(InetOption, SocketThatIsTiedToLoopbackWorksThere) {
+  const int listener = make_listener(ip.loopback);
+  const int fd = make_inet(ip, SOCK_STREAM);
+  EXPECT_THAT(set_value(fd, SOL_SOCKET, SO_BINDTODEVICE, "none such"), FailsWith(ENODEV));
+  ASSERT_THAT(set_value(fd, SOL_SOCKET, SO_BINDTODEVICE, "lo"), Returns(0));
+  EXPECT_STREQ(value_of<Name>(fd, SOL_SOCKET, SO_BINDTODEVICE).text, "lo");
+  must(connect_at(fd, local_of(listener)));
+  write_all(accept_one(listener), "tied");
+  EXPECT_EQ(read_some(fd), "tied");
 }
 
 IP_TEST(InetOption, PathMtuNeedsAPeer) {

@@ -102,6 +102,19 @@ IP_TEST(TcpStream, LowWaterMarkHoldsBackReadiness) {
   EXPECT_EQ(read_some(pair.far), "abcd");
 }
 
+IP_TEST(TcpStream, LowWaterMarkHoldsBackARead) {
+  const Pair pair = make_connection(ip);
+  must(set_option(pair.far, SO_RCVLOWAT, 4));
+  const Thread writer([&] {
+    settle();
+    write_all(pair.near, "ab");
+    settle();
+    write_all(pair.near, "cd");
+    close(pair.near);  // Linux does not wake a reader that came between the two.
+  });
+  EXPECT_EQ(read_some(pair.far), "abcd");
+}
+
 IP_TEST(TcpStream, CorkedDataLeavesInTheEnd) {
   const Pair pair = make_connection(ip);
   turn_on(pair.near, IPPROTO_TCP, TCP_CORK);
@@ -137,6 +150,40 @@ IP_TEST(TcpStream, GoesInBatches) {
   EXPECT_THAT(sys(SYS_recvmmsg, pair.far, batch, 2, 0, nullptr), Returns(2));
   EXPECT_EQ(batch[0].msg_len, 3);
   EXPECT_EQ(std::string(second) + first, "abcde");
+}
+
+// Node's cluster module hands connections to its workers this way.
+IP_TEST(TcpStream, GoesOnInAProcessThatIsSentTheSocket) {
+  const Pair channel = make_sockets();
+  spawn([&] {
+    const int fd = receive_from(channel.far).control<int>(SOL_SOCKET, SCM_RIGHTS);
+    write_all(fd, read_some(fd) + " back");
+  });
+  const Pair pair = make_connection(ip);
+  write_all(pair.near, "there");
+  InetAddress none;
+  none.size = 0;
+  must(send_with(channel.near, "x", none, make_control(SOL_SOCKET, SCM_RIGHTS, pair.far)));
+  close(pair.far);
+  EXPECT_EQ(read_exactly(pair.near, 100), "there back");
+}
+
+IP_TEST(TcpStream, SeveralWritersAndReadersLoseAndRepeatNothing) {
+  constexpr size_t kEach = 2 << 20;
+  const Pair pair = make_connection(ip);
+  std::string heard[2];
+  {
+    const Thread first([&] { heard[0] = read_exactly(pair.far, SIZE_MAX); });
+    const Thread second([&] { heard[1] = read_exactly(pair.far, SIZE_MAX); });
+    Thread writer([&] { write_all(pair.near, std::string(kEach, 'a')); });
+    write_all(pair.near, std::string(kEach, 'b'));
+    writer.join();
+    close(pair.near);
+  }
+  size_t counts[256] = {};
+  for (const unsigned char letter : heard[0] + heard[1]) ++counts[letter];
+  EXPECT_EQ(counts['a'], kEach);
+  EXPECT_EQ(counts['b'], kEach);
 }
 
 IP_TEST(TcpStream, OneCallMovesALargeTransferIntact) {
@@ -188,6 +235,15 @@ IP_TEST(TcpBackPressure, NonBlockingWriteTakesWhatFits) {
   EXPECT_LT(taken, kFlood);
   close(pair.near);
   EXPECT_TRUE(read_exactly(pair.far, SIZE_MAX) == bytes.substr(0, taken));
+}
+
+// Programs that pair select with a blocking write count on this.
+IP_TEST(TcpBackPressure, WritableMeansThatASmallWriteFits) {
+  const Pair pair = make_connection(ip);
+  const std::string bytes(4000, 'x');
+  while ((readiness(pair.near) & POLLOUT) != 0) {
+    ASSERT_THAT(send_bytes(pair.near, bytes, MSG_DONTWAIT), Returns(bytes.size()));
+  }
 }
 
 IP_TEST(TcpBackPressure, EachDirectionDrainsWhileTheOtherIsFull) {
