@@ -307,7 +307,8 @@ Outcome<Figures> measure_row(const Row& row, std::span<const Command> launchers,
   if (row.method == Method::kThroughput || row.method == Method::kWakeUps) {
     std::erase_if(runtimes, [](size_t runtime) { return runtime != kCordon; });
   }
-  const bool once = row.method == Method::kIdleMemory || row.method == Method::kWakeUps;
+  const bool once = row.method == Method::kIdleMemory || row.method == Method::kConnections ||
+                    row.method == Method::kWakeUps;
   std::array<std::vector<double>, kRuntimeNames.size()> samples;
   for (int run = once ? 1 : options.runs; run > 0; --run) {
     for (const size_t runtime : runtimes) {
