@@ -43,6 +43,7 @@ struct TcpBlock::Callbacks {
   // lwIP has just widened the window to the largest, and has not announced that yet.
   static err_t connected(void* argument, tcp_pcb* pcb, err_t /*error*/) {
     pcb->rcv_wnd = pcb->rcv_ann_wnd = kSmallestWindow;
+    pcb->rcv_ann_right_edge = pcb->rcv_nxt + kSmallestWindow;
     block(argument).news_.connected = true;
     return ERR_OK;
   }

@@ -39,15 +39,21 @@ TEST_F(StackTest, RandomReadsAndWritesNeverStall) {
   std::minstd_rand random;  // NOLINT(cert-msc32-c,cert-msc51-cpp): each run is the same.
   const TcpRef listener = listening(kServer);
   for (const uint32_t buffer : {1U, 70'001U, 1U << 20}) {
-    const std::array ends{calling(kServer), accept(listener)};
+    const TcpRef caller = tcp();
+    for (const TcpRef& end : {caller, listener}) {
+      end->configure({.send_buffer = buffer, .receive_buffer = buffer});
+    }
+    caller->connect(kServer).take();
+    const std::array ends{caller, accept(listener)};
     std::array<size_t, 2> sent{};
     std::array<std::string, 2> got;
-    for (const TcpRef& end : ends)
-      end->configure({.send_buffer = buffer, .receive_buffer = buffer});
     while (got[0].size() < data.size() || got[1].size() < data.size()) {
       const size_t side = random() % 2;
       const size_t size = 1 + random() % (size_t{1} << random() % 20);
-      if (random() % 2 == 0) {
+      if (random() % 200 == 0) {
+        ends[side]->configure(
+            {.send_buffer = buffer, .receive_buffer = static_cast<uint32_t>(size)});
+      } else if (random() % 2 == 0) {
         sent[side] += write(*ends[side], std::string_view(data).substr(sent[side], size));
       } else {
         got[side] += read(*ends[side], size);
