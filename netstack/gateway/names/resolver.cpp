@@ -90,7 +90,8 @@ void Resolver::try_next_name(const std::shared_ptr<Search>& search) {
 void Resolver::find_addresses(const Lookup& lookup, Suffices suffices, AddressesFound found) {
   if (const auto entry = settings_.hosts.find(lookup.name); entry != settings_.hosts.end()) {
     Addresses addresses{entry->second, kHostsFileTtl, Code::kNoError, Code::kNoError};
-    std::ranges::stable_partition(addresses.list, &net::IpAddress::is_v4);
+    std::stable_partition(addresses.list.begin(), addresses.list.end(),
+                          std::mem_fn(&net::IpAddress::is_v4));
     return found(addresses);
   }
   const auto search = start(lookup, {dns::Type::kA, dns::Type::kAaaa});
