@@ -12,9 +12,9 @@
 namespace cordon::sentry {
 namespace {
 
-constexpr std::array<uint32_t, 7> kAboutLink{SIOCGIFINDEX,  SIOCGIFFLAGS,  SIOCGIFMTU,
+constexpr std::array<uint32_t, 8> kAboutLink{SIOCGIFINDEX,  SIOCGIFFLAGS,  SIOCGIFMTU,
                                              SIOCGIFHWADDR, SIOCGIFTXQLEN, SIOCGIFMETRIC,
-                                             SIOCGIFMAP};
+                                             SIOCGIFMAP,    SIOCETHTOOL};
 constexpr std::array<uint32_t, 4> kAboutAddress{SIOCGIFADDR, SIOCGIFDSTADDR, SIOCGIFNETMASK,
                                                 SIOCGIFBRDADDR};
 constexpr std::array<uint32_t, 18> kChanges{
@@ -46,6 +46,14 @@ std::string_view name_in(const InterfaceRequest& entry) {
   return field.substr(0, field.find('\0'));
 }
 
+// A name such as "lo:1" labels an address of that interface.
+Result<const net::Interface*> link_named_in(Kernel& kernel, const InterfaceRequest& entry) {
+  const std::string_view label = name_in(entry);
+  const net::Interface* link = find_interface(kernel, label.substr(0, label.find(':')));
+  if (link == nullptr) return Errno{ENODEV};
+  return link;
+}
+
 // One entry for each IPv4 address. With no buffer, it gives the size that one would need.
 Result<void> list_addresses(Task& task, Address argument) {
   InterfaceList list;
@@ -75,10 +83,7 @@ Result<void> name_link(Kernel& kernel, uint32_t /*request*/, InterfaceRequest& e
 }
 
 Result<void> describe_link(Kernel& kernel, uint32_t request, InterfaceRequest& entry) {
-  // A name such as "lo:1" labels an address of that interface.
-  const std::string_view label = name_in(entry);
-  const net::Interface* link = find_interface(kernel, label.substr(0, label.find(':')));
-  if (link == nullptr) return Errno{ENODEV};
+  const net::Interface* link = TRY(link_named_in(kernel, entry));
   switch (request) {
     case SIOCGIFINDEX: set_value(entry, link->index); break;
     case SIOCGIFFLAGS: set_value(entry, static_cast<uint16_t>(interface_flags(*link))); break;
@@ -87,18 +92,17 @@ Result<void> describe_link(Kernel& kernel, uint32_t request, InterfaceRequest& e
     case SIOCGIFHWADDR:
       set_value(entry, HardwareAddress{hardware_type(*link), link->hardware_address});
       break;
-    default: entry.value = {};  // It has no metric, and no hardware to map.
+    case SIOCETHTOOL: return Errno{EOPNOTSUPP};  // Programs take this for "no driver to ask".
+    default: entry.value = {};                   // It has no metric, and no hardware to map.
   }
   return {};
 }
 
 Result<void> describe_address(Kernel& kernel, uint32_t request, InterfaceRequest& entry) {
-  const std::string_view label = name_in(entry);
-  const net::Interface* link = find_interface(kernel, label.substr(0, label.find(':')));
-  if (link == nullptr) return Errno{ENODEV};
+  const net::Interface* link = TRY(link_named_in(kernel, entry));
   const auto own = std::find_if(link->addresses.begin(), link->addresses.end(),
                                 [](const net::IpRange& range) { return range.address.is_v4(); });
-  if (own == link->addresses.end() || label != link->name) return Errno{EADDRNOTAVAIL};
+  if (own == link->addresses.end() || name_in(entry) != link->name) return Errno{EADDRNOTAVAIL};
   switch (request) {
     case SIOCGIFNETMASK: set_address(entry, netmask_of(*own)); break;
     case SIOCGIFBRDADDR:
