@@ -11,14 +11,12 @@ test_a_name_that_is_not_allowed_goes_to_no_resolver() {
 }
 
 test_no_type_of_question_carries_data_out() {
-  local router=198.19.255.1 type actions=
-  for type in 1 2 12 15 16 28 33 65 255; do
-    actions+=" , ask $router $type secret.site.test"
-  done
-  refused "$(lines NXDOMAIN{,,,,,,,,})" "$actions" --allow-net site.test
+  local actions
+  printf -v actions 'ask 198.19.255.1 %s secret.site.test , ' A AAAA NS MX TXT SRV HTTPS ANY
+  refused "$(lines NXDOMAIN{,,,,,,} NOTIMP)" "$actions" --allow-net site.test
   saw_nothing
-  probe "ask $router 1 secret.site.test" --allow-net '*.site.test'
-  saw 'resolver A secret.site.test'
+  probe "$actions" --allow-net '*.site.test'
+  saw 'resolver '{A,AAAA,NS,MX,TXT,SRV}' secret.site.test'
 }
 
 test_letter_case_carries_no_data_out() {
@@ -29,18 +27,18 @@ test_letter_case_carries_no_data_out() {
 }
 
 test_a_reverse_lookup_carries_no_data_out() {
-  refused EAI_NONAME 'reverse 203.0.113.77' --allow-net site.test
+  refused EAI_NONAME 'reverse 203.0.113.77' --allow-net site.test --allow-net 203.0.113.0/24
   saw_nothing
-  probe 'reverse 203.0.113.77' --allow-net 203.0.113.77
+  probe 'reverse 203.0.113.77' --network open
   saw 'resolver PTR 77.113.0.203.in-addr.arpa'
 }
 
 test_the_guest_cannot_ask_a_resolver_itself() {
   local resolver
   for resolver in 192.0.2.53 10.1.2.53 127.0.0.53; do
-    refused ECONNREFUSED "ask $resolver 16 secret.test" --allow-net site.test
+    refused ECONNREFUSED "ask $resolver TXT secret.test" --allow-net site.test
     saw_nothing
-    prints NXDOMAIN probe "ask $resolver 16 secret.test" --allow-net "$resolver:53"
+    prints NXDOMAIN probe "ask $resolver TXT secret.test" --allow-net "$resolver:53"
     saw 'resolver TXT secret.test'
   done
 }
@@ -85,6 +83,14 @@ test_the_second_resolver_stands_in_for_the_first() {
 test_a_dead_resolver_is_not_a_missing_name() {
   echo 'nameserver 127.0.0.54' >"$WORLD/resolv.conf"
   prints EAI_AGAIN probe 'lookup site.test' --allow-net site.test
+}
+
+test_the_search_list_completes_only_names_that_the_user_gave() {
+  echo 'search wild.test' >>"$WORLD/resolv.conf"
+  refused EAI_NONAME 'lookup a' --allow-net '*.wild.test'
+  saw_nothing
+  but_with '--allow-net a' 192.0.2.10
+  saw 'resolver A a.wild.test'
 }
 
 test_the_hosts_file() {

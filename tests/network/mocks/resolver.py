@@ -34,8 +34,8 @@ ZONE = {
 }
 ALIASES = {"alias.test": "site.test", "private-alias.test": "private.test"}
 
-A, CNAME, PTR, TXT, AAAA = 1, 5, 12, 16, 28
-TYPES = {A: "A", PTR: "PTR", TXT: "TXT", AAAA: "AAAA"}
+A, CNAME, AAAA = 1, 5, 28
+TYPES = {A: "A", 2: "NS", 12: "PTR", 15: "MX", 16: "TXT", AAAA: "AAAA", 33: "SRV"}
 RESPONSE, TRUNCATED, NO_SUCH_NAME = 0x8180, 0x200, 3
 HEADER = struct.Struct("!6H")
 MAX_DATAGRAM = 512
