@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Long streams, and slow readers.
+# Long streams, slow readers and many connections.
 # shellcheck source=tests/network/harness.sh
 source "$(dirname "$0")/harness.sh"
 
@@ -76,5 +76,9 @@ test_a_slow_server_outside() { slow_reader_outside connect_out; }
 test_a_slow_client_outside() { slow_reader_outside connect_in; }
 test_a_slow_client_inside() { slow_reader_inside connect_out; }
 test_a_slow_server_inside() { slow_reader_inside connect_in; }
+
+test_many_connections_at_once() {
+  prints 500 probe 'many site.test 7 500' --allow-net site.test
+}
 
 run_tests

@@ -13,11 +13,15 @@ test_curl() {
   exits 7 guest 'curl -s https://198.51.100.20' --allow-net site.test
 }
 
+make_repository() {
+  git init -q "$1"
+  head -c 2M /dev/urandom >"$1/file"
+  git -C "$1" add file
+  git -C "$1" -c user.name=Author -c user.email=author@site.test commit -qm 'Add a file'
+}
+
 test_git_clone() {
-  git init -q "$top/project"
-  head -c 1M /dev/urandom >"$top/project/file"
-  git -C "$top/project" add file
-  git -C "$top/project" -c user.name=Author -c user.email=author@site.test commit -qm 'Add a file'
+  make_repository "$top/project"
   git clone -q --bare "$top/project" "$WORLD/www/project.git"
   local url
   for url in {http,https}://git.test/project.git; do
@@ -26,6 +30,14 @@ test_git_clone() {
     said_nothing
     saw 'request git.test /project.git/git-upload-pack'
   done
+}
+
+# Git sends a large pack in chunks, which the check of each request's Host has to follow.
+test_git_push() {
+  git init -q --bare "$WORLD/www/pushed.git"
+  make_repository .
+  guest 'git push -q http://git.test/pushed.git HEAD:refs/heads/work' --allow-net git.test
+  prints "$(git rev-parse HEAD)" git -C "$WORLD/www/pushed.git" rev-parse work
 }
 
 test_pip_install() {

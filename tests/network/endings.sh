@@ -22,6 +22,15 @@ test_a_connection_left_open_does_not_delay_the_end() {
   saw 'received 4'
 }
 
+test_a_server_that_never_reads_cannot_hold_the_end_up() {
+  mkfifo "$top/silence"
+  ./transfer listen 192.0.2.10 5000 receive-later 128 <>"$top/silence" &>"$top/peer-output" &
+  eventually grep listening "$top/peer-output"
+  exits 3 guest '{ ./transfer connect site.test 5000 send 128 & } | grep -q stalled; exit 3' \
+    --allow-net site.test
+  said 'may be lost'
+}
+
 test_a_gateway_that_dies_gives_errors() {
   start 'python3 outlive.py' --allow-net site.test -p 8001:8000
   printed connected

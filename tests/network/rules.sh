@@ -146,9 +146,8 @@ test_ping() {
 }
 
 test_the_servers_own_refusal_is_not_cordons() {
-  prints ECONNREFUSED probe 'tcp site.test 81' --allow-net site.test
-  said_nothing
-  prints ECONNREFUSED probe 'udp site.test 81' --allow-net site.test
+  prints "$(lines ECONNREFUSED ECONNREFUSED ECONNRESET)" \
+    probe 'tcp site.test 81 , udp site.test 81 , tcp site.test 13' --allow-net site.test
   said_nothing
 }
 

@@ -27,7 +27,8 @@ PATIENCE_SECONDS = 20
 
 
 def listen(port):
-    return socket.create_server(("", port), family=socket.AF_INET6, dualstack_ipv6=True)
+    options = {"family": socket.AF_INET6, "dualstack_ipv6": True, "backlog": socket.SOMAXCONN}
+    return socket.create_server(("", port), **options)
 
 
 def converse(handler, connection):
@@ -93,6 +94,7 @@ def main():
         mocks.udp(ECHOES, port, streams.echo_datagram)
     mocks.tcp(7, streams.echo)
     mocks.tcp(9, streams.count)
+    mocks.tcp(13, streams.hang_up)
     mocks.tcp(22, streams.greet)
     for port in 80, 8080:
         mocks.tcp(port, sites.http)

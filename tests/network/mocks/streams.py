@@ -32,6 +32,11 @@ def greet(connection):
     echo(connection)
 
 
+def hang_up(connection):
+    """Resets the connection, by closing it with bytes unread."""
+    note_arrival(connection)
+
+
 def count(connection):
     """Answers only after the client's half-close."""
     note_arrival(connection)
