@@ -53,7 +53,9 @@ Result<Route, Refusal> Admission::to_address(net::Protocol protocol,
     }
     route.name = *name;
   }
-  if (is_for_proxy(protocol, names, route.addresses, destination.port)) {
+  if (is_for_proxy(protocol, names, destination.port) &&
+      classify(destination.ip) == AddressClass::kPublic &&
+      !is_excepted(*config_.proxy, destination)) {
     route.tunnel = destination.text();
   }
   return route;
@@ -71,12 +73,11 @@ Result<Route, Refusal> Admission::to_stand_in(net::Protocol protocol,
   if (protocol == net::Protocol::kPing) real.erase(ipv6.begin(), ipv6.end());
 
   const Verdict verdict = check_name(policy, name, port);
-  const auto is_proxied = [&](std::span<const net::IpAddress> addresses) {
-    return stand_in.is_proxied && is_for_proxy(protocol, {&name, 1}, addresses, port);
-  };
+  // As in curl, NO_PROXY's ranges are for addresses that are given, and not for where names lead.
+  const bool is_proxied = stand_in.is_proxied && is_for_proxy(protocol, {&name, 1}, port);
   Route route{.destination = destination};
   // The proxy looks the name up again, so here no rule by address can stand for the name's.
-  if (verdict.ok() && is_proxied(real)) {
+  if (verdict.ok() && is_proxied) {
     route.tunnel = name + ':' + std::to_string(port);
     if (!policy.is_open) route.name = name;
     return route;
@@ -86,7 +87,7 @@ Result<Route, Refusal> Admission::to_stand_in(net::Protocol protocol,
     return check_by_address(policy, {address, port}).ok();
   });
   if (!route.addresses.empty()) {
-    if (is_proxied(route.addresses)) {
+    if (is_proxied) {
       route.tunnel = net::TransportAddress{route.addresses.front(), port}.text();
     }
     return route;
@@ -105,17 +106,9 @@ Result<Route, Refusal> Admission::to_stand_in(net::Protocol protocol,
 }
 
 bool Admission::is_for_proxy(net::Protocol protocol, std::span<const std::string> names,
-                             std::span<const net::IpAddress> addresses, uint16_t port) const {
-  if (!config_.proxy || protocol != net::Protocol::kTcp) return false;
-  const Proxy& proxy = *config_.proxy;
-  const auto name_is_direct = [&](const std::string& name) {
-    return is_excepted(proxy, name, port);
-  };
-  const auto address_is_direct = [&](const net::IpAddress& address) {
-    return classify(address) != AddressClass::kPublic || is_excepted(proxy, {address, port});
-  };
-  return std::ranges::none_of(names, name_is_direct) &&
-         std::ranges::none_of(addresses, address_is_direct);
+                             uint16_t port) const {
+  const auto excepted = [&](const auto& name) { return is_excepted(*config_.proxy, name, port); };
+  return config_.proxy && protocol == net::Protocol::kTcp && std::ranges::none_of(names, excepted);
 }
 
 }  // namespace cordon::gateway::server

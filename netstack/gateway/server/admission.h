@@ -33,7 +33,7 @@ class Admission {
                                                    const net::TransportAddress& destination,
                                                    const StandIn& stand_in) const;
   [[nodiscard]] bool is_for_proxy(net::Protocol protocol, std::span<const std::string> names,
-                                  std::span<const net::IpAddress> addresses, uint16_t port) const;
+                                  uint16_t port) const;
 
   const Config& config_;
   NameService& names_;

@@ -95,7 +95,7 @@ std::vector<Rule> runtime() {
       allow(SYS_rt_sigprocmask, "It blocks signals while it tries."),
       allow(SYS_munmap, "Frees them."),
       fail(SYS_mremap, ENOMEM, "realloc tries it for a large block, and then copies."),
-      allow(SYS_poll, "Finds that the launcher's channel is full, without waiting."),
+      allow(SYS_poll, "Asks whether a pair's other end has closed, or has room."),
       allow(SYS_write, {arg(0).is_int(STDERR_FILENO)}, "Reports its own failure."),
       allow(SYS_restart_syscall, "Resumes a call after a stop."),
       allow(SYS_exit_group, "Leaves when all is delivered."),

@@ -1,6 +1,7 @@
 #include "netstack/gateway/server/flow.h"
 
 #include "netstack/gateway/server/host_socket.h"
+#include "platform/base/host_io.h"
 
 namespace cordon::gateway::server {
 
@@ -21,8 +22,12 @@ Result<void> Flows::adopt(std::unique_ptr<Flow> flow) {
   return begun;
 }
 
-void Flows::hang_up_all() {
-  for (const auto& entry : flows_) hang_up(entry.second->guest_.fd());
+void Flows::hang_up_all(bool is_orderly) {
+  for (const auto& [key, flow] : flows_) {
+    const int socket = flow->guest_.fd();
+    if (is_orderly && host::poll_now(socket, 0).value_or(1) == 0) flow->note_left_open();
+    hang_up(socket);
+  }
 }
 
 }  // namespace cordon::gateway::server

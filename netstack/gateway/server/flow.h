@@ -26,6 +26,8 @@ class Flow {
 
   // Handles what the flow's socket is ready for. Called with no events to begin with.
   virtual Result<void> serve_guest(uint32_t events) = 0;
+  // The sandbox is ending in good order, and the guest has left the flow open.
+  virtual void note_left_open() {}
 
   Result<void> await_guest(uint32_t events) { return guest_watch_.set(guest_.fd(), events); }
   void end_unless(const Result<void>& result) {
@@ -63,7 +65,7 @@ class Flows {
   }
 
   // Takes no more from the sentry. Each flow delivers what it has been sent, and ends.
-  void hang_up_all();
+  void hang_up_all(bool is_orderly);
 
  private:
   friend Flow;

@@ -71,7 +71,7 @@ Result<void> Server::serve() {
 
 void Server::on_request(const Result<Request>& request) {
   if (request.ok()) return std::visit([this](const auto& body) { handle(body); }, *request);
-  if (request.failed_with(EPIPE)) return handle(Finished{});
+  if (request.failed_with(EPIPE)) return wind_up(/*is_orderly=*/false);
   reporter_.trouble("the sentry sent the gateway a malformed request");
 }
 
@@ -81,12 +81,7 @@ void Server::handle(const Open& request) {
 
 void Server::handle(const Cancel& request) { opening_.erase(request.id); }
 
-void Server::handle(const Finished& /*request*/) {
-  sentry_.close();
-  stop_ports();
-  opening_.clear();
-  flows_.hang_up_all();
-}
+void Server::handle(const Finished& /*request*/) { wind_up(/*is_orderly=*/true); }
 
 // Unless this fails, it sees to the answer.
 Result<void> Server::open(const Open& request) {
@@ -204,6 +199,13 @@ void Server::on_launcher() {
   ignore(launcher_.receive());
   stop_ports();
   sentry_.send(Finish{});
+}
+
+void Server::wind_up(bool is_orderly) {
+  stop_ports();
+  opening_.clear();
+  flows_.hang_up_all(is_orderly);
+  sentry_.close();
 }
 
 void Server::stop_ports() {

@@ -47,6 +47,7 @@ class Server final : private Reception {
   void announce(const Arrived& arrival, Result<UniqueFd> flow) override;
 
   void on_launcher();
+  void wind_up(bool is_orderly);
   void stop_ports();
 
   const Config& config_;

@@ -73,13 +73,7 @@ bool TcpFlow::wants_frames() const {
 Result<void> TcpFlow::take_frame() {
   const Result<PacketSocket::Received> packet = guest_.receive(flows_.buffer());
   if (packet.failed_with(EAGAIN)) return {};
-  if (packet.failed_with(EPIPE)) {
-    has_frames_ = false;
-    if (outbound_ == Outbound::kOpen) outbound_ = Outbound::kCut;
-    lose_guest();
-    pause_ = kFirstPause;
-    return see_delivered();
-  }
+  if (packet.failed_with(EPIPE)) return run_out_of_frames();
   if (!packet.ok()) return packet.error();
   const auto [frame, body] = *packet;
 
@@ -95,6 +89,18 @@ Result<void> TcpFlow::take_frame() {
   if (frame != Frame::kEnd) return Errno{EPROTO};
   outbound_ = Outbound::kEnding;
   return pass_outbound({});
+}
+
+Result<void> TcpFlow::run_out_of_frames() {
+  has_frames_ = false;
+  lose_guest();
+  if (outbound_ == Outbound::kOpen) {
+    // Linux too ends the streams of a process that it kills.
+    outbound_ = was_left_open_ ? Outbound::kEnding : Outbound::kCut;
+    TRY(pass_outbound({}));
+  }
+  pause_ = kFirstPause;
+  return see_delivered();
 }
 
 // Writes as much as it may and can of what is held and of `fresh`, and holds the rest.

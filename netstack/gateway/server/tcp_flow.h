@@ -32,11 +32,13 @@ class TcpFlow final : public Flow {
   enum class Inbound : uint8_t { kOpen, kBlocked, kEnded };
 
   Result<void> serve_guest(uint32_t events) override;
+  void note_left_open() override { was_left_open_ = true; }
   Result<void> serve_host(uint32_t events);
   Result<void> settle();
   [[nodiscard]] bool wants_frames() const;
 
   Result<void> take_frame();
+  Result<void> run_out_of_frames();
   Result<void> pass_outbound(Bytes fresh);
   Result<size_t> review(Bytes unchecked);
   size_t write(Bytes bytes);
@@ -61,6 +63,7 @@ class TcpFlow final : public Flow {
   bool is_reset_ = false;   // A write has taken the error that a read would have ended with.
   bool has_guest_ = true;   // Until it hangs up. Its last frames may still be unread then.
   bool has_frames_ = true;  // Until those have been read too.
+  bool was_left_open_ = false;
 
   // For when the guest has gone.
   Timer delivery_timer_;

@@ -164,19 +164,30 @@ TEST_F(GatewayTcp, FinishDeliversEverythingToAPeerThatKeepsTalking) {
   EXPECT_EQ(wait_for_exit(), 0);
 }
 
-TEST_F(GatewayTcp, FinishDeliversWhatAnOpenFlowHoldsAndThenResetsIt) {
+TEST_F(GatewayTcp, FinishDeliversWhatAnOpenFlowHoldsAndThenEndsIt) {
   const std::string sent = guest_.fill();
+  finish();
+  EXPECT_EQ(peer_.read_all(), Stream{sent});
+  EXPECT_EQ(wait_for_exit(), 0);
+}
+
+TEST_F(GatewayTcp, FinishDoesNotTurnAResetIntoAnEnd) {
+  const std::string sent = guest_.fill();
+  guest_ = GuestEnd();
   finish();
   EXPECT_EQ(peer_.read_all(), (Stream{sent, kReset}));
   EXPECT_EQ(wait_for_exit(), 0);
 }
 
-TEST_F(GatewayTcp, TheSentrysGoingIsLikeFinished) {
+TEST_F(GatewayTcp, WhenTheSentryGoesOnlyEndedStreamsEnd) {
+  const auto [open_guest, open_peer] = connect(listener_);
+  open_guest.write("part");
   guest_.write("hi");
   guest_.send(Frame::kEnd);
   control_ = PacketSocket(UniqueFd());
   EXPECT_EQ(wait_for_exit(), 0);
   EXPECT_EQ(peer_.read_all(), Stream{"hi"});
+  EXPECT_EQ(open_peer.read_all(), (Stream{"part", kReset}));
 }
 
 TEST_F(GatewayTcp, APeerThatNeverReadsIsGivenUp) {
