@@ -286,8 +286,11 @@ Outcome<double> measure(const Row& row, const Command& launcher, const Options& 
       return read_figure(launcher + Command{"./micro", "syscall", duration});
     }
     case Method::kLoopback:
-    case Method::kCrowdedLoopback:
       return read_figure(launcher + Command{"./tcp", std::string(row.name), duration});
+    case Method::kCrowdedLoopback: {
+      const std::string count = std::to_string(options.scaled(10'000));
+      return read_figure(launcher + Command{"./tcp", std::string(row.name), duration, count});
+    }
     case Method::kConnections:
       return read_figure(launcher +
                          Command{"./tcp", "connect", std::to_string(options.scaled(100'000))});

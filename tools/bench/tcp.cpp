@@ -26,15 +26,15 @@ namespace cordon::bench {
 namespace {
 
 constexpr const char* kUsage = R"(usage:
-  tcp tcp|stream|crowd|turns MILLISECONDS   the microseconds that each operation took, on loopback
-  tcp connect COUNT                         the same, for that many connections
+  tcp tcp|stream MILLISECONDS               the microseconds that each operation took, on loopback
+  tcp crowd|turns MILLISECONDS COUNT        the same, for round trips with COUNT connections open
+  tcp connect COUNT                         the same, for connecting and closing COUNT times
   tcp upload|download MEBIBYTES ADDRESS     Gbit/s to or from the server
   tcp idle SECONDS ADDRESS                  holds a listener and connections, and does nothing
   tcp serve ADDRESS COMMAND...              leaves a server for one client, and becomes COMMAND
 )";
 
 constexpr uint16_t kPort = 5001;
-constexpr size_t kCrowd = 10'000;
 constexpr size_t kBlock = 64 * kKiB;
 using Block = std::array<char, kBlock>;
 
@@ -241,29 +241,40 @@ void idle(const Address& server, int seconds) {
 
 int print(double figure) { return std::printf("%f\n", figure) > 0 ? 0 : 1; }
 
-int obey(std::span<char*> arguments) {
-  const std::string_view name = arguments.size() > 2 ? arguments[1] : "";
-  if (name == "serve" && arguments.size() > 3) {
-    start_server(Address(arguments[2]), serve);
-    must(execvp(arguments[3], &arguments[3]), arguments[3]);
+uint64_t number(const char* text) {
+  const uint64_t value = std::strtoull(text, nullptr, 10);
+  if (value == 0) errx(2, "'%s' is not a number from 1 up", text);
+  return value;
+}
+
+double microseconds(const char* milliseconds) {
+  return static_cast<double>(number(milliseconds)) * 1e3;
+}
+
+int obey(std::span<char*> words) {
+  const std::string_view name = words.size() > 1 ? words[1] : "";
+  if (name == "serve" && words.size() > 3) {
+    start_server(Address(words[2]), serve);
+    must(execvp(words[3], &words[3]), words[3]);
   }
-  const uint64_t amount = name.empty() ? 0 : std::strtoull(arguments[2], nullptr, 10);
-  if (amount > 0 && arguments.size() == 3) {
-    const double duration = static_cast<double>(amount) * 1e3;
-    if (name == "tcp") return print(time_round_trips(duration, 1, 1));
-    if (name == "crowd") return print(time_round_trips(duration, kCrowd + 1, 1));
-    if (name == "turns") return print(time_round_trips(duration, kCrowd, kCrowd));
-    if (name == "stream") return print(time_stream(duration));
-    if (name == "connect") return print(time_connections(amount));
+  if (words.size() == 3) {
+    if (name == "tcp") return print(time_round_trips(microseconds(words[2]), 1, 1));
+    if (name == "stream") return print(time_stream(microseconds(words[2])));
+    if (name == "connect") return print(time_connections(number(words[2])));
   }
-  if (amount > 0 && arguments.size() == 4) {
-    const Address server(arguments[3]);
-    if (name == "upload") return print(gigabits_per_second(upload, server, amount * kMiB));
-    if (name == "download") return print(gigabits_per_second(download, server, amount * kMiB));
-    if (name == "idle") {
-      idle(server, static_cast<int>(amount));
-      return 0;
-    }
+  if (words.size() == 4 && (name == "crowd" || name == "turns")) {
+    const double duration = microseconds(words[2]);
+    const size_t count = number(words[3]);
+    return print(name == "crowd" ? time_round_trips(duration, count + 1, 1)
+                                 : time_round_trips(duration, count, count));
+  }
+  if (words.size() == 4 && (name == "upload" || name == "download")) {
+    const auto transfer = name == "upload" ? upload : download;
+    return print(gigabits_per_second(transfer, Address(words[3]), number(words[2]) * kMiB));
+  }
+  if (words.size() == 4 && name == "idle") {
+    idle(Address(words[3]), static_cast<int>(number(words[2])));
+    return 0;
   }
   std::fputs(kUsage, stderr);
   return 2;
