@@ -75,8 +75,8 @@ test_the_credentials_stay_outside() {
   use_proxy
   local secret='w0rd\|employee\|ZW1wbG95ZWU6'
   local search="cat /proc/[0-9]*/environ /etc/resolv.conf /etc/hosts | grep -ac '$secret' || true"
-  prints 0 guest "$search" --allow-net site.test
-  prints 1 guest "$search" --allow-net site.test -e HTTPS_PROXY
+  prints 0 guest "$search" --user 0 --allow-net site.test
+  prints 1 guest "$search" --user 0 --allow-net site.test -e HTTPS_PROXY
   prints '' guest 'env | grep -i _proxy= || true' --allow-net site.test
   prints 0 guest 'curl -si http://site.test | grep -c mock-proxy || true' --allow-net site.test
   saw 'proxy CONNECT site.test:80 authorized'
