@@ -19,12 +19,13 @@ Code more_telling(Code first, Code second) {
 Addresses addresses_in(const Answers& answers) {
   Addresses addresses{.ttl = UINT32_MAX};
   for (const auto& [type, answer] : answers) {
-    const bool is_v4 = type == dns::Type::kA;
-    (is_v4 ? addresses.code4 : addresses.code6) = answer.code;
+    (type == dns::Type::kA ? addresses.code4 : addresses.code6) = answer.code;
     for (const dns::Record& record : answer.records) {
-      // An AAAA record may hold an IPv4 address in disguise.
+      // An AAAA record may hold an IPv4 address, which then counts as one.
       const auto address = net::IpAddress::from_bytes(text_bytes(record.data));
-      if (address && address->is_v4() == is_v4) addresses.list.push_back(*address);
+      if (address && std::ranges::count(addresses.list, *address) == 0) {
+        addresses.list.push_back(*address);
+      }
       addresses.ttl = std::min(addresses.ttl, record.ttl);
     }
   }

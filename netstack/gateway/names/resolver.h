@@ -13,7 +13,7 @@ struct Lookup {
 };
 
 struct Addresses {
-  std::vector<net::IpAddress> list;  // Of both kinds, IPv4 first.
+  std::vector<net::IpAddress> list;  // Of both kinds, those of A records first.
   uint32_t ttl = 0;
   // How the question about each kind ended. One that has not counts as a failure.
   dns::Code code4 = dns::Code::kServerFailure;

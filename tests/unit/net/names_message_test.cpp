@@ -54,7 +54,7 @@ TEST(DnsQuery, OnlyOnePlainQuestionIsTaken) {
            {of_length(61), Code::kNoError},
            {of_length(62), Code::kFormatError},
            {header(0, 0), Code::kFormatError},
-           {header(0, 2) + kQuestion + kQuestion, Code::kFormatError},
+           {header(0, 2) + kQuestion + question(name("b.test"), kA), Code::kFormatError},
            {header(0, 1) + kQuestion + "more", Code::kFormatError},
            {header(0, 1) + question(kQuestionsName, kA), Code::kFormatError},
            {query(std::string(64, 'a'), kA), Code::kFormatError},

@@ -181,7 +181,6 @@ TEST_F(NameServiceTest, ProtectedAddressesAreLeftOut) {
   for (const char* address : {"10.0.0.1", "192.0.2.1", "127.0.0.1", "fd00::1"}) {
     mock_.add_address("a.test", address);
   }
-  mock_.add("a.test", kAaaa, std::string(10, '\0') + "\xff\xff" + address_data("192.0.2.2"));
   start();
   EXPECT_EQ(ask("a.test"), addresses({"192.0.2.1"}));
   EXPECT_EQ(ask("a.test", kAaaa), kEmpty);
@@ -198,6 +197,14 @@ TEST_F(NameServiceTest, NameWithOnlyProtectedAddressesIsRefused) {
     EXPECT_EQ(ask("a.test", type), kUnknown);
     EXPECT_THAT(refusals_, ElementsAre(is_refusal(Reason::kPrivate, "a.test", "10.0.0.1")));
   }
+}
+
+TEST_F(NameServiceTest, MappedAddressIsJudgedAsIpv4) {
+  allow("a.test");
+  mock_.add("a.test", kAaaa, std::string(10, '\0') + "\xff\xff" + address_data("10.0.0.1"));
+  start();
+  EXPECT_EQ(ask("a.test", kAaaa), kUnknown);
+  EXPECT_THAT(refusals_, ElementsAre(is_refusal(Reason::kPrivate, "a.test", "10.0.0.1")));
 }
 
 TEST_F(NameServiceTest, PrivateNameOrRangeOpensThem) {
