@@ -9,7 +9,10 @@ using net::TcpState;
 // No part of it can be mistaken for another.
 std::string pattern(size_t size) {
   std::string text;
-  for (int number = 0; text.size() < size; ++number) text += std::to_string(number) + ' ';
+  for (int number = 0; text.size() < size; ++number) {
+    text += std::to_string(number);
+    text.append(200, static_cast<char>('a' + number % 26));
+  }
   text.resize(size);
   return text;
 }
