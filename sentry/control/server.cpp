@@ -80,8 +80,11 @@ void send_changes(const Channel& channel, control::Changes changes) {
 
 class Server final : public ControlServer, public std::enable_shared_from_this<Server> {
  public:
-  Server(Kernel& kernel, Channel& channel)
-      : kernel_(kernel), channel_(channel), network_(Network::of(kernel)) {
+  Server(Kernel& kernel, Channel& channel, uint64_t descriptor_limit)
+      : kernel_(kernel),
+        channel_(channel),
+        descriptor_limit_(descriptor_limit),
+        network_(Network::of(kernel)) {
     network_->on_unreachable = [this](net::TransportAddress destination) {
       if (std::exchange(has_wanted_outside_, true)) return;
       ignore(send(channel_, control::OutsideWanted{destination}));
@@ -177,7 +180,7 @@ class Server final : public ControlServer, public std::enable_shared_from_this<S
   Result<void> handle(control::AttachGateway request, Handles handles) {
     if (handles.size() != 1 || link_) return Errno{EINVAL};
     link_ = TRY(gateway::Link::attach(*network_, network_->stack(), std::move(handles[0]),
-                                      std::move(request.loopback)));
+                                      {std::move(request.loopback), descriptor_limit_}));
     network_->on_unreachable = nullptr;
     return {};
   }
@@ -208,6 +211,7 @@ class Server final : public ControlServer, public std::enable_shared_from_this<S
 
   Kernel& kernel_;
   Channel& channel_;
+  uint64_t descriptor_limit_;
   std::unique_ptr<HostWatch> watch_;
   std::shared_ptr<Network> network_;
   std::unique_ptr<gateway::Link> link_;
@@ -235,8 +239,9 @@ void send_last_words(const Channel& channel, const Failure& failure) {
   ignore(send(channel, control::LastWords{failure.message}));
 }
 
-Result<std::shared_ptr<ControlServer>> ControlServer::create(Kernel& kernel, Channel& channel) {
-  auto server = std::make_shared<Server>(kernel, channel);
+Result<std::shared_ptr<ControlServer>> ControlServer::create(Kernel& kernel, Channel& channel,
+                                                             uint64_t descriptor_limit) {
+  auto server = std::make_shared<Server>(kernel, channel, descriptor_limit);
   TRY(server->listen());
   return server;
 }

@@ -19,7 +19,8 @@ void send_last_words(const Channel& channel, const Failure& failure);
 // Make and destroy it under the kernel lock.
 class ControlServer {
  public:
-  static Result<std::shared_ptr<ControlServer>> create(Kernel& kernel, Channel& channel);
+  static Result<std::shared_ptr<ControlServer>> create(Kernel& kernel, Channel& channel,
+                                                       uint64_t descriptor_limit);
   virtual ~ControlServer() = default;
 };
 

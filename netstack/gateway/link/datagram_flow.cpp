@@ -74,6 +74,7 @@ DatagramFlow::DatagramFlow(FlowOwner& owner, FlowId id, Charge charge, DatagramT
       queued_(owner.environment().memory()) {}
 
 Result<void> DatagramFlow::send(net::Datagram& datagram) {
+  if (is_frozen()) return {};
   table_.touch(place_);
   if (!is_opening() && queue_.empty()) {
     Result<void> sent = socket().send(Frame::kData, datagram.payload);

@@ -13,7 +13,7 @@ void Flow::open(UniqueFd socket) {
   if (!socket.valid()) return fail(Errno{ENOBUFS});
   socket_.emplace(std::move(socket));
   auto watch = owner_.environment().watch(socket_->fd(), [weak = weak_from_this()] {
-    if (const auto self = weak.lock()) self->serve();
+    if (const auto self = weak.lock(); self && !self->is_frozen_) self->serve();
   });
   if (!watch.ok()) return fail(Errno{ENOBUFS});
   watch_ = watch.take();

@@ -50,6 +50,8 @@ class Flow : public std::enable_shared_from_this<Flow> {
 
   // The gateway has sent its socket, or has tried to.
   void open(UniqueFd socket);
+  // From now on it relays nothing, and passes no news on.
+  void freeze() { is_frozen_ = true; }
   // Ends it at once, and tells the guest.
   virtual void fail(Errno error) = 0;
   // What the guest has sent that is not yet in the socket, in units of the flow's own.
@@ -66,6 +68,7 @@ class Flow : public std::enable_shared_from_this<Flow> {
   // Takes it from its owner, and closes its socket.
   void end();
   [[nodiscard]] bool has_ended() const { return has_ended_; }
+  [[nodiscard]] bool is_frozen() const { return is_frozen_; }
 
   [[nodiscard]] FlowOwner& owner() const { return owner_; }
   [[nodiscard]] const PacketSocket& socket() const { return *socket_; }
@@ -78,6 +81,7 @@ class Flow : public std::enable_shared_from_this<Flow> {
   std::optional<PacketSocket> socket_;
   std::unique_ptr<net::Environment::Watch> watch_;
   bool has_ended_ = false;
+  bool is_frozen_ = false;
 };
 
 }  // namespace cordon::gateway

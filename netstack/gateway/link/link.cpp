@@ -25,14 +25,23 @@ net::Interface describe_eth0() {
           .routers = {kRouter4, kRouter6}};
 }
 
+// They linger, and each may hold two of the gateway's descriptors, of which they get a quarter.
+size_t datagram_share(uint64_t descriptor_limit) {
+  return std::clamp<uint64_t>(descriptor_limit / 8, 1, DatagramTable::kCapacity);
+}
+
 class GatewayLink final : public Link, private net::Uplink, private FlowOwner {
  public:
-  GatewayLink(net::Environment& environment, UniqueFd control, std::vector<Destinations> loopback)
+  GatewayLink(net::Environment& environment, UniqueFd control, Options options)
       : environment_(environment),
-        loopback_(std::move(loopback)),
+        loopback_(std::move(options.loopback)),
+        datagram_share_(datagram_share(options.descriptor_limit)),
         control_(std::in_place, std::move(control)),
         datagrams_(environment) {}
-  ~GatewayLink() override { lose_gateway(); }
+  ~GatewayLink() override {
+    control_.reset();
+    fail_flows();
+  }
 
   Result<void> start(net::Stack& stack) {
     TRY(control_->listen(environment_, [this] { serve(); }));
@@ -110,11 +119,23 @@ class GatewayLink final : public Link, private net::Uplink, private FlowOwner {
     for (const auto& [id, flow] : flows_) {
       if (const size_t backlog = flow->backlog(); backlog != 0) owed_[id] = backlog;
     }
-    if (owed_.empty()) control_->send(Finished{});
+    if (owed_.empty()) say_finished();
+  }
+
+  // The gateway now hangs up. Background processes are about to be killed, and should not spend
+  // their last moment on telling the user of resets.
+  void say_finished() {
+    has_finished_ = true;
+    for (const auto& [id, flow] : flows_) flow->freeze();
+    control_->send(Finished{});
   }
 
   void lose_gateway() {
     control_.reset();
+    if (!has_finished_) fail_flows();
+  }
+
+  void fail_flows() {
     for (const auto& [id, flow] : std::exchange(flows_, {})) flow->fail(Errno{ENETUNREACH});
   }
 
@@ -168,8 +189,7 @@ class GatewayLink final : public Link, private net::Uplink, private FlowOwner {
 
   Result<Charge> admit(Protocol protocol) {
     if (!control_ || is_finishing_) return Errno{ENETUNREACH};
-    const bool has_share =
-        protocol == Protocol::kTcp || datagrams_.size() < DatagramTable::kCapacity;
+    const bool has_share = protocol == Protocol::kTcp || datagrams_.size() < datagram_share_;
     if (!has_share || flows_.size() == kMaxFlows) datagrams_.evict();
     if (flows_.size() == kMaxFlows) return Errno{ENOBUFS};
     return Charge::of(environment_.memory(), Flow::kCost);
@@ -215,11 +235,12 @@ class GatewayLink final : public Link, private net::Uplink, private FlowOwner {
   }
 
   void forgive(FlowId id) {
-    if (owed_.erase(id) != 0 && owed_.empty() && control_) control_->send(Finished{});
+    if (owed_.erase(id) != 0 && owed_.empty() && control_) say_finished();
   }
 
   net::Environment& environment_;
   std::vector<Destinations> loopback_;
+  size_t datagram_share_;
   std::optional<ControlSocket> control_;  // Until the gateway goes.
   std::unique_ptr<net::Door> door_;
   std::map<FlowId, std::shared_ptr<Flow>> flows_;
@@ -227,6 +248,7 @@ class GatewayLink final : public Link, private net::Uplink, private FlowOwner {
   DatagramTable datagrams_;
   uint64_t last_id_ = 0;
   bool is_finishing_ = false;
+  bool has_finished_ = false;
   std::map<FlowId, size_t> owed_;  // What is left of each backlog that there was at Finish.
   std::array<std::byte, kMaxFrameBody> inbox_{};
   std::array<std::byte, kMaxFrameBody> outbox_{};
@@ -235,8 +257,8 @@ class GatewayLink final : public Link, private net::Uplink, private FlowOwner {
 }  // namespace
 
 Result<std::unique_ptr<Link>> Link::attach(net::Environment& environment, net::Stack& stack,
-                                           UniqueFd control, std::vector<Destinations> loopback) {
-  auto link = std::make_unique<GatewayLink>(environment, std::move(control), std::move(loopback));
+                                           UniqueFd control, Options options) {
+  auto link = std::make_unique<GatewayLink>(environment, std::move(control), std::move(options));
   TRY(link->start(stack));
   return link;
 }

@@ -10,13 +10,17 @@
 
 namespace cordon::gateway {
 
-// If the gateway goes, eth0 stays: its connections are reset, and new ones fail with ENETUNREACH.
+// If the gateway dies, eth0 stays: its connections are reset, and new ones fail with ENETUNREACH.
 class Link {
  public:
-  // `loopback` is what the gateway may serve of the guest's loopback. The environment and the stack
-  // must outlive the link.
+  struct Options {
+    std::vector<Destinations> loopback;      // What the gateway may serve of the guest's loopback.
+    uint64_t descriptor_limit = UINT64_MAX;  // The sentry's and the gateway's.
+  };
+
+  // The environment and the stack must outlive the link.
   static Result<std::unique_ptr<Link>> attach(net::Environment& environment, net::Stack& stack,
-                                              UniqueFd control, std::vector<Destinations> loopback);
+                                              UniqueFd control, Options options);
   virtual ~Link() = default;
 };
 

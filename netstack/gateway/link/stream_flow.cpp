@@ -26,6 +26,7 @@ void StreamFlow::serve() {
 
 // Output leaves from here, on the thread that wrote it, which saves waking another.
 void StreamFlow::on_change(net::Changes changes) {
+  if (is_frozen()) return;
   if (is_opening()) {
     if (has_guest_gone()) close();
     return;

@@ -9,6 +9,8 @@ using net::Protocol;
 
 class LinkDatagram : public LinkTest {
  protected:
+  using LinkTest::LinkTest;
+
   DatagramRef connected() {
     DatagramRef guest = udp();
     guest->connect(kServer).take();
@@ -159,6 +161,22 @@ TEST_F(LinkDatagram, FinishWaitsForOneThatIsOpening) {
   const End end = tell_with_socket(Opened{id});
   only_request<Finished>();
   EXPECT_EQ(drain(end).data, "last words");
+}
+
+class LinkDatagramWithFewDescriptors : public LinkDatagram {
+ protected:
+  LinkDatagramWithFewDescriptors() : LinkDatagram(1 << 30, 64) {}
+};
+
+TEST_F(LinkDatagramWithFewDescriptors, TheyLeaveMostToOthers) {
+  const DatagramRef guest = udp();
+  std::vector<End> ends;
+  while (ends.size() < 20) {
+    send_to(guest, numbered(ends.size()), "");
+    ends.push_back(grant());
+  }
+  const auto is_open = [this](const End& end) { return !drain(end).closed; };
+  EXPECT_EQ(std::count_if(ends.begin(), ends.end(), is_open), 8);
 }
 
 }  // namespace

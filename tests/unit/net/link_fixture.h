@@ -24,11 +24,12 @@ class LinkTest : public net::StackTest {
     bool closed = false;
   };
 
-  explicit LinkTest(uint64_t memory_limit = 1 << 30) : StackTest(memory_limit) {
+  explicit LinkTest(uint64_t memory_limit = 1 << 30, uint64_t descriptor_limit = UINT64_MAX)
+      : StackTest(memory_limit) {
     auto [near, far] = PacketSocket::create_pair().take();
     control.emplace(std::move(far));
     const Destinations service{net::IpRange::of(kHostService.ip), kHostService.port};
-    link = Link::attach(environment, *stack, std::move(near), {service}).take();
+    link = Link::attach(environment, *stack, std::move(near), {{service}, descriptor_limit}).take();
   }
 
   // All that the link has to say.

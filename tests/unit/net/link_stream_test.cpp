@@ -263,6 +263,17 @@ TEST_F(LinkStream, FinishesAtOnceIfNothingIsOwed) {
   EXPECT_EQ(error_of(calling(kServer)), ENETUNREACH);
 }
 
+TEST_F(LinkStream, AGatewayThatHasFinishedLeavesUnnoticed) {
+  const TcpRef guest = calling(kServer);
+  End end = grant();
+  tell(Finish{});
+  only_request<Finished>();
+  hang_up(end);
+  hang_up(control);
+  write(*guest, "unheard");
+  EXPECT_EQ(guest->state(), TcpState::kEstablished);
+}
+
 TEST_F(LinkStream, FinishesWhenAllThatWasWrittenIsInTheSocket) {
   const TcpRef guest = calling(kServer);
   const End end = grant();

@@ -58,9 +58,9 @@ T or_leave(Outcome<T> outcome, const Channel& channel) {
                         sentry::kernel_options(std::move(configuration), channel));
   std::unique_lock lock(kernel.lock());
   sentry::tmpfs::Quota::of(kernel)->set_descriptor_limit(descriptor_limit);
-  const auto server = or_leave(
-      sentry::ControlServer::create(kernel, channel).context("cannot watch the control channel"),
-      channel);
+  const auto server = or_leave(sentry::ControlServer::create(kernel, channel, descriptor_limit)
+                                   .context("cannot watch the control channel"),
+                               channel);
   lock.unlock();
 
   // The event loop has its descriptors, so the filter need not allow making them. No request has

@@ -235,7 +235,6 @@ class Supervisor final : public Sandbox {
     diagnostics_.read_into(events_);
     scratch_servers_.remove_if(
         [](ScratchServer& server) { return is_ready(server.fd()) && !server.serve().ok(); });
-    if (gateway_ && !gateway_->gather(reports_)) gateway_.reset();
     const bool sentry_ended = is_ready(sentry_->pidfd());
     if (is_ready(channel_.fd())) {
       receive();
@@ -243,6 +242,11 @@ class Supervisor final : public Sandbox {
       fail_with_sentry();
     }
     if (!failure_) check_gofers();
+    // Last, since the gateway leaves when the sentry dies, which is then the only news.
+    if (gateway_ && !gateway_->gather(reports_)) {
+      gateway_.reset();
+      diagnostics_.read_into(events_);
+    }
   }
 
   void receive() {
