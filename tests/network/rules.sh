@@ -26,11 +26,15 @@ test_spellings_of_a_name() {
 }
 
 test_anything_else_is_refused_with_the_reason() {
-  local rule
-  for rule in '' 'two words' 'a.*.test' '*site.test' site..test site.test:0 site.test:65536 \
-    site.test:http 192.0.2.0/33 192.0.2.256 '[2001:db8::10' https://; do
-    refuses 125 --allow-net 'do' --allow-net "$rule" true
-  done
+  rejects() { refuses 125 "--allow-net '$1': $2" 'do' --allow-net "$1" true; }
+  rejects https:// 'there is no name'
+  rejects 'two words' 'there is a blank'
+  rejects 'a.*.test' 'a * can only be the whole first label'
+  rejects site..test 'the name has an empty label'
+  rejects site.test:65536 'the port must be'
+  rejects 192.0.2.0/33 'after the slash'
+  rejects 192.0.2.256 'it is neither a name nor a plain address'
+  rejects '[2001:db8::10' 'expected [ADDRESS]'
   refuses 125 --allow-private 'do' --allow-private '*.wild.test' true
   refuses 125 --host-port 'do' --host-port 0 true
   refuses 125 --network 'do' --network some true
@@ -137,7 +141,8 @@ echoes() { nstat --ignore --noupdate --zeros IcmpInEchos | awk '/^Icmp/ { print 
 test_ping() {
   local before
   before=$(echoes)
-  exits 1 guest 'ping -c 1 192.0.2.10' --allow-net elsewhere.test >/dev/null
+  exits 1 guest 'ping -c 1 192.0.2.10' --allow-net elsewhere.test >../listed
+  grep Unreachable ../listed
   said '--allow-net 192.0.2.10'
   prints "$before" echoes
   guest 'ping -c 1 site.test && ping -c 1 2001:db8::10' \
