@@ -45,11 +45,12 @@ test_a_private_address_behind_an_allowed_name() {
     but_with "--allow-private $name.test" echoed
     journal | grep '^bytes .*:7$'
   done
-  # An IPv4 address in an AAAA record counts for nothing.
-  refused "$(lines EAI_NONAME EAI_NODATA)" 'tcp private.test 7 , tcp mapped.test 7' --network open
-  saw_only 'resolver A+ (private|mapped).test'
-  but_with '--allow-private private.test' "$(lines echoed EAI_NODATA)"
-  saw 'connection 10.1.2.3:7' 'resolver AAAA mapped.test'
+  for name in private mapped; do
+    refused EAI_NONAME "tcp $name.test 7" --network open
+    saw_only "resolver A+ $name.test"
+    but_with "--allow-private $name.test" echoed
+    saw 'connection 10.1.2.3:7'
+  done
 }
 
 test_a_lookup_does_not_open_the_private_address() {
