@@ -67,6 +67,8 @@ class TcpEndpoint : public Endpoint {
   [[nodiscard]] virtual size_t unsent() const = 0;
   // Sends a FIN after the data. `state` moves on only when the FIN leaves.
   virtual void end_sending() = 0;
+  // From now on, data that arrives resets the connection, and gives ECONNRESET here too.
+  virtual void refuse_data() = 0;
 
   // This stays readable after a reset.
   [[nodiscard]] virtual const ByteRing& received() const = 0;

@@ -57,7 +57,7 @@ Result<void> Connection::call(Envelope envelope) {
 
   local_ = envelope.source;
   remote_ = envelope.destination;
-  is_ending_ = has_peer_ended_ = false;
+  is_ending_ = refuses_data_ = has_peer_ended_ = false;
   received_.clear();
   core_.add_connection(ends(), self());
   block_.connect(envelope);
@@ -69,8 +69,13 @@ void Connection::input(Packet packet) {
   if (opening_) return finish();
 
   const TcpState before = block_.state();
+  const size_t unread = received_.size();
   const TcpBlock::News news = block_.input(std::move(packet));
-  if (news.data && is_orphan_) return abort();
+  if (news.data && refuses_data_) {
+    received_.drop_back(received_.size() - unread);
+    set_error(Errno{ECONNRESET});
+    return abort();
+  }
   if (news.data) announce(kInput);
   if (news.connected || news.ended || block_.state() != before) announce(kState);
   has_peer_ended_ |= news.ended;
@@ -153,7 +158,7 @@ KeepAlive Connection::keep_alive() const {
 void Connection::close() {
   const Core::Turn turn(core_);
   observer_ = nullptr;
-  is_orphan_ = is_ending_ = true;
+  is_orphan_ = is_ending_ = refuses_data_ = true;
   settings_.inode = 0;
   const bool is_connected = block_.is_open() && block_.state() != TcpState::kSynSent;
   if (is_connected && received_.empty()) return push();
@@ -168,7 +173,7 @@ void Connection::disconnect() {
   received_.clear();
   release_chosen_port();
   error_ = {};
-  is_ending_ = has_peer_ended_ = false;
+  is_ending_ = refuses_data_ = has_peer_ended_ = false;
   local_.ip = named_.ip;
   remote_ = {any_};
 }

@@ -42,6 +42,7 @@ class Connection final : public MemberOf<TcpEndpoint>, public FarEnd {
   Result<size_t> send(size_t limit, Filler filler) override;
   [[nodiscard]] size_t unsent() const override { return unsent_.size() + block_.in_flight(); }
   void end_sending() override;
+  void refuse_data() override { refuses_data_ = true; }
   [[nodiscard]] const ByteRing& received() const override { return received_; }
   void consume(size_t size) override;
   [[nodiscard]] bool has_peer_ended() const override { return has_peer_ended_; }
@@ -80,6 +81,7 @@ class Connection final : public MemberOf<TcpEndpoint>, public FarEnd {
   bool is_far_end_ = false;
   bool is_orphan_ = false;  // Closed by its owner, and still saying goodbye.
   bool is_ending_ = false;
+  bool refuses_data_ = false;
   bool is_stalled_ = false;  // The peer has no room, so the owner may be waiting for kRoom.
   bool has_peer_ended_ = false;
   std::optional<Core::Deadlines::iterator> deadline_;

@@ -53,6 +53,12 @@ bool TcpSocket::has_enough_to_read() const {
   return tcp_->received().size() >= std::min(options_.receive_low_water, kHighestLowWater);
 }
 
+// Programs count on a modest write not blocking then, so a third of the buffer must be free. A
+// write that would fail does not block either.
+bool TcpSocket::is_writable() const {
+  return send_shut_ || state() == State::kClosed || 2 * tcp_->room() > tcp_->unsent();
+}
+
 Events TcpSocket::poll() {
   const State now = state();
   if (now == State::kListen) return tcp_->statistics().waiting_connections != 0 ? kReadable : 0;
@@ -62,7 +68,7 @@ Events TcpSocket::poll() {
   if (is_receiving_over()) events |= kReadable | kPeerClosed;
   if (now == State::kSynSent) return events;
   if (has_enough_to_read()) events |= kReadable;
-  if (now == State::kClosed || send_shut_ || tcp_->room() != 0) return events | kWritable;
+  if (is_writable()) return events | kWritable;
   awaits_room_ = true;
   return events;
 }
@@ -71,7 +77,10 @@ Events TcpSocket::poll() {
 void TcpSocket::announce(net::Changes happened) {
   Events events = 0;
   if ((happened & net::kInput) != 0) events |= kReadable;
-  if ((happened & net::kRoom) != 0 && std::exchange(awaits_room_, false)) events |= kWritable;
+  if ((happened & net::kRoom) != 0 && awaits_room_ && is_writable()) {
+    awaits_room_ = false;
+    events |= kWritable;
+  }
   if ((happened & net::kState) != 0) events |= poll();
   changes().notify(events);
 }
@@ -132,11 +141,12 @@ Result<void> TcpSocket::shutdown(int32_t how) {
     disconnect();
     return {};
   }
-  // Data that comes after SHUT_RD can still be read. Only the waiting for it ends.
+  // Data that comes after SHUT_RD alone can still be read. Only the waiting for it ends.
   receive_shut_ |= how != SHUT_WR;
   send_shut_ |= how != SHUT_RD;
   if (before != State::kClosed) {
     phase_ = Phase::kConnected;
+    if (receive_shut_ && send_shut_) tcp_->refuse_data();
     if (how != SHUT_RD) tcp_->end_sending();
   }
   changes().notify(poll());
@@ -152,6 +162,7 @@ void TcpSocket::linger(Task& task) {
     return tcp_->unsent() == 0 || !tcp_->received().empty();
   };
   if (is_over()) return;
+  send_shut_ = true;
   tcp_->end_sending();
   const Deadline deadline =
       linger.seconds < 0 ? kNoDeadline : kernel_.monotonic() + Duration::seconds(linger.seconds);

@@ -41,9 +41,10 @@ class TcpSocket final : public InetSocket {
   [[nodiscard]] bool is_receiving_over() const;
   [[nodiscard]] bool is_sending_over() const { return send_shut_ || has_ended(); }
   [[nodiscard]] bool has_enough_to_read() const;
+  [[nodiscard]] bool is_writable() const;
 
   void disconnect();
-  // EAGAIN, and the next kRoom is passed on.
+  // EAGAIN, and the waiters are told when it is writable.
   Errno await_room();
   Result<void> connect_for_sending(Task& task, Outgoing& message);
   Result<size_t> read_piece(Sink& sink, uint32_t flags);
