@@ -25,13 +25,17 @@ SocketFile::~SocketFile() {
 }
 
 void SocketFile::release(Task& task, FileRef file) {
-  auto* last = file.use_count() == 1 ? dynamic_cast<SocketFile*>(file.get()) : nullptr;
+  auto* last = file.use_count() == 1 ? of(*file) : nullptr;
   if (last == nullptr) return;
   const SocketRef socket = std::move(last->socket_);
   // The file goes first, so that no epoll reports it meanwhile.
   file.reset();
   socket->linger(task);
   socket->close();
+}
+
+SocketFile* SocketFile::of(File& file) {
+  return file.inode().type() == FileType::kSocket ? dynamic_cast<SocketFile*>(&file) : nullptr;
 }
 
 Result<std::shared_ptr<SocketFile>> SocketFile::get(const Task& task, Fd fd) {

@@ -17,6 +17,8 @@ class SocketFile final : public File {
   // which the destructor cannot.
   static void release(Task& task, FileRef file);
 
+  // Null for another kind of file.
+  static SocketFile* of(File& file);
   // EBADF or ENOTSOCK.
   static Result<std::shared_ptr<SocketFile>> get(const Task& task, Fd fd);
 

@@ -2,6 +2,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "sentry/socket/socket_file.h"
 #include "sentry/syscalls/row.h"
 #include "sentry/vfs/fd_table.h"
 #include "sentry/vfs/inode.h"
@@ -47,6 +48,11 @@ Result<void> check_flags(const File& file, TransferFlags flags) {
 }
 
 Result<size_t> read_from(Task& task, File& file, Sink& sink, Offset offset, TransferFlags flags) {
+  // A socket may wait on after its first bytes, for SO_RCVLOWAT.
+  if (SocketFile* socket = SocketFile::of(file); socket != nullptr && sink.remaining() != 0) {
+    Incoming message{.flags = flags.has(RWF_NOWAIT) ? uint32_t{MSG_DONTWAIT} : 0};
+    return socket->receive(task, sink, message);
+  }
   const auto attempt = [&] {
     return offset ? file.read_at(task, sink, *offset) : file.read(task, sink);
   };

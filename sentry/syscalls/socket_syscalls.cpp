@@ -120,8 +120,7 @@ std::span<const Syscall> socket_syscalls() {
       "The common options of SOL_SOCKET, IP, IPv6, TCP and UDP. No filters, SO_PEEK_OFF, "
       "SO_PEERGROUPS, SO_TIMESTAMPING, SO_ZEROCOPY, UDP_SEGMENT or header options. Joining a "
       "multicast group gives ENODEV. Options that tune TCP's timing, such as TCP_CORK, "
-      "TCP_DEFER_ACCEPT and TCP_USER_TIMEOUT, are only stored. SO_RCVLOWAT holds for recv and poll "
-      "but not for read.";
+      "TCP_DEFER_ACCEPT and TCP_USER_TIMEOUT, are only stored.";
   static constexpr std::array kRows{
       syscall<sys_socket>(41, "socket", "family type protocol")
           .partial("AF_UNIX; TCP, UDP and ping over AF_INET and AF_INET6, where SOCK_RAW gives "
