@@ -69,8 +69,9 @@ Result<Route, Refusal> Admission::to_stand_in(net::Protocol protocol,
   const uint16_t port = destination.port;
   std::vector<net::IpAddress> real = stand_in.addresses;
   // The guest believes that it speaks IPv4, and its echo requests are of that kind.
-  const auto ipv6 = std::ranges::stable_partition(real, &net::IpAddress::is_v4);
-  if (protocol == net::Protocol::kPing) real.erase(ipv6.begin(), ipv6.end());
+  const auto ipv6 =
+      std::stable_partition(real.begin(), real.end(), std::mem_fn(&net::IpAddress::is_v4));
+  if (protocol == net::Protocol::kPing) real.erase(ipv6, real.end());
 
   const Verdict verdict = check_name(policy, name, port);
   // As in curl, NO_PROXY's ranges are for addresses that are given, and not for where names lead.

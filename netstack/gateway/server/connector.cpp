@@ -41,7 +41,7 @@ void Connector::end_attempt(const Result<void>& result) {
 
 // The first error is the most telling, unless it only says that the host lacks a kind of address.
 void Connector::note(Errno error) {
-  if (!error_ || *error_ == ENETUNREACH || *error_ == EADDRNOTAVAIL) error_ = error;
+  if (!error_ || error_->code == ENETUNREACH || error_->code == EADDRNOTAVAIL) error_ = error;
 }
 
 }  // namespace cordon::gateway::server

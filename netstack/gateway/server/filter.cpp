@@ -61,6 +61,7 @@ std::vector<Rule> connecting() {
             {arg(0).is_int(AF_UNIX), arg(1).is_int(SOCK_SEQPACKET | int{kSocketFlags})},
             "A flow's socket. This type can neither connect again nor send to an address, so the "
             "host's abstract sockets are out of reach."),
+      option(SOL_SOCKET, SO_SNDBUF, "Gives it room for several frames."),
       allow(SYS_connect, "Calls a remote host, a resolver or the proxy."),
       allow(SYS_getsockopt, {arg(1).is_int(SOL_SOCKET), arg(2).is_int(SO_ERROR)},
             "Learns how that went."),

@@ -1,6 +1,5 @@
 #include "netstack/gateway/server/flow.h"
 
-#include "netstack/gateway/server/host_socket.h"
 #include "platform/base/host_io.h"
 
 namespace cordon::gateway::server {

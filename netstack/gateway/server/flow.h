@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "netstack/gateway/protocol/packet_socket.h"
+#include "netstack/gateway/server/host_socket.h"
 #include "netstack/gateway/server/limits.h"
 #include "netstack/gateway/server/loop.h"
 
@@ -58,7 +59,7 @@ class Flows {
   // object and the other end, and then `arguments`.
   template <class T, class... Arguments>
   Result<UniqueFd> start(Arguments&&... arguments) {
-    auto ends = TRY(PacketSocket::create_pair());
+    auto ends = TRY(create_flow_pair());
     TRY(adopt(std::make_unique<T>(*this, PacketSocket(std::move(ends.first)),
                                   std::forward<Arguments>(arguments)...)));
     return std::move(ends.second);

@@ -9,10 +9,16 @@
 
 #include <algorithm>
 
+#include "netstack/gateway/protocol/packet_socket.h"
+
 namespace cordon::gateway::server {
 namespace {
 
 constexpr int kSocketFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
+
+// Linux doubles it, and calls the socket writable only once three quarters of that are free. With
+// the default, a sender would not be woken until its reader had run dry.
+constexpr int kFlowBuffer = 4 * kMaxFrameBody;
 
 // The most that Linux takes.
 constexpr uint32_t kMaxKeepAliveSeconds = 32767;
@@ -196,6 +202,14 @@ Result<void> HostSocket::reply(const Caller& caller, Bytes datagram) const {
   const msghdr header{&to, sizeof to, &data, 1, &info, info.header.size};
   TRY(checked(sendmsg(fd(), &header, MSG_NOSIGNAL)));
   return {};
+}
+
+Result<std::pair<UniqueFd, UniqueFd>> create_flow_pair() {
+  auto ends = TRY(PacketSocket::create_pair());
+  for (const int end : {ends.first.get(), ends.second.get()}) {
+    TRY(checked(setsockopt(end, SOL_SOCKET, SO_SNDBUF, &kFlowBuffer, sizeof kFlowBuffer)));
+  }
+  return ends;
 }
 
 void hang_up(int pair_socket) { shutdown(pair_socket, SHUT_RDWR); }

@@ -64,6 +64,7 @@ class HostSocket {
   UniqueFd fd_;
 };
 
+Result<std::pair<UniqueFd, UniqueFd>> create_flow_pair();
 // Makes a socket of a pair act as if its peer had closed: what was sent can still be read, and no
 // more can come.
 void hang_up(int pair_socket);

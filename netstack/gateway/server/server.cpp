@@ -63,7 +63,7 @@ Outcome<void> Server::start(Resources& resources) {
 }
 
 Result<void> Server::serve() {
-  while (sentry_.is_open() || flows_.size() != 0) TRY(loop_->step());
+  while (!is_finishing_ || sentry_.is_open() || flows_.size() != 0) TRY(loop_->step());
   return {};
 }
 
@@ -166,7 +166,7 @@ Errno Server::explain(Errno error) {
   if (error == EUSERS) {
     reporter_.trouble(fmt::format(
         "connections were refused, as the sandbox has {} to and from the outside", limits_.flows));
-  } else if (error == EMFILE || error == ENFILE) {
+  } else if (error.code == EMFILE || error.code == ENFILE) {
     reporter_.trouble(
         "connections were refused, as the gateway has too many open files; raise `ulimit -Hn`");
   } else {
@@ -194,6 +194,7 @@ void Server::announce(const Arrived& arrival, Result<UniqueFd> flow) {
 
 // It has only one thing to say, and its going means the same.
 void Server::on_launcher() {
+  is_finishing_ = true;
   launcher_watch_.clear();
   // Left unread, the message would turn the gateway's exit into an error on the launcher's end.
   ignore(launcher_.receive());
