@@ -84,7 +84,7 @@ class GuestEnd {
 
 class GatewayTest : public testing::Test {
  protected:
-  ~GatewayTest() override { stop(); }
+  void TearDown() override { stop(); }
 
   void allow(std::string_view rule) { ASSERT_TRUE(config_.policy.allow(rule).ok()); }
   // Gives the address that it is bound to.
