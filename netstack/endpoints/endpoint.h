@@ -36,8 +36,8 @@ struct Settings {
   bool v6_only = false;
   bool free_bind = false;  // May bind to an address that no interface has.
   bool broadcast = false;
-  bool no_delay = false;
-  bool keeps_faults = false;  // IP_RECVERR.
+  bool send_buffer_grows = false;  // On loopback, while memory is plentiful.
+  bool keeps_faults = false;       // IP_RECVERR.
   uint8_t hop_limit = 64;
   uint8_t traffic_class = 0;
   // How many bytes may wait. The stack raises those that are too small to work, and TCP receives no

@@ -12,8 +12,7 @@ enum class TcpState : uint8_t {
   kSynReceived,
   kFinWait1,
   kFinWait2,
-  kTimeWait,
-  kClosed,
+  kClosed = 7,  // There is no TIME_WAIT.
   kCloseWait,
   kLastAck,
   kListen,

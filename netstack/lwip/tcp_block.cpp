@@ -150,9 +150,10 @@ void TcpBlock::open_window(uint32_t size) {
   const size_t granted = received_.size() + pcb_->rcv_wnd;
   if (allowed <= granted) return;
   const Stage stage(*this);
-  // tcp_recved takes only a 16-bit size, and would announce each step.
-  pcb_->rcv_wnd += static_cast<uint32_t>(allowed - granted);
-  tcp_recved(pcb_, 0);
+  // tcp_recved would keep quiet about less than a segment, and the sender never probes.
+  pcb_->rcv_ann_wnd = pcb_->rcv_wnd += static_cast<uint32_t>(allowed - granted);
+  tcp_ack_now(pcb_);
+  tcp_output(pcb_);
 }
 
 void TcpBlock::reset() { close_down(true); }

@@ -5,9 +5,9 @@
 namespace cordon::net {
 namespace {
 
-// How long a closed connection waits for a remote host's FIN, as on Linux. A local peer's can take
-// as long as it likes, since the guest pays for both ends.
-constexpr Duration kFinTimeout = Duration::seconds(60);
+// How long a closed connection waits for a remote host to take more data or to send its FIN. A
+// local peer can take as long as it likes, since the guest pays for both ends.
+constexpr Duration kOrphanPatience = Duration::seconds(60);
 constexpr size_t kSmallestSendBuffer = 4608;
 constexpr size_t kLargestSendBuffer = 4 << 20;
 
@@ -85,7 +85,10 @@ void Connection::input(Packet packet) {
     set_error(Errno{has_peer_ended_ ? EPIPE : ECONNRESET});
   }
   if (!block_.is_open()) return finish();
-  if (news.connected) block_.open_window(settings_.receive_buffer);
+  if (news.connected) {
+    leads_out_ = peer() != nullptr && peer()->is_far_end_;
+    open_window();
+  }
   push();
 }
 
@@ -98,26 +101,43 @@ void Connection::push() {
     is_stalled_ = !unsent_.empty() && (is_stalled_ || block_.in_flight() == 0);
     if (is_ending_ && unsent_.empty()) block_.send_end();
   }
-  if (is_orphan_ && !deadline_ && block_.state() == TcpState::kFinWait2) {
-    if (const Connection* other = peer(); other != nullptr && other->is_far_end_) {
-      set_deadline(kFinTimeout);
-    }
+  if (is_orphan_ && leads_out_) {
+    clear_deadline();
+    set_deadline(kOrphanPatience);
   }
+}
+
+// What is on its way is taken even past the memory limit, so near it no more is invited.
+void Connection::open_window() {
+  const bool has_memory = core_.environment().memory().left() >= TcpBlock::kLargestWindow;
+  block_.open_window(has_memory ? settings_.receive_buffer : 0);
 }
 
 bool Connection::may_send() const {
   return block_.state() == TcpState::kEstablished || block_.state() == TcpState::kCloseWait;
 }
 
+// Linux's grows to megabytes on loopback, and programs that send before they read come to depend on
+// that. On the way out, the host's own socket grows.
+size_t Connection::send_buffer() const {
+  const Budget& memory = core_.environment().memory();
+  if (settings_.send_buffer_grows && !leads_out_ && memory.used() < memory.limit() / 4) {
+    return kLargestSendBuffer;
+  }
+  return std::clamp<size_t>(settings_.send_buffer, kSmallestSendBuffer, kLargestSendBuffer);
+}
+
 size_t Connection::room() const {
-  const size_t size =
-      std::clamp<size_t>(settings_.send_buffer, kSmallestSendBuffer, kLargestSendBuffer);
+  const size_t size = send_buffer();
   return may_send() && !is_ending_ && unsent() < size ? size - unsent() : 0;
 }
 
 Result<size_t> Connection::send(size_t limit, Filler filler) {
   const Core::Turn turn(core_);
-  const Result<size_t> taken = unsent_.fill(std::min(limit, room()), filler);
+  const size_t size = std::min(limit, room());
+  // Even what fits the ring here may make the peer's grow.
+  const Result<size_t> taken =
+      size <= core_.environment().memory().left() ? unsent_.fill(size, filler) : Errno{ENOMEM};
   if (taken.failed_with(ENOMEM) && is_stalled_) return Errno{EAGAIN};
   push();
   return taken;
@@ -132,17 +152,15 @@ void Connection::end_sending() {
 void Connection::consume(size_t size) {
   const Core::Turn turn(core_);
   received_.drop(size);
-  if (block_.is_open() && size != 0) block_.open_window(settings_.receive_buffer);
+  if (block_.is_open() && size != 0) open_window();
 }
 
 void Connection::configure(const Settings& settings) {
   const Core::Turn turn(core_);
   const Settings before = std::exchange(settings_, settings);
   if (is_stalled_ && settings.send_buffer > before.send_buffer) announce(kRoom);
-  Connection* other = peer();
-  if (other != nullptr && other->is_far_end_ && settings.keep_alive != before.keep_alive) {
-    other->announce(kState);
-  }
+  Connection* other = leads_out_ ? peer() : nullptr;
+  if (other != nullptr && settings.keep_alive != before.keep_alive) other->announce(kState);
 }
 
 size_t Connection::awaited() const {

@@ -62,9 +62,11 @@ class Connection final : public MemberOf<TcpEndpoint>, public FarEnd {
   [[nodiscard]] Connection* peer() const;
   [[nodiscard]] bool is_live() const { return block_.is_open() || opening_.has_value(); }
   [[nodiscard]] bool may_send() const;
+  [[nodiscard]] size_t send_buffer() const;
 
   Result<void> call(Envelope envelope);
   void push();
+  void open_window();
   void abort();
   void set_deadline(Duration delay);
   void clear_deadline();
@@ -79,6 +81,7 @@ class Connection final : public MemberOf<TcpEndpoint>, public FarEnd {
   ByteRing received_;
   TcpBlock block_;
   bool is_far_end_ = false;
+  bool leads_out_ = false;  // Its peer is a far end.
   bool is_orphan_ = false;  // Closed by its owner, and still saying goodbye.
   bool is_ending_ = false;
   bool refuses_data_ = false;

@@ -17,8 +17,7 @@ PortTable& Member::ports() const { return core_.ports(protocol_); }
 
 Result<void> Member::bind_to(TransportAddress address) {
   const IpAddress ip = address.ip;
-  const bool is_group = ip.is_multicast() || ip == kBroadcast;
-  if (!ip.is_any() && !is_group && !core_.routes().is_local(ip) && !settings_.free_bind) {
+  if (!ip.is_any() && !is_group(ip) && !core_.routes().is_local(ip) && !settings_.free_bind) {
     return Errno{EADDRNOTAVAIL};
   }
   if (port_entry_) return Errno{EINVAL};
@@ -55,7 +54,7 @@ Result<Envelope> Member::address(TransportAddress peer, IpAddress source) const 
     return Errno{ENETUNREACH};
   }
   const Route route = TRY(core_.routes().find(peer.ip));
-  if (source.is_any() || source.is_multicast() || source == kBroadcast) source = route.source;
+  if (source.is_any() || is_group(source)) source = route.source;
   if (!core_.routes().is_local(source)) return Errno{ENETUNREACH};
   if (source.is_loopback() && !route.is_local) return Errno{EINVAL};
   const uint16_t port = port_entry_ ? local_.port : uint16_t{0};
@@ -63,8 +62,8 @@ Result<Envelope> Member::address(TransportAddress peer, IpAddress source) const 
 }
 
 void Member::note_if_unreachable(TransportAddress peer) const {
-  const bool is_group = peer.ip.is_multicast() || peer.ip == kBroadcast;
-  if (!is_group && !core_.routes().find(peer.ip).ok()) core_.environment().note_unreachable(peer);
+  if (!is_group(peer.ip) && !core_.routes().find(peer.ip).ok())
+    core_.environment().note_unreachable(peer);
 }
 
 void Member::announce(Changes changes) {

@@ -32,7 +32,7 @@ Result<Route> Routes::find(const IpAddress& destination) const {
     return Route{Interface::kLoopback, destination.is_v4() ? kLoopback4 : kLoopback6, {}, true};
   }
   if (is_local(destination)) return Route{Interface::kLoopback, destination, {}, true};
-  if (destination.is_multicast() || destination == kBroadcast) return Errno{ENETUNREACH};
+  if (is_group(destination)) return Errno{ENETUNREACH};
 
   const Interface& way_out = interfaces_.back();
   for (const IpRange& own : way_out.addresses) {

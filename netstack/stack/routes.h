@@ -6,6 +6,10 @@ namespace cordon::net {
 
 inline constexpr IpAddress kLoopbackBroadcast = IpAddress::v4(0x7fffffff);
 
+inline bool is_group(const IpAddress& address) {
+  return address.is_multicast() || address == kBroadcast || address == kLoopbackBroadcast;
+}
+
 // The interfaces, and which way an address lies: it is local, or else beyond the one other
 // interface.
 class Routes {

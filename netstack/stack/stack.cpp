@@ -46,8 +46,8 @@ class UplinkDoor final : public Door {
   [[nodiscard]] bool leads_in(const Envelope& envelope) const {
     const IpAddress& source = envelope.source.ip;
     const IpAddress& destination = envelope.destination.ip;
-    return !source.is_any() && !source.is_multicast() && source != kBroadcast &&
-           source.is_v4() == destination.is_v4() && core_.routes().is_local(destination);
+    return !source.is_any() && !is_group(source) && source.is_v4() == destination.is_v4() &&
+           core_.routes().is_local(destination);
   }
 
   Core& core_;

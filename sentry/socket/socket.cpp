@@ -117,6 +117,7 @@ Result<void> Socket::set_number(const Credentials& who, int32_t name, int32_t nu
     case SO_SNDBUF:
     case SO_SNDBUFFORCE:
       options_.send_buffer = buffer_size(number, forced, kMinSendBuffer);
+      options_.is_send_buffer_chosen = true;
       changes_.notify(kWritable);
       return {};
     case SO_RCVBUF:

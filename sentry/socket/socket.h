@@ -54,6 +54,7 @@ struct SocketOptions {
 
   uint64_t switches = 0;  // A `bit` for each option that is only on or off.
   uint32_t send_buffer = kDefaultBufferSize;
+  bool is_send_buffer_chosen = false;
   uint32_t receive_buffer = kDefaultBufferSize;
   uint32_t receive_low_water = 1;
   int32_t priority = 0;

@@ -115,6 +115,25 @@ IP_TEST(TcpStream, LowWaterMarkHoldsBackARead) {
   EXPECT_EQ(read_some(pair.far), "abcd");
 }
 
+IP_TEST(TcpStream, LowWaterMarkIsReachedAfterASmallRead) {
+  const int listener = make_listener(ip.loopback);
+  must(set_option(listener, SO_RCVBUF, 32768));
+  const int near = make_connected(local_of(listener));
+  const int far = accept_one(listener);
+  write_all(near, std::string(200'000, 'x'));
+  read_exactly(far, 14'000);
+  must(set_option(far, SO_RCVLOWAT, 60'000));
+  pollfd request{.fd = far, .events = POLLIN};
+  EXPECT_THAT(sys(SYS_poll, &request, 1, -1), Returns(1));
+}
+
+IP_TEST(TcpStream, AMegabyteCanBeSentBeforeAnyIsRead) {
+  const Pair pair = make_connection(ip);
+  const std::string data(1 << 20, 'x');
+  write_all(pair.near, data);
+  EXPECT_TRUE(read_exactly(pair.far, data.size()) == data);
+}
+
 IP_TEST(TcpStream, CorkedDataLeavesInTheEnd) {
   const Pair pair = make_connection(ip);
   turn_on(pair.near, IPPROTO_TCP, TCP_CORK);

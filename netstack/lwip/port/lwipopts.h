@@ -42,8 +42,6 @@
 #define TCP_WND (256 * 1024)
 #define TCP_SND_BUF TCP_WND
 #define TCP_SNDLOWAT 1
-// Announce each opening of the window, so that a sender never has to probe for it.
-#define TCP_WND_UPDATE_THRESHOLD 1
 // A segment is made only when it can leave at once, so there is nothing to add to it later.
 #define TCP_OVERSIZE 0
 

@@ -112,7 +112,6 @@ Result<void> show_unix_sockets(const Query& query, Text& out) {
 
 struct Census {
   size_t all = 0;
-  size_t waiting = 0;  // In TIME_WAIT, which is no longer in use.
   size_t orphans = 0;  // Closed by their owners, and not yet by the protocol.
   size_t established = 0;
   uint64_t bytes = 0;
@@ -126,14 +125,12 @@ struct Census {
     return census;
   }
 
-  [[nodiscard]] size_t in_use() const { return all - waiting; }
   [[nodiscard]] uint64_t pages() const { return page_up(bytes) / kPageSize; }
 
   void count(const Listing& socket) {
     ++all;
     if (socket.state != TcpState::kListen) bytes += socket.unread + socket.unsent;
     switch (socket.state) {
-      case TcpState::kTimeWait: ++waiting; break;
       case TcpState::kEstablished:
       case TcpState::kCloseWait: ++established; break;
       case TcpState::kFinWait1:
@@ -149,12 +146,10 @@ struct Census {
 Result<void> show_totals(const Query& query, Text& out) {
   const Census tcp = Census::of(query, Protocol::kTcp, {AF_INET, AF_INET6});
   const Census udp = Census::of(query, Protocol::kUdp, {AF_INET, AF_INET6});
-  size_t used =
-      tcp.in_use() + udp.all + Census::of(query, Protocol::kPing, {AF_INET, AF_INET6}).all;
+  size_t used = tcp.all + udp.all + Census::of(query, Protocol::kPing, {AF_INET, AF_INET6}).all;
   list_unix_sockets(query.task.kernel(), [&](const UnixListing& /*socket*/) { ++used; });
-  out.print("sockets: used {}\nTCP: inuse {} orphan {} tw {} alloc {} mem {}\n", used,
-            Census::of(query, Protocol::kTcp, {AF_INET}).in_use(), tcp.orphans, tcp.waiting,
-            tcp.in_use(), tcp.pages());
+  out.print("sockets: used {}\nTCP: inuse {} orphan {} tw 0 alloc {} mem {}\n", used,
+            Census::of(query, Protocol::kTcp, {AF_INET}).all, tcp.orphans, tcp.all, tcp.pages());
   out.print("UDP: inuse {} mem {}\nRAW: inuse 0\nFRAG: inuse 0 memory 0\n",
             Census::of(query, Protocol::kUdp, {AF_INET}).all, udp.pages());
   return {};
@@ -162,7 +157,7 @@ Result<void> show_totals(const Query& query, Text& out) {
 
 Result<void> show_totals6(const Query& query, Text& out) {
   out.print("TCP6: inuse {}\nUDP6: inuse {}\nRAW6: inuse 0\nFRAG6: inuse 0 memory 0\n",
-            Census::of(query, Protocol::kTcp, {AF_INET6}).in_use(),
+            Census::of(query, Protocol::kTcp, {AF_INET6}).all,
             Census::of(query, Protocol::kUdp, {AF_INET6}).all);
   return {};
 }

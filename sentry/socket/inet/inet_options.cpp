@@ -50,7 +50,7 @@ void InetSocket::configure_endpoint() {
       .v6_only = is_v6_only(),
       .free_bind = stored_.has<SOL_IP, IP_FREEBIND>(),
       .broadcast = options_.has(SO_BROADCAST),
-      .no_delay = stored_.has<SOL_TCP, TCP_NODELAY>(),
+      .send_buffer_grows = !options_.is_send_buffer_chosen,
       .keeps_faults = stored_.has<SOL_IP, IP_RECVERR>() || stored_.has<SOL_IPV6, IPV6_RECVERR>(),
       .hop_limit = static_cast<uint8_t>(hop_limit),
       .traffic_class = static_cast<uint8_t>(traffic_class),

@@ -28,12 +28,12 @@ TcpSocket::TcpSocket(Kernel& kernel, int32_t family, net::TcpRef endpoint, Charg
 
 net::TcpState TcpSocket::state() const {
   const State state = tcp_->state();
-  // Linux moves on as soon as the FIN is queued, and a socket lets go of its TIME_WAIT.
+  // Linux moves on as soon as the FIN is queued.
   if (send_shut_ && tcp_->unsent() != 0) {
     if (state == State::kEstablished) return State::kFinWait1;
     if (state == State::kCloseWait) return State::kLastAck;
   }
-  return state == State::kTimeWait ? State::kClosed : state;
+  return state;
 }
 
 bool TcpSocket::is_connected() const {

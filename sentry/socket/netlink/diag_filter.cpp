@@ -13,6 +13,7 @@ Result<DiagFilter> DiagFilter::parse(Bytes program) {
   filter.end_ = program.size();
   for (size_t offset = 0; offset < program.size();) {
     const auto test = load<InetDiagTest>(program, offset);
+    if (filter.steps_.size() == kMaxSteps) return Errno{EINVAL};
     if (!test || test->jump_if_true < sizeof *test) return Errno{EINVAL};
     if (test->jump_if_true > program.size() - offset) return Errno{EINVAL};
     if (test->code != INET_DIAG_BC_NOP && test->jump_if_false < sizeof *test) return Errno{EINVAL};

@@ -8,7 +8,10 @@ namespace cordon::sentry::netlink {
 // tests the socket and jumps forward, and to land exactly on the end is to accept it.
 class DiagFilter {
  public:
-  // EINVAL for a step that is unknown, cut short, or does not lead on to another.
+  // It runs for each socket, under the kernel lock.
+  static constexpr size_t kMaxSteps = 256;
+
+  // EINVAL for a step that is unknown, cut short, one too many, or does not lead on to another.
   static Result<DiagFilter> parse(Bytes program);
 
   [[nodiscard]] bool accepts(const net::Listing& socket) const;

@@ -163,6 +163,9 @@ Result<size_t> NetlinkSocket::send(Task& task, Source& source, Outgoing& message
       break;
     }
     rest = rest.subspan(std::min(align_up(request->header.size, kAlignment), rest.size()));
+    // Each may be a dump of every socket, and there may be thousands.
+    if (!rest.empty()) unlocked(task, [] {});
+    if (task.is_killed()) break;
   }
   return size;
 }

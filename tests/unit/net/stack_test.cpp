@@ -181,6 +181,22 @@ TEST_F(SmallStackTest, RunningOutOfMemoryLosesNothing) {
   }
 }
 
+TEST_F(SmallStackTest, SmallWritesCannotPassTheLimitEither) {
+  const TcpRef listener = listening(kServer);
+  const std::string page = pattern(4096);
+  std::vector<TcpRef> clients;
+  while (clients.size() < 64) {
+    clients.push_back(calling(kServer));
+    accept(listener);
+    ASSERT_EQ(write(*clients.back(), page), page.size());
+  }
+  for (const TcpRef& client : clients) {
+    while (write(*client, page) != 0) {
+    }
+  }
+  EXPECT_LE(environment.memory().used(), kLimit + (256 << 10));
+}
+
 class UplinkTest : public StackTest, public Uplink {
  protected:
   ~UplinkTest() override {
