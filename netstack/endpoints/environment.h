@@ -16,7 +16,7 @@ namespace cordon::net {
 
 class Environment {
  public:
-  // Calls back once, when `now` reaches the deadline. The callback may set it again.
+  // Calls back once, when `now` reaches the deadline. The callback may set it again, or destroy it.
   class Timer {
    public:
     virtual ~Timer() = default;

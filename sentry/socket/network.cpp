@@ -8,7 +8,11 @@ namespace {
 
 class LoopTimer final : public net::Environment::Timer {
  public:
-  LoopTimer(Kernel& kernel, std::function<void()> callback) : alarm_(kernel, std::move(callback)) {}
+  LoopTimer(Kernel& kernel, std::function<void()> callback)
+      : alarm_(kernel, [callback = std::move(callback)] {
+          const auto survivor = callback;  // It may destroy the timer.
+          survivor();
+        }) {}
 
   void set(Duration deadline) override {
     if (deadline == Duration::forever()) return alarm_.cancel();

@@ -3,6 +3,14 @@
 #include <algorithm>
 
 namespace cordon::gateway {
+namespace {
+
+// How long the remote host may take nothing of what a guest has left behind. A reset is meant to be
+// prompt, so it waits only for a host that is reading.
+constexpr Duration kPatienceAfterClose = Duration::seconds(60);
+constexpr Duration kPatienceAfterReset = Duration::seconds(1);
+
+}  // namespace
 
 std::shared_ptr<StreamFlow> StreamFlow::create(FlowOwner& owner, FlowId id, Charge charge,
                                                net::FarEndRef far_end) {
@@ -51,6 +59,7 @@ void StreamFlow::relay(bool with_input) {
   }
   is_relaying_ = false;
   owner().note_sent(*this, sent);
+  if (has_guest_gone() && backlog() != 0 && (sent != 0 || !give_up_)) renew_patience();
   end_or_wait();
 }
 
@@ -137,6 +146,16 @@ void StreamFlow::end_or_wait() {
   }
   if (wants_input()) watch().expect_input();
   if (waits_for_room_ && !is_output_lost_) watch().expect_room();
+}
+
+void StreamFlow::renew_patience() {
+  if (!give_up_) {
+    patience_ = endpoint().take_error().ok() ? kPatienceAfterClose : kPatienceAfterReset;
+    give_up_ = owner().environment().create_timer([weak = weak_from_this()] {
+      if (const auto self = weak.lock()) self->fail(Errno{ETIMEDOUT});
+    });
+  }
+  give_up_->set(owner().environment().now() + patience_);
 }
 
 void StreamFlow::fail(Errno error) {

@@ -36,11 +36,14 @@ class StreamFlow final : public Flow {
   Result<void> relay_output(size_t& sent);
   Result<size_t> send_data();
   void end_or_wait();
+  void renew_patience();
   void close();
 
   net::FarEndRef far_end_;
   net::KeepAlive keep_alive_wanted_;
   net::KeepAlive keep_alive_sent_;
+  std::unique_ptr<net::Environment::Timer> give_up_;  // Once the guest has gone.
+  Duration patience_;
   bool is_relaying_ = false;
   bool waits_for_room_ = false;
   bool has_sent_end_ = false;

@@ -201,6 +201,22 @@ TEST_F(LinkStream, TheGuestsResetComesAfterItsDataToo) {
   EXPECT_TRUE(output.closed && !output.ended);
 }
 
+TEST_F(LinkStream, WhatTheGuestLeftIsGivenUpIfNobodyTakesIt) {
+  for (const bool resets : {true, false}) {
+    const TcpRef guest = calling(kServer);
+    const End end = grant();
+    write(*guest, much);
+    if (resets) guest->disconnect();
+    close(guest);
+    if (!resets) environment.advance(Duration::seconds(60));
+    EXPECT_GT(environment.memory().used(), 256U << 10);
+    environment.advance(Duration::seconds(1));
+    EXPECT_LT(environment.memory().used(), 256U << 10);
+    const Output output = drain(end);
+    EXPECT_TRUE(output.closed && !output.ended);
+  }
+}
+
 TEST_F(LinkStream, AFrameThatMakesNoSenseResets) {
   for (const Frame frame : {Frame::kKeepAlive, Frame{200}}) {
     const TcpRef guest = calling(kServer);

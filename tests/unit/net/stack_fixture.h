@@ -24,7 +24,8 @@ class FakeEnvironment final : public Environment {
     while (next_deadline() <= now_) {
       FakeTimer& timer = *earliest();
       timer.deadline = Duration::forever();
-      timer.callback();
+      const auto callback = timer.callback;
+      callback();
     }
   }
   [[nodiscard]] Duration next_deadline() const {
