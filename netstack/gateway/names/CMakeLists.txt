@@ -1,4 +1,4 @@
-cordon_library(cordon_gateway_names DIRS . HEADERS ../sites/cursor.h
+cordon_library(cordon_gateway_names DIRS .
   USES cordon_base cordon_ip cordon_gateway_protocol cordon_gateway_policy)
 
 find_library(CARES_LIBRARY NAMES libcares.a libcares_static.a REQUIRED)

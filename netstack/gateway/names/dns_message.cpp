@@ -6,7 +6,8 @@
 #include <fmt/ranges.h>
 
 #include "netstack/gateway/policy/host_name.h"
-#include "netstack/gateway/sites/cursor.h"
+#include "platform/base/ascii.h"
+#include "platform/base/cursor.h"
 
 namespace cordon::gateway::dns {
 namespace {

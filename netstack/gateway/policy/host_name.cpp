@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "platform/base/ascii.h"
+
 namespace cordon::gateway {
 namespace {
 
@@ -51,14 +53,6 @@ Outcome<std::string> normal_name(std::string_view text) {
 bool is_below(std::string_view name, std::string_view parent) {
   return name.size() > parent.size() + 1 && name.ends_with(parent) &&
          name[name.size() - parent.size() - 1] == '.';
-}
-
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) {
-    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
-  }
-  return lower;
 }
 
 }  // namespace cordon::gateway

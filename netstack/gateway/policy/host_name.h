@@ -18,6 +18,4 @@ Outcome<std::string> normal_name(std::string_view text);
 // Whether `name` is one or more labels followed by those of `parent`. Both are normal.
 bool is_below(std::string_view name, std::string_view parent);
 
-std::string lower_case(std::string_view text);
-
 }  // namespace cordon::gateway

@@ -4,6 +4,7 @@
 
 #include "netstack/gateway/policy/config.h"
 #include "netstack/gateway/policy/rule_syntax.h"
+#include "platform/base/ascii.h"
 
 namespace cordon::gateway {
 namespace {
@@ -89,7 +90,7 @@ void add_exception(Proxy& proxy, std::string_view entry) {
 }  // namespace
 
 Outcome<Proxy> Proxy::parse(std::string_view url, std::string_view exceptions) {
-  url = without_blanks(url);
+  url = trim(url);
   TRY(check_scheme(take_scheme(url).value_or("http")));
   // A proxy has no use for a path, so a password may hold a / or an @ that nobody escaped.
   const size_t at = url.rfind('@');
@@ -98,7 +99,7 @@ Outcome<Proxy> Proxy::parse(std::string_view url, std::string_view exceptions) {
   if (proxy.port == 0) proxy.port = kHttpPort;
   if (has_user && at != 0) proxy.authorization = basic_authorization(url.substr(0, at));
 
-  proxy.excepts_all = without_blanks(exceptions) == "*";
+  proxy.excepts_all = trim(exceptions) == "*";
   while (!exceptions.empty()) {
     const std::string_view entry = exceptions.substr(0, exceptions.find_first_of(", \t\r\n"));
     add_exception(proxy, entry);

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "netstack/gateway/policy/host_name.h"
+#include "platform/base/ascii.h"
 
 namespace cordon::gateway {
 namespace {
@@ -142,11 +143,6 @@ Outcome<Rule> interpret(const Parts& parts) {
 
 }  // namespace
 
-std::string_view without_blanks(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
-  return text.substr(0, text.find_last_not_of(kBlanks) + 1);
-}
-
 std::optional<std::string> take_scheme(std::string_view& text) {
   const size_t end = text.find("://");
   if (end == kNowhere) return std::nullopt;
@@ -159,7 +155,7 @@ std::optional<std::string> take_scheme(std::string_view& text) {
 }
 
 Outcome<uint16_t> parse_port(std::string_view text) {
-  const auto port = parse_decimal(without_blanks(text));
+  const auto port = parse_decimal(trim(text));
   if (!port || *port == 0 || *port > UINT16_MAX) {
     return Failure{"the port must be one number from 1 to 65535"};
   }
@@ -167,7 +163,7 @@ Outcome<uint16_t> parse_port(std::string_view text) {
 }
 
 Outcome<Rule> parse_rule(std::string_view text) {
-  text = without_blanks(text);
+  text = trim(text);
   const bool is_url = take_scheme(text).has_value();
   const Parts parts = TRY(split(text.substr(0, text.find_first_of("?#")), is_url));
   if (has_any(text, kBlanks)) {
@@ -177,7 +173,7 @@ Outcome<Rule> parse_rule(std::string_view text) {
 }
 
 std::string without_secrets(std::string_view text) {
-  std::string_view rest = without_blanks(text);
+  std::string_view rest = trim(text);
   const auto scheme = take_scheme(rest);
   std::string shown = scheme ? *scheme + "://" : "";
   const size_t query = rest.find_first_of("?#");

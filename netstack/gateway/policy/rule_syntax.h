@@ -10,8 +10,6 @@ namespace cordon::gateway {
 
 using Rule = std::variant<NameRule, Destinations>;
 
-std::string_view without_blanks(std::string_view text);
-
 // Takes "scheme://" off the front of `text`, and returns the scheme in lower case.
 std::optional<std::string> take_scheme(std::string_view& text);
 

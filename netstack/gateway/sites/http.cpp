@@ -4,9 +4,9 @@
 // for "101" would not do, since the guest may choose what the body of an earlier one says.
 #include <deque>
 
-#include "netstack/gateway/policy/host_name.h"
 #include "netstack/gateway/sites/http_reader.h"
 #include "netstack/gateway/sites/stage.h"
+#include "platform/base/ascii.h"
 
 namespace cordon::gateway::sites {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <boost/beast/http/basic_parser.hpp>
 
-#include "netstack/gateway/policy/host_name.h"
 #include "netstack/gateway/sites/site_check.h"
+#include "platform/base/ascii.h"
 
 namespace cordon::gateway::sites {
 namespace {

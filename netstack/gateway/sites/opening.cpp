@@ -5,9 +5,9 @@
 // as it comes, while it is watched for the version that would make it a request after all.
 #include <algorithm>
 
-#include "netstack/gateway/policy/host_name.h"
-#include "netstack/gateway/sites/cursor.h"
 #include "netstack/gateway/sites/stage.h"
+#include "platform/base/ascii.h"
+#include "platform/base/cursor.h"
 
 namespace cordon::gateway::sites {
 namespace {
@@ -21,11 +21,6 @@ constexpr std::string_view kBlanks = " \t\r\n\v\f\x1c\x1d\x1e\x1f\x85\xa0";
 constexpr size_t kMaxWordSize = 32;
 
 bool is_blank(char letter) { return kBlanks.find(letter) != std::string_view::npos; }
-
-std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
-  return text.substr(0, text.find_last_not_of(kBlanks) + 1);
-}
 
 // Nothing until enough has come to tell. A protocol that starts with a little-endian length can
 // look much like a record, but some servers take any number for the first record's version.
@@ -159,10 +154,11 @@ bool Opening::is_worth_holding() const {
 
 Checked<void> Opening::end_line(const SiteFilter& allows) {
   const Line line = std::exchange(line_, {});
-  if (line.is_host_field()) return check_authority(trimmed(line.after_word().substr(1)), allows);
+  if (line.is_host_field())
+    return check_authority(trim(line.after_word().substr(1), kBlanks), allows);
   if (line.has_method()) {
     if (state_ == State::kFirstLine) state_ = State::kAfterMethod;
-    std::string_view target = trimmed(line.after_word());
+    std::string_view target = trim(line.after_word(), kBlanks);
     target = target.substr(0, target.find_first_of(kBlanks));
     const size_t slash = target.find('/');
     const bool is_url = slash != 0 && slash != std::string_view::npos &&

@@ -1,8 +1,8 @@
 // Checks each ClientHello, until the server has settled on one. All that follows is encrypted.
 #include <algorithm>
 
-#include "netstack/gateway/sites/cursor.h"
 #include "netstack/gateway/sites/stage.h"
+#include "platform/base/cursor.h"
 
 namespace cordon::gateway::sites {
 namespace {

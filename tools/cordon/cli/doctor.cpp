@@ -9,6 +9,7 @@
 
 #include <fmt/core.h>
 
+#include "platform/base/ascii.h"
 #include "platform/base/log.h"
 #include "platform/jail/landlock.h"
 #include "platform/jail/probe.h"

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "platform/base/ascii.h"
 #include "tools/cordon/cli/text.h"
 
 namespace cordon::cli {

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "platform/base/ascii.h"
 #include "tools/cordon/cli/text.h"
 
 namespace cordon::cli {

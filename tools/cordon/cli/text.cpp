@@ -26,19 +26,6 @@ std::vector<std::string_view> lines(std::string_view text) {
   return result;
 }
 
-std::string_view trim(std::string_view text) {
-  constexpr std::string_view kBlanks = " \t\r\n";
-  const size_t first = text.find_first_not_of(kBlanks);
-  if (first == std::string_view::npos) return {};
-  return text.substr(first, text.find_last_not_of(kBlanks) - first + 1);
-}
-
-std::string lower_case(std::string_view text) {
-  std::string result(text);
-  for (char& c : result) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return result;
-}
-
 std::optional<uint32_t> parse_number(std::string_view text) {
   uint32_t number = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), number);

@@ -13,8 +13,6 @@ namespace cordon::cli {
 std::vector<std::string_view> split(std::string_view text, char separator);
 // The lines of a text file, whichever system ended them, without a leading byte-order mark.
 std::vector<std::string_view> lines(std::string_view text);
-std::string_view trim(std::string_view text);
-std::string lower_case(std::string_view text);
 // Decimal digits and nothing else.
 std::optional<uint32_t> parse_number(std::string_view text);
 // As one word of a shell's command line.

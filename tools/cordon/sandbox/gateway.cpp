@@ -6,7 +6,7 @@
 #include <fmt/core.h>
 
 #include "netstack/gateway/protocol/packet_socket.h"
-#include "platform/base/host_io.h"
+#include "platform/base/readiness.h"
 #include "tools/cordon/sandbox/published_port.h"
 #include "tools/cordon/sandbox/roles.h"
 
@@ -16,8 +16,6 @@ namespace {
 constexpr int kSecondsToFinish = 10;
 // How long the gateway may stall in the middle of a report. A true one is a single packet.
 constexpr int kPatienceMilliseconds = 1000;
-
-bool is_ready(int fd) { return host::poll_now(fd, POLLIN).value_or(POLLERR) != 0; }
 
 gateway::Trouble lost(std::string_view how) {
   return {fmt::format("the gateway {}, so the sandbox has lost its outside network", how)};
@@ -49,7 +47,7 @@ Outcome<std::pair<Gateway, UniqueFd>> Gateway::start(const gateway::Config& conf
 
 bool Gateway::gather(std::deque<gateway::Report>& reports) {
   // The ledger bounds this loop.
-  while (is_ready(channel_.fd())) {
+  while (host::is_ready(channel_.fd())) {
     const Result<Channel::Message> message = channel_.receive();
     if (message.failed_with(EPIPE)) {
       if (auto trouble = reap()) reports.emplace_back(std::move(*trouble));
@@ -62,7 +60,7 @@ bool Gateway::gather(std::deque<gateway::Report>& reports) {
     }
     reports.push_back(report.take());
   }
-  if (!is_ready(deadline_.get())) return true;
+  if (!host::is_ready(deadline_.get())) return true;
   reports.emplace_back(gateway::Trouble{
       fmt::format("gave up after {} seconds on delivering the last of what the sandbox sent over "
                   "the network; some of it may be lost",

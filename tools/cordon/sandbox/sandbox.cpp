@@ -16,6 +16,7 @@
 #include "gofer/server/config.h"
 #include "platform/base/channel.h"
 #include "platform/base/host_io.h"
+#include "platform/base/readiness.h"
 #include "platform/jail/role.h"
 #include "tools/cordon/sandbox/gateway.h"
 #include "tools/cordon/sandbox/handles.h"
@@ -31,8 +32,6 @@ constexpr int kPatienceMilliseconds = 30'000;
 // A sentry that never stops talking must not keep the caller from its signals.
 constexpr int kEventsPerTurn = 64;
 constexpr size_t kMaxDiagnosticSize = 4 * kKiB;
-
-bool is_ready(int fd) { return host::poll_now(fd, POLLIN).value_or(POLLERR) != 0; }
 
 template <class T>
 T take_first(std::deque<T>& queue) {
@@ -73,7 +72,7 @@ class Diagnostics {
 
   // Reads once, if there is something to read, and adds each line that is then complete.
   bool read_into(std::deque<control::Event>& events) {
-    if (!is_ready(reader())) return false;
+    if (!host::is_ready(reader())) return false;
     std::array<std::byte, kMaxDiagnosticSize> chunk{};
     const size_t size = host::read(reader(), chunk).value_or(0);
     for (const char next : as_text(Bytes(chunk).first(size))) {
@@ -234,9 +233,9 @@ class Supervisor final : public Sandbox {
   void gather() {
     diagnostics_.read_into(events_);
     scratch_servers_.remove_if(
-        [](ScratchServer& server) { return is_ready(server.fd()) && !server.serve().ok(); });
-    const bool sentry_ended = is_ready(sentry_->pidfd());
-    if (is_ready(channel_.fd())) {
+        [](ScratchServer& server) { return host::is_ready(server.fd()) && !server.serve().ok(); });
+    const bool sentry_ended = host::is_ready(sentry_->pidfd());
+    if (host::is_ready(channel_.fd())) {
       receive();
     } else if (sentry_ended) {
       fail_with_sentry();
@@ -264,7 +263,7 @@ class Supervisor final : public Sandbox {
   // A gofer that exits has lost its sentry, or has told it why it could not start.
   void check_gofers() {
     for (auto gofer = gofers_.begin(); gofer != gofers_.end();) {
-      if (!is_ready(gofer->pidfd())) {
+      if (!host::is_ready(gofer->pidfd())) {
         ++gofer;
         continue;
       }

@@ -2,7 +2,7 @@
 
 #include "platform/base/bytes.h"
 
-namespace cordon::gateway {
+namespace cordon {
 
 // Reads a message in the network's byte order. Past the end it gives zeros and empty spans and
 // stops being `ok`, so that a parser can read a run of fields and then check once.
@@ -37,4 +37,4 @@ class Cursor {
   bool ok_ = true;
 };
 
-}  // namespace cordon::gateway
+}  // namespace cordon
