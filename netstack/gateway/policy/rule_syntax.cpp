@@ -39,6 +39,14 @@ std::optional<std::string_view> take_tail(std::string_view& text, char separator
   return tail;
 }
 
+// Any other comma may be the path's own.
+bool has_second_url(std::string_view path) {
+  const size_t comma = path.rfind(',', path.rfind("://"));
+  if (comma == kNowhere) return false;
+  std::string_view rest = trim(path.substr(comma + 1));
+  return take_scheme(rest).has_value();
+}
+
 struct Parts {
   std::string_view host;
   bool is_v6 = false;  // By its brackets or its colons.
@@ -75,7 +83,7 @@ Outcome<Parts> split(std::string_view text, bool is_url) {
   const size_t at = authority.rfind('@');
   const bool has_user = at != kNowhere;
   if (has_user) authority.remove_prefix(at + 1);
-  if (has_any(authority, ",") || has_any(path, ",")) {
+  if (has_any(authority, ",") || (is_url ? has_second_url(path) : has_any(path, ","))) {
     return Failure{"this is a list; repeat the option for each destination"};
   }
 

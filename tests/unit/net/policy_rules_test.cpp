@@ -53,6 +53,18 @@ TEST(PolicyRules, TakesNamesHoweverTheyAreTyped) {
   });
 }
 
+TEST(PolicyRules, TellsACommaInAPathFromAList) {
+  expect_rules({
+      {"https://site.test/combine/a.js,b.js", "site.test"},
+      {"https://site.test/w_1,h_2/https://other.test/a,b", "site.test"},
+  });
+  expect_errors({
+      {"https://site.test/a,b,https://other.test/c,d", "a list"},
+      {"https://site.test,other.test", "a list"},
+      {"192.0.2.0/24,198.51.100.0/24", "a list"},
+  });
+}
+
 TEST(PolicyRules, TakesTheHostAndTheExplicitPortOfAUrl) {
   expect_rules({
       {"https://example.com", "example.com"},
