@@ -44,6 +44,15 @@ test_a_gateway_that_dies_gives_errors() {
   said gateway
 }
 
+test_a_gateway_that_cannot_start_stops_the_command() {
+  # Not even root can read a process's memory at address 0.
+  local unreadable='mount --no-mtab --bind /proc/$$/mem /etc/hosts && exec "$@"'
+  exits 125 unshare --mount --map-root-user sh -c "$unreadable" - \
+    "$binary" 'do' --allow-net site.test touch ran 2>"$top/stderr"
+  said 'the gateway cannot start: cannot read /etc/hosts'
+  exits 1 test -e ran
+}
+
 test_the_gateway_exists_only_when_asked_for() {
   start 'echo ready; read -r _'
   printed ready

@@ -1,7 +1,7 @@
 // What the launcher and the gateway say to each other, over a Channel.
 //
-// The launcher sends one Config, and the gateway sends Reports. An empty message then asks the
-// gateway to deliver what the guest has sent, and to exit.
+// The launcher sends one Config, and the gateway sends one Start and then Reports. An empty message
+// then asks the gateway to deliver what the guest has sent, and to exit.
 #pragma once
 
 #include "netstack/gateway/policy/policy.h"
@@ -39,6 +39,11 @@ struct Config {
   std::optional<Proxy> proxy;
   std::string hostname;  // The guest's own, in lower case. No resolver is asked about it.
   WIRE_FIELDS(policy, publications, proxy, hostname);
+};
+
+struct Start {
+  std::optional<std::string> failure;  // Why the gateway cannot serve. It then exits.
+  WIRE_FIELDS(failure);
 };
 
 // Something that went wrong outside the policy, and that the guest's error does not explain.

@@ -28,12 +28,9 @@ Outcome<std::unique_ptr<Server>> confine(const Config& config, Channel& launcher
 
 int run_gateway(const Config& config, Channel launcher) {
   auto server = confine(config, launcher);
-  if (!server.ok()) {
-    const Report report = Trouble{"the gateway cannot start: " + server.error().message};
-    // A launcher that has gone needs no reason.
-    ignore(launcher.send(wire::encode(report)));
-    return 1;
-  }
+  Start start;
+  if (!server.ok()) start.failure = server.error().message;
+  if (!launcher.send(wire::encode(start)).ok() || !server.ok()) return 1;
   const Result<void> served = (*server)->serve();
   if (!served.ok()) log_line(failure("the gateway stopped", served.error()).message);
   return served.ok() ? 0 : 1;

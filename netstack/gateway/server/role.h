@@ -13,7 +13,7 @@ extern const jail::Program kFilter;
 // _exit.
 //
 // The process comes from jail::Role::start, with the handles that Config lists; `launcher` is the
-// first. If it cannot start serving, the reason goes there as a Trouble, and the status is 1.
+// first. If it cannot start serving, the reason goes there in the Start, and the status is 1.
 int run_gateway(const Config& config, Channel launcher);
 
 }  // namespace cordon::gateway

@@ -13,12 +13,34 @@
 namespace cordon::sandbox {
 namespace {
 
+constexpr int kSecondsToStart = 30;
 constexpr int kSecondsToFinish = 10;
 // How long the gateway may stall in the middle of a report. A true one is a single packet.
 constexpr int kPatienceMilliseconds = 1000;
 
 gateway::Trouble lost(std::string_view how) {
   return {fmt::format("the gateway {}, so the sandbox has lost its outside network", how)};
+}
+
+// It may close its channel just before it exits, and a kill would then hide its status.
+jail::Role::Ending await_end(jail::Role& role) {
+  pollfd exit{.fd = role.pidfd(), .events = POLLIN};
+  poll(&exit, 1, kPatienceMilliseconds);
+  return role.reap();
+}
+
+// A command must not run without the network that was asked for.
+Outcome<void> await_start(Channel& channel, jail::Role& role) {
+  constexpr std::string_view kFailed = "the gateway cannot start";
+  TRY(channel.limit_patience(kSecondsToStart * 1000).context(kFailed));
+  const Result<Channel::Message> message = channel.receive();
+  if (message.failed_with(EPIPE) || message.failed_with(ECONNRESET)) {
+    return Failure{fmt::format("{}: it {}", kFailed, await_end(role).text)};
+  }
+  const auto start = message.ok() ? wire::decode<gateway::Start>(message->bytes) : message.error();
+  if (!start.ok()) return failure(kFailed, start.error());
+  if (start->failure) return Failure{fmt::format("{}: {}", kFailed, *start->failure)};
+  return {};
 }
 
 }  // namespace
@@ -40,6 +62,7 @@ Outcome<std::pair<Gateway, UniqueFd>> Gateway::start(const gateway::Config& conf
   jail::Role role = TRY(jail::Role::start({kGatewayRole, diagnostics, handles}));
   far = {};
   TRY(near.send(wire::encode(config)).context("cannot configure the gateway"));
+  TRY(await_start(near, role));
   TRY(near.limit_patience(kPatienceMilliseconds).context(kPreparing));
   return std::pair(Gateway(std::move(role), std::move(near), std::move(deadline)),
                    std::move(for_sentry));
@@ -77,10 +100,7 @@ void Gateway::finish() {
 }
 
 std::optional<gateway::Trouble> Gateway::reap() {
-  // It may close its channel just before it exits, and a kill would then hide its status.
-  pollfd exit{.fd = role_.pidfd(), .events = POLLIN};
-  poll(&exit, 1, kPatienceMilliseconds);
-  const jail::Role::Ending ending = role_.reap();
+  const jail::Role::Ending ending = await_end(role_);
   if (is_finishing_ && !ending.killed) return std::nullopt;
   return lost(ending.text);
 }

@@ -13,7 +13,7 @@ namespace cordon::sandbox {
 // The gateway's process, as the launcher sees it. Destroying this kills it.
 class Gateway {
  public:
-  // Also returns the sentry's end of the control socket.
+  // Returns once it is confined and ready, with the sentry's end of the control socket.
   static Outcome<std::pair<Gateway, UniqueFd>> start(const gateway::Config& config,
                                                      int diagnostics);
 
