@@ -54,6 +54,12 @@ test_an_alias_needs_no_rule_for_its_target() {
     --allow-net alias.test
 }
 
+test_a_nameserver_with_a_zone() {
+  echo 'nameserver ::1%lo' >"$WORLD/resolv.conf"
+  prints 192.0.2.10 probe 'lookup site.test' --allow-net site.test
+  said_nothing
+}
+
 test_an_answer_too_long_for_a_datagram() {
   prints "$(./probe lookup many.test)" probe 'lookup many.test' --allow-net many.test
 }

@@ -62,6 +62,13 @@ test_the_policy_still_holds() {
   saw 'hello neighbour.test'
 }
 
+test_a_local_name_is_not_left_to_the_proxy() {
+  use_proxy 10.1.2.8
+  refused EAI_NONAME 'tcp localhost.localdomain 7' --network open
+  saw_only 'resolver .*'
+  said '--allow-net localhost.localdomain'
+}
+
 test_the_guest_cannot_call_the_proxy_itself() {
   use_proxy
   refused ECONNREFUSED 'tcp 10.1.2.8 3128' --network open

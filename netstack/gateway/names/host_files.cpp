@@ -6,6 +6,9 @@
 #include <algorithm>
 #include <charconv>
 #include <climits>
+#include <utility>
+
+#include <fmt/core.h>
 
 #include "netstack/gateway/policy/host_name.h"
 #include "platform/base/function_ref.h"
@@ -59,6 +62,14 @@ std::vector<std::string> normal_names(Words words) {
   return names;
 }
 
+// ADDRESS or ADDRESS%ZONE. Linux heeds the zone of a link-local address alone.
+std::optional<Nameserver> parse_nameserver(std::string_view text) {
+  constexpr net::IpRange kLinkLocal{net::IpAddress::v6({0xfe80, 0, 0, 0, 0, 0, 0, 0}), 10};
+  const auto address = net::IpAddress::parse(cut(text, "%"));
+  if (!address) return std::nullopt;
+  return Nameserver{*address, std::string(kLinkLocal.contains(*address) ? text : "")};
+}
+
 // The limits are those of resolv.conf(5).
 void parse_option(std::string_view text, HostSettings& settings) {
   const std::string_view option = cut(text, ":");
@@ -103,7 +114,7 @@ void HostSettings::parse_resolv_conf(std::string_view text, std::string_view hos
   search = normal_names({&hostname, 1});
   for_each_line(text, [&](std::string_view keyword, Words values) {
     if (keyword == "nameserver" && nameservers.size() < kMaxNameservers) {
-      if (const auto address = net::IpAddress::parse(values[0])) nameservers.push_back(*address);
+      if (auto server = parse_nameserver(values[0])) nameservers.push_back(std::move(*server));
     } else if (keyword == "search") {
       search = normal_names(values);
     } else if (keyword == "domain") {
@@ -112,7 +123,23 @@ void HostSettings::parse_resolv_conf(std::string_view text, std::string_view hos
       for (const std::string_view option : values) parse_option(option, *this);
     }
   });
-  if (nameservers.empty()) nameservers.push_back(net::kLoopback4);
+  if (nameservers.empty()) nameservers.push_back({net::kLoopback4});
+}
+
+std::vector<std::string> HostSettings::skip_zoned_nameservers() {
+  std::vector<std::string> warnings;
+  for (const auto& [address, zone] : std::exchange(nameservers, {})) {
+    if (zone.empty()) {
+      nameservers.push_back({address});
+    } else {
+      warnings.push_back(
+          fmt::format("skipped the host's nameserver {}%{}; a zone needs a Cordon that is built "
+                      "with c-ares 1.24 or later",
+                      address.text(), zone));
+    }
+  }
+  if (nameservers.empty()) nameservers.push_back({net::kLoopback4});
+  return warnings;
 }
 
 std::vector<std::string> HostSettings::search_names(const std::string& name) const {

@@ -17,6 +17,13 @@ struct HostFiles {
   uint16_t nameserver_port = 53;
 };
 
+struct Nameserver {
+  bool operator==(const Nameserver&) const = default;
+
+  net::IpAddress address;
+  std::string zone;  // The interface of a link-local address, by name or number.
+};
+
 // Like the C library, it passes over what it does not understand.
 struct HostSettings {
   static Outcome<HostSettings> read(const HostFiles& files);
@@ -24,12 +31,14 @@ struct HostSettings {
   void parse_hosts(std::string_view text);
   // If the text has no search list, the domain of `hostname` is one.
   void parse_resolv_conf(std::string_view text, std::string_view hostname);
+  // Removes those that have a zone, and returns a sentence about each.
+  std::vector<std::string> skip_zoned_nameservers();
 
   // What the host would ask its nameservers for `name`, in order.
   [[nodiscard]] std::vector<std::string> search_names(const std::string& name) const;
 
   std::map<std::string, std::vector<net::IpAddress>> hosts;
-  std::vector<net::IpAddress> nameservers;
+  std::vector<Nameserver> nameservers;
   uint16_t nameserver_port = 53;
   std::vector<std::string> search;
   int ndots = 1;

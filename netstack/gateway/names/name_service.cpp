@@ -21,6 +21,13 @@ dns::Record address_record(const net::IpAddress& address, uint32_t ttl) {
   return {std::min(ttl, kMaxTtl), std::string(as_text(address.bytes()))};
 }
 
+// Whether a proxy would take it for a host of its own network, or complete it from its search list.
+bool is_local(std::string_view name) {
+  constexpr std::array kZones{"localdomain", "localhost", "local", "internal", "home.arpa"};
+  const auto holds_it = [&](std::string_view zone) { return name == zone || is_below(name, zone); };
+  return name.find('.') == std::string_view::npos || std::ranges::any_of(kZones, holds_it);
+}
+
 // The guest's question about the addresses of an allowed name.
 struct AddressQuestion {
   [[nodiscard]] NameMemory::Rank rank() const {
@@ -166,8 +173,9 @@ dns::Answer NameService::Parts::answer_for_proxy(const AddressQuestion& question
     return answer_directly(question, found);
   }
   if (sorted.refusal) return refuse(*sorted.refusal);
-  // The proxy would complete a bare label from a search list of its own.
-  if (!question.is_spelled_out && question.name.find('.') == std::string::npos) {
+  if (!question.is_spelled_out && is_local(question.name)) {
+    if (found.list.empty())
+      return refuse({.reason = Refusal::Reason::kName, .name = question.name});
     return answer_directly(question, found);
   }
   if (!question.wants_v4) return {};
@@ -208,12 +216,16 @@ Outcome<std::unique_ptr<NameService>> NameService::create(const Config& config,
                                                           std::function<void(Refusal)> refused,
                                                           const HostFiles& files) {
   HostSettings settings = TRY(HostSettings::read(files));
+  std::vector<std::string> warnings;
+  if (!Nameservers::takes_zones()) warnings = settings.skip_zoned_nameservers();
   auto nameservers = TRY(Nameservers::create(settings));
-  return std::unique_ptr<NameService>(new NameService(std::make_unique<Parts>(
-      config, std::move(refused), Resolver(std::move(settings), std::move(nameservers)))));
+  auto parts = std::make_unique<Parts>(config, std::move(refused),
+                                       Resolver(std::move(settings), std::move(nameservers)));
+  return std::unique_ptr<NameService>(new NameService(std::move(parts), std::move(warnings)));
 }
 
-NameService::NameService(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
+NameService::NameService(std::unique_ptr<Parts> parts, std::vector<std::string> warnings)
+    : parts_(std::move(parts)), warnings_(std::move(warnings)) {}
 NameService::~NameService() = default;
 
 int NameService::fd() const { return parts_->resolver.nameservers().fd(); }

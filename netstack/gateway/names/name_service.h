@@ -24,6 +24,9 @@ class NameService {
                                                       const HostFiles& files = {});
   ~NameService();
 
+  // What the user should know of how the host's files were taken.
+  [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
+
   // Call `process` whenever this is readable, which it never is while no lookup is pending.
   [[nodiscard]] int fd() const;
   void process();
@@ -41,9 +44,10 @@ class NameService {
 
  private:
   class Parts;
-  explicit NameService(std::unique_ptr<Parts> parts);
+  NameService(std::unique_ptr<Parts> parts, std::vector<std::string> warnings);
 
   std::unique_ptr<Parts> parts_;
+  std::vector<std::string> warnings_;
 };
 
 }  // namespace cordon::gateway

@@ -119,14 +119,17 @@ int AresNameservers::create_channel(const HostSettings& settings) {
   given |= ARES_OPT_QUERY_CACHE;
 #endif
   if (const int status = ares_init_options(&channel_, &options, given)) return status;
-  ares_set_socket_functions(channel_, &kSocketFunctions, nullptr);
 
   std::string servers;
-  for (const net::IpAddress& address : settings.nameservers) {
+  for (const auto& [address, zone] : settings.nameservers) {
     if (!servers.empty()) servers += ',';
     servers += net::TransportAddress{address, settings.nameserver_port}.text();
+    if (!zone.empty()) servers += '%' + zone;
   }
-  return ares_set_servers_ports_csv(channel_, servers.c_str());
+  // First, since c-ares may need its own socket functions to find a zone's interface.
+  if (const int status = ares_set_servers_ports_csv(channel_, servers.c_str())) return status;
+  ares_set_socket_functions(channel_, &kSocketFunctions, nullptr);
+  return ARES_SUCCESS;
 }
 
 // If the host has no room to watch a socket, its questions time out.
@@ -228,6 +231,8 @@ void AresNameservers::set_timer() {
 }
 
 }  // namespace
+
+bool Nameservers::takes_zones() { return ARES_VERSION >= 0x011800; }  // 1.24
 
 Outcome<std::unique_ptr<Nameservers>> Nameservers::create(const HostSettings& settings) {
   auto nameservers = std::make_unique<AresNameservers>();

@@ -23,6 +23,8 @@ class Nameservers {
   // Those who ask the same question at the same time share it.
   static constexpr size_t kMaxWaiters = 4096;
 
+  // Whether this version of c-ares can reach a nameserver that has a zone.
+  static bool takes_zones();
   // c-ares looks at a few files here, and at none later.
   static Outcome<std::unique_ptr<Nameservers>> create(const HostSettings& settings);
   virtual ~Nameservers() = default;

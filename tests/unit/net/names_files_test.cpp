@@ -10,6 +10,8 @@ using dns_wire::ip;
 using testing::ElementsAre;
 using testing::Pair;
 
+Nameserver server(const char* address, const char* zone = "") { return {ip(address), zone}; }
+
 HostSettings with_resolv_conf(std::string_view text, std::string_view hostname = "host") {
   HostSettings settings;
   settings.parse_resolv_conf(text, hostname);
@@ -35,8 +37,15 @@ TEST(ResolvConf, HasUpToThreeNameservers) {
                                "nameserver\nnameserver ::1\nnameserver 192.0.2.1\n"
                                "nameserver 192.0.2.2\n")
                   .nameservers,
-              ElementsAre(ip("127.0.0.53"), ip("::1"), ip("192.0.2.1")));
-  EXPECT_THAT(with_resolv_conf("").nameservers, ElementsAre(net::kLoopback4));
+              ElementsAre(server("127.0.0.53"), server("::1"), server("192.0.2.1")));
+  EXPECT_THAT(with_resolv_conf("").nameservers, ElementsAre(server("127.0.0.1")));
+}
+
+TEST(ResolvConf, NameserverMayHaveAZone) {
+  HostSettings settings = with_resolv_conf("nameserver fe80::1%eth0\nnameserver ::1%lo\n");
+  EXPECT_THAT(settings.nameservers, ElementsAre(server("fe80::1", "eth0"), server("::1")));
+  EXPECT_THAT(settings.skip_zoned_nameservers(), ElementsAre(testing::HasSubstr("fe80::1%eth0")));
+  EXPECT_THAT(settings.nameservers, ElementsAre(server("::1")));
 }
 
 TEST(ResolvConf, OptionsAreClamped) {

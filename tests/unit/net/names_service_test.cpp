@@ -419,6 +419,21 @@ TEST_F(NamesBehindProxy, ThatItWouldTakeForSomethingLocalAreUnknown) {
   }
 }
 
+TEST_F(NamesBehindProxy, InALocalZoneGoThereOnlyIfSpelledOut) {
+  ASSERT_TRUE(config_.policy.allow("wiki.internal").ok());
+  start();
+  for (const char* name : {"intranet", "localhost.localdomain", "a.local", "a.b.internal",
+                           "home.arpa", "a.home.arpa"}) {
+    refusals_.clear();
+    EXPECT_EQ(ask(name), kUnknown) << name;
+    EXPECT_THAT(refusals_, ElementsAre(testing::Field(&Refusal::name, name)));
+  }
+  EXPECT_EQ(ask("a.localhost"), kUnknown);
+  for (const char* name : {"wiki.internal", "internal.test", "a.notlocal"}) {
+    EXPECT_THAT(stand_in_for(name), FieldsAre(name, IsEmpty(), true));
+  }
+}
+
 TEST_F(NamesBehindProxy, GoDirectlyIfExceptedOrPrivate) {
   allow_private("db.test");
   config_.proxy->excepted_names.push_back({"a.test"});
