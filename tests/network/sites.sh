@@ -89,6 +89,22 @@ test_what_would_hide_its_site() {
   saw 'bytes 192.0.2.10:80'
 }
 
+test_the_webs_ports_take_no_unknown_protocol() {
+  local port
+  for port in 80 443 8080 8443; do
+    refused ECONNRESET "half_close site.test $port 5" --allow-net site.test
+    saw_no_byte
+    said "cannot be checked.*--allow-net 192.0.2.10:$port"
+  done
+}
+
+test_the_advice_for_a_name_on_the_hosts_loopback() {
+  refused ECONNRESET 'http loopback.test 80 /@other.test' --allow-private loopback.test
+  but_with '--host-port 80' 'other.test at 127.0.0.1:80'
+  refused ECONNREFUSED 'udp loopback.test 443' --allow-private loopback.test
+  but_with '--host-port 443' echoed
+}
+
 test_other_protocols_pass() {
   prints "$(lines welcome 100000 0)" \
     probe 'greeting site.test 22 , half_close site.test 9 100000 , half_close site.test 9 0' \

@@ -23,7 +23,7 @@ Result<Route, Refusal> Admission::admit(net::Protocol protocol,
   Route route = TRY(stand_in ? to_stand_in(protocol, destination, *stand_in)
                              : to_address(protocol, destination));
   if (route.name && protocol == net::Protocol::kUdp && destination.port == kQuicPort) {
-    return Refusal{Refusal::Reason::kUnchecked, protocol, destination, *route.name};
+    return Refusal{Refusal::Reason::kUnchecked, protocol, route.real_destination(), *route.name};
   }
   return route;
 }

@@ -7,6 +7,12 @@
 namespace cordon::gateway::server {
 
 struct Route {
+  // For the user: a rule can name the address behind a stand-in, unless the proxy chooses that.
+  [[nodiscard]] net::TransportAddress real_destination() const {
+    if (tunnel || addresses.empty()) return destination;
+    return {addresses.front(), destination.port};
+  }
+
   net::TransportAddress destination;  // As the guest called it.
   // To be tried in turn, on that port. Only a name that the host could not resolve has none.
   std::vector<net::IpAddress> addresses;

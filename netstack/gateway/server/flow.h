@@ -7,6 +7,7 @@
 #include "netstack/gateway/server/host_socket.h"
 #include "netstack/gateway/server/limits.h"
 #include "netstack/gateway/server/loop.h"
+#include "netstack/gateway/server/reporter.h"
 
 namespace cordon::gateway::server {
 
@@ -47,10 +48,12 @@ class Flow {
 // Owns the flows, and what they share.
 class Flows {
  public:
-  Flows(Loop& loop, const Limits& limits) : loop_(loop), limits_(limits) {}
+  Flows(Loop& loop, const Limits& limits, Reporter& reporter)
+      : loop_(loop), limits_(limits), reporter_(reporter) {}
 
   [[nodiscard]] Loop& loop() const { return loop_; }
   [[nodiscard]] const Limits& limits() const { return limits_; }
+  [[nodiscard]] Reporter& reporter() const { return reporter_; }
   // Holds any frame's body, for the length of one handler.
   MutableBytes buffer() { return buffer_; }
   [[nodiscard]] size_t size() const { return flows_.size(); }
@@ -75,6 +78,7 @@ class Flows {
 
   Loop& loop_;
   const Limits& limits_;
+  Reporter& reporter_;
   std::vector<std::byte> buffer_ = std::vector<std::byte>(kMaxFrameBody);
   std::unordered_map<Flow*, std::unique_ptr<Flow>> flows_;
 };

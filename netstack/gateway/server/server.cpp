@@ -31,7 +31,7 @@ Server::Server(const Config& config, Channel& launcher, std::unique_ptr<Loop> lo
       reporter_(launcher),
       sentry_(*loop_, std::move(resources.control), limits_.flows,
               std::bind_front(&Server::on_request, this)),
-      flows_(*loop_, limits_),
+      flows_(*loop_, limits_, reporter_),
       names_watch_(*loop_, [this](uint32_t /*events*/) { names_->process(); }),
       launcher_watch_(*loop_, [this](uint32_t /*events*/) { on_launcher(); }) {}
 
@@ -63,6 +63,7 @@ Outcome<void> Server::start(Resources& resources) {
 }
 
 Result<void> Server::serve() {
+  for (const std::string& warning : names_->warnings()) reporter_.trouble(warning);
   while (!is_finishing_ || sentry_.is_open() || flows_.size() != 0) TRY(loop_->step());
   return {};
 }
@@ -130,11 +131,12 @@ Result<UniqueFd> Server::relay(HostSocket socket, const Route& route) {
   const auto allows = [this, to = route.destination, name = *route.name](std::string_view site) {
     return admission_->allows_site(to, name, site);
   };
-  const auto refused = [this, to = route.destination, name = *route.name](std::string site) {
+  const auto refused = [this, to = route.real_destination(), name = *route.name](std::string site) {
     const auto reason = site.empty() ? Refusal::Reason::kUnchecked : Refusal::Reason::kOtherSite;
     reporter_.refuse({reason, net::Protocol::kTcp, to, name, std::move(site)});
   };
-  return flows_.start<TcpFlow>(std::move(socket), TcpFlow::Guard{SiteCheck(allows), refused});
+  SiteCheck check(route.destination.port, allows);
+  return flows_.start<TcpFlow>(std::move(socket), TcpFlow::Guard{std::move(check), refused});
 }
 
 Result<UniqueFd> Server::open_datagrams(net::Protocol protocol, const Route& route) {

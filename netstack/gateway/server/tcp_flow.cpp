@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <fmt/core.h>
+
 #include "platform/base/arithmetic.h"
 
 namespace cordon::gateway::server {
@@ -213,7 +215,13 @@ Result<void> TcpFlow::see_delivered() {
     delivered_ = delivered;
     last_progress_ = Loop::now();
   }
-  if (Loop::now() - last_progress_ > flows_.limits().delivery) return Errno{ETIMEDOUT};
+  if (const Duration limit = flows_.limits().delivery; Loop::now() - last_progress_ > limit) {
+    flows_.reporter().trouble(
+        fmt::format("gave up on a connection that the sandbox had closed, as its peer took nothing "
+                    "for {} seconds; the last of what was sent is lost",
+                    limit.in_seconds()));
+    return Errno{ETIMEDOUT};
+  }
   delivery_timer_.set(pause_);
   pause_ = std::min(pause_ * 2, kLongestPause);
   return {};

@@ -4,6 +4,7 @@
 // for "101" would not do, since the guest may choose what the body of an earlier one says.
 #include <deque>
 
+#include "netstack/gateway/policy/policy.h"
 #include "netstack/gateway/sites/http_reader.h"
 #include "netstack/gateway/sites/stage.h"
 #include "platform/base/ascii.h"
@@ -26,6 +27,12 @@ Checked<void> check_request(const HttpHead& request, const SiteFilter& allows) {
   return {};
 }
 
+// A server picks the port of a tunnel that names none.
+bool may_lead_to_web(std::string_view authority) {
+  const Outcome<uint16_t> port = parse_port(authority.substr(authority.rfind(':') + 1));
+  return !port.ok() || is_web_port(*port);
+}
+
 // Whether any of the protocols would go on naming sites: HTTP/2, by any of its names, or TLS.
 bool hides_sites(std::string protocols) {
   std::erase_if(protocols, [](char letter) { return letter == ' ' || letter == '\t'; });
@@ -35,7 +42,7 @@ bool hides_sites(std::string protocols) {
 
 class Http final : public Stage {
  public:
-  explicit Http(std::string_view passed) {
+  Http(std::string_view passed, bool is_web) : is_web_(is_web) {
     // It is less than a line, and less than the limit, so nothing can be wrong with it yet.
     if (!passed.empty()) (request_ = HttpReader::for_request())->read(passed);
   }
@@ -74,6 +81,7 @@ class Http final : public Stage {
   size_t seen_ = 0;  // How many of the held bytes `request_` has read.
   std::deque<Unanswered> unanswered_;
   Mode mode_ = Mode::kHttp;
+  bool is_web_;  // Of the port, or of one that a tunnel was asked for.
 };
 
 Checked<Stage::Step> Http::review(Bytes held, bool /*ended*/, const SiteFilter& allows) {
@@ -81,7 +89,8 @@ Checked<Stage::Step> Http::review(Bytes held, bool /*ended*/, const SiteFilter& 
   if (!request_) {
     if (awaits_server()) return Step{};
     if (mode_ == Mode::kUncheckable) return Refused{};
-    if (mode_ == Mode::kTunnel) return Step{.next = start_opening()};
+    if (mode_ == Mode::kTunnel)
+      return Step{.next = is_web_ ? start_web_opening() : start_opening()};
     // Servers skip empty lines here.
     if (text.front() == '\r' || text.front() == '\n') return Step{1};
     request_ = HttpReader::for_request();
@@ -113,6 +122,7 @@ void Http::expect_response(const HttpHead& request) {
   Ask ask = Ask::kPlain;
   if (is_connect(request)) {
     ask = Ask::kTunnel;
+    is_web_ = is_web_ || may_lead_to_web(request.target);
   } else if (!request.upgrade.empty()) {
     ask = hides_sites(request.upgrade) ? Ask::kUncheckableUpgrade : Ask::kUpgrade;
   }
@@ -152,8 +162,8 @@ void Http::stop_following(Mode mode) {
 
 }  // namespace
 
-std::unique_ptr<Stage> start_http(std::string_view passed) {
-  return std::make_unique<Http>(passed);
+std::unique_ptr<Stage> start_http(std::string_view passed, bool is_web) {
+  return std::make_unique<Http>(passed, is_web);
 }
 
 }  // namespace cordon::gateway::sites

@@ -41,4 +41,12 @@ bool is_token_letter(char letter) {
   return letter > ' ' && letter < '\x7f' && kDelimiters.find(letter) == std::string_view::npos;
 }
 
+std::string_view leading_token(std::string_view text) {
+  return {text.begin(), std::ranges::find_if_not(text, is_token_letter)};
+}
+
+bool is_web_port(uint16_t port) {
+  return port == 80 || port == 443 || port == 8080 || port == 8443;
+}
+
 }  // namespace cordon::gateway::sites

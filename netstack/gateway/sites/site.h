@@ -24,5 +24,10 @@ Checked<void> check_target(std::string_view text, const SiteFilter& allows);
 
 // Whether `letter` may be in the name of an HTTP method or field.
 bool is_token_letter(char letter);
+// As many of those as `text` starts with.
+std::string_view leading_token(std::string_view text);
+
+// Whether servers that share an address listen there.
+bool is_web_port(uint16_t port);
 
 }  // namespace cordon::gateway::sites

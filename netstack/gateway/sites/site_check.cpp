@@ -10,8 +10,10 @@ struct SiteCheck::State {
   std::optional<std::string> refused;
 };
 
-SiteCheck::SiteCheck(SiteFilter allows)
-    : state_(std::make_unique<State>(State{std::move(allows), sites::start_opening()})) {}
+SiteCheck::SiteCheck(uint16_t port, SiteFilter allows) : state_(std::make_unique<State>()) {
+  state_->allows = std::move(allows);
+  state_->stage = sites::is_web_port(port) ? sites::start_web_opening() : sites::start_opening();
+}
 SiteCheck::SiteCheck(SiteCheck&&) noexcept = default;
 SiteCheck& SiteCheck::operator=(SiteCheck&&) noexcept = default;
 SiteCheck::~SiteCheck() = default;

@@ -1,7 +1,7 @@
 // Keeps a connection that was allowed by name from asking its server for another site.
 //
-// It reads the server name of each TLS ClientHello, and the host of each HTTP/1 request. Other
-// protocols pass. Nothing here touches the network.
+// It reads the server name of each TLS ClientHello, and the host of each HTTP/1 request. On the
+// web's ports, the only other protocol that passes is SSH. Nothing here touches the network.
 #pragma once
 
 #include <functional>
@@ -30,7 +30,7 @@ class SiteCheck {
     std::optional<std::string> refused;
   };
 
-  explicit SiteCheck(SiteFilter allows);
+  SiteCheck(uint16_t port, SiteFilter allows);
   SiteCheck(SiteCheck&&) noexcept;
   SiteCheck& operator=(SiteCheck&&) noexcept;
   ~SiteCheck();

@@ -26,10 +26,14 @@ class Stage {
   [[nodiscard]] virtual bool awaits_server() const { return false; }
 };
 
-// Finds out what the guest speaks, and hands over to one of the others.
+// Each finds out what the guest speaks, and hands over to one of the others. What it does not know,
+// the first refuses and the second passes.
+std::unique_ptr<Stage> start_web_opening();
 std::unique_ptr<Stage> start_opening();
+
 std::unique_ptr<Stage> start_tls();
-// `passed` is as much of the first request's line as has gone to the server already.
-std::unique_ptr<Stage> start_http(std::string_view passed);
+// `passed` is as much of the first request's line as has gone to the server already. `is_web` is
+// whether the connection is to one of the web's ports.
+std::unique_ptr<Stage> start_http(std::string_view passed, bool is_web);
 
 }  // namespace cordon::gateway::sites

@@ -201,6 +201,7 @@ TEST_F(GatewayTcp, APeerThatNeverReadsIsGivenUp) {
   const Stream received = peer_.read_all();
   EXPECT_TRUE(received.is_reset);
   EXPECT_LT(received.data.size(), sent.size());
+  EXPECT_NE(only_trouble().find("is lost"), std::string::npos);
 }
 
 TEST_F(GatewayTcp, EndedFlowsLeaveNoDescriptor) {

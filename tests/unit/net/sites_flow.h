@@ -10,8 +10,10 @@ namespace cordon::gateway {
 // The parameter is the size of the pieces in which bytes arrive, in both directions.
 class SiteFlow : public testing::TestWithParam<size_t> {
  protected:
-  static SiteCheck new_check() {
-    return SiteCheck([](std::string_view site) {
+  explicit SiteFlow(uint16_t port = 5000) : port_(port) {}
+
+  [[nodiscard]] SiteCheck new_check() const {
+    return SiteCheck(port_, [](std::string_view site) {
       return site == "good.test" || site == "www.good.test" || site == "2001:db8::1";
     });
   }
@@ -52,6 +54,7 @@ class SiteFlow : public testing::TestWithParam<size_t> {
     return describe(before);
   }
 
+  uint16_t port_;
   SiteCheck check_ = new_check();
   std::string held_;
   std::string delivered_;

@@ -199,7 +199,45 @@ TEST_P(HttpSites, RequestWithNoVersionIsChecked) {
   }
   reconnect();
   EXPECT_TRUE(passes("POST / RTSP/1.0\r\nContent-Length: 3\r\n\r\n{}\n"));
-  EXPECT_TRUE(is_refused(kEvil, "evil.test"));
+  EXPECT_TRUE(is_refused(kEvil, ""));
+}
+
+TEST_P(HttpSites, OddFirstLineDoesNotEndTheCheck) {
+  for (const std::string& front : {
+           "PROPFIND /a\r\n"s,
+           "PROPFIND *\r\n"s,
+           "SOURCE /a ICE/1.0\r\n"s,
+           "DESCRIBE rtsp://good.test/a RTSP/1.0\r\n"s,
+           "GET /b\r\n x\r\n"s,
+           "GET b\r\n x\r\n"s,
+           "GET b\r\nA(: b\r\n"s,
+           "GET {b\r\n"s,
+           "GET /b\r\nA: b\r"s,
+           std::string(100, 'M') + " /a\r\n",
+           "ODD" + std::string(SiteCheck::kMaxHeld, ' ') + "/a\r\n",
+       }) {
+    reconnect();
+    EXPECT_TRUE(passes(front));
+    EXPECT_TRUE(is_refused("Host: evil.test\r\n", "evil.test")) << front.substr(0, 40);
+  }
+  reconnect();
+  guest_sends("DESCRIBE rtsp://evil.test/a RTSP/1.0\r\n");
+  EXPECT_EQ(refused_, "evil.test");
+}
+
+// The server may take the second request's head for a body, and its body for a request.
+TEST_P(HttpSites, NoRequestMayFollowOneWithNoVersion) {
+  EXPECT_TRUE(passes("PROPFIND /a\r\nConnection: keep-alive\r\nHost: good.test\r\n\r\n"));
+  EXPECT_TRUE(is_refused(request("POST /", length_of(kEvil)) + kEvil, ""));
+}
+
+TEST_P(HttpSites, ProxyHeaderIsRefused) {
+  for (const std::string& header : {"PROXY UNKNOWN\r\n"s, "\r\n\r\n\0\r\nQUIT\n\x20\0\0\0"s}) {
+    reconnect();
+    guest_sends(header + kEvil);
+    EXPECT_EQ(refused_, "");
+    EXPECT_LT(delivered_.size(), header.size());
+  }
 }
 
 TEST_P(HttpSites, UnfinishedHeadIsRefusedAtTheEnd) {

@@ -34,9 +34,30 @@ TEST_P(OtherProtocols, PostgreSql) {
 }
 
 TEST_P(OtherProtocols, Redis) {
-  converse({"GET key\r\n", "$-1\r\n", "GET /a/key\r\n", "$-1\r\n", "PING\r\n"});
+  converse({"GET key\r\n", "$-1\r\n", "GET other\r\n", "$-1\r\n", "PING\r\n"});
   converse({"GET user:1\r\n", "$-1\r\n", "*1\r\n$4\r\nPING\r\n"});
   converse({"*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$14\r\nGET / HTTP/1.1\r\n"});
+}
+
+TEST_P(OtherProtocols, KeyThatLooksLikeAPathPassesButIsWatched) {
+  EXPECT_TRUE(passes("GET /a/key\r\nPING\r\n*1\r\n$4\r\nPING\r\n"));
+  EXPECT_FALSE(check_.is_over());
+}
+
+TEST_P(OtherProtocols, Stomp) { converse({"CONNECT\naccept-version:1.2\nhost:/\n\n\0"s}); }
+
+TEST_P(OtherProtocols, Nats) {
+  converse({"", "INFO {}\r\n", "CONNECT {\"name\":\"nats://x\"}\r\nPING\r\n"});
+}
+
+// Its size and the number of its request, both with the low byte first, may look like a record.
+TEST_P(OtherProtocols, MongoDb) {
+  for (int size = 32; size < 1024; ++size) {
+    for (const char number : {'\0', '\1', '\2'}) {
+      const std::string header{static_cast<char>(size), static_cast<char>(size >> 8), 0, 0, number};
+      converse({header + "\0\0\0\0\0\0\0\xdd\7\0\0"s});
+    }
+  }
 }
 
 TEST_P(OtherProtocols, Memcached) {

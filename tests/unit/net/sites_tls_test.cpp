@@ -105,7 +105,7 @@ TEST_P(TlsSites, GreaseAndEncryptedHelloPass) {
 }
 
 TEST_P(TlsSites, OddRecordVersionDoesNotHideAHello) {
-  for (const size_t version : {0x0000, 0x0200, 0x0300, 0x03ff, 0x0fff}) {
+  for (const size_t version : {0x0000, 0x0200, 0x0300, 0x03ff, 0x0fff, 0x1000, 0xffff}) {
     reconnect();
     EXPECT_TRUE(is_refused(record(22, message(server_names({"evil.test"})), version), "evil.test"));
   }
@@ -122,6 +122,31 @@ TEST_P(TlsSites, RecordsBeforeOrWithinTheHelloAreRefused) {
     EXPECT_TRUE(
         is_refused(record(22, whole.substr(0, 9)) + other + record(22, whole.substr(9)), ""));
   }
+}
+
+TEST_P(TlsSites, NoRecordOfAnyTypeOrVersionHidesAHello) {
+  for (const uint16_t port : {443, 5000}) {
+    port_ = port;
+    for (int type = 20; type <= 24; ++type) {
+      for (const size_t version : {0x0000, 0x0200, 0x0300, 0x0303, 0x0305, 0x1000, 0xffff}) {
+        for (const std::string& body : {""s, "\1"s, "\1\x70"s, "\0\0\0\0"s, "\1\x70\1\x70"s}) {
+          reconnect();
+          const std::string front = record(type, body, version);
+          guest_sends(front + hello("evil.test"));
+          guest_ends();
+          EXPECT_TRUE(refused_ && delivered_.empty()) << port << testing::PrintToString(front);
+        }
+      }
+    }
+  }
+}
+
+TEST_P(TlsSites, HelloIsCheckedOnTheWebsPorts) {
+  port_ = 443;
+  reconnect();
+  EXPECT_TRUE(passes(hello("good.test")));
+  reconnect();
+  EXPECT_TRUE(is_refused(record(22, message(server_names({"evil.test"})), 0x1000), "evil.test"));
 }
 
 TEST_P(TlsSites, MalformedHelloIsRefused) {
