@@ -31,6 +31,14 @@ test_a_server_that_never_reads_cannot_hold_the_end_up() {
   said 'may be lost'
 }
 
+test_a_reset_does_not_wait_for_a_server_that_never_reads() {
+  mkfifo "$top/silence"
+  ./transfer listen 192.0.2.10 5000 receive-later 128 <>"$top/silence" &>"$top/peer-output" &
+  eventually grep listening "$top/peer-output"
+  prints reset probe 'fill_and_reset site.test 5000' --allow-net site.test
+  said_nothing
+}
+
 test_a_gateway_that_dies_gives_errors() {
   start 'python3 outlive.py' --allow-net site.test -p 8001:8000
   printed connected

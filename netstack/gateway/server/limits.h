@@ -17,6 +17,8 @@ struct Limits {
   Duration proxy = Duration::seconds(30);
   // How long a peer may take nothing of what a guest has left behind.
   Duration delivery = Duration::seconds(60);
+  // The same if the guest reset the connection, which is meant to be prompt.
+  Duration delivery_before_reset = Duration::seconds(1);
   // After which a datagram flow is closed.
   Duration silence = Duration::seconds(180);
 };

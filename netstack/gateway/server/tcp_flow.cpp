@@ -144,6 +144,7 @@ size_t TcpFlow::write(Bytes bytes) {
   if (bytes.empty()) return 0;
   const Result<size_t> size = host_.send(bytes);
   if (!size.ok() && !size.failed_with(EAGAIN)) break_outbound(size.error());
+  if (size.ok()) last_write_ = Loop::now();
   written_ += size.value_or(0);
   return size.value_or(0);
 }
@@ -215,16 +216,33 @@ Result<void> TcpFlow::see_delivered() {
     delivered_ = delivered;
     last_progress_ = Loop::now();
   }
-  if (const Duration limit = flows_.limits().delivery; Loop::now() - last_progress_ > limit) {
-    flows_.reporter().trouble(
-        fmt::format("gave up on a connection that the sandbox had closed, as its peer took nothing "
-                    "for {} seconds; the last of what was sent is lost",
-                    limit.in_seconds()));
-    return Errno{ETIMEDOUT};
+  const Limits& limits = flows_.limits();
+  const Duration waited = Loop::now() - last_progress_;
+  if (waited > limits.delivery) return give_up();
+  if (waited > limits.delivery_before_reset) {
+    if (has_frames_) return take_last_frames();
+    if (outbound_ == Outbound::kCut) {
+      // The sentry also cuts a closed connection that has been stuck for that long.
+      return Loop::now() - last_write_ > limits.delivery ? give_up() : Errno{ECONNRESET};
+    }
   }
   delivery_timer_.set(pause_);
   pause_ = std::min(pause_ * 2, kLongestPause);
   return {};
+}
+
+// Only the last of them tells a close from a reset. The socket's buffer bounds them, as it is shut.
+Result<void> TcpFlow::take_last_frames() {
+  while (has_frames_) TRY(take_frame());
+  return settle();
+}
+
+Errno TcpFlow::give_up() {
+  flows_.reporter().trouble(
+      fmt::format("gave up on a connection that the sandbox had closed, as its peer took nothing "
+                  "for {} seconds; the last of what was sent is lost",
+                  flows_.limits().delivery.in_seconds()));
+  return {ETIMEDOUT};
 }
 
 }  // namespace cordon::gateway::server

@@ -49,6 +49,8 @@ class TcpFlow final : public Flow {
 
   void lose_guest();
   Result<void> see_delivered();
+  Result<void> take_last_frames();
+  Errno give_up();
 
   HostSocket host_;
   Watch host_watch_;
@@ -59,6 +61,7 @@ class TcpFlow final : public Flow {
   std::vector<std::byte> held_;
   size_t cleared_ = 0;  // How many at the front of `held_` wait only for the host.
   uint64_t written_ = 0;
+  Duration last_write_ = Loop::now();
   size_t dropped_ = 0;      // Since the outbound side broke.
   bool is_reset_ = false;   // A write has taken the error that a read would have ended with.
   bool has_guest_ = true;   // Until it hangs up. Its last frames may still be unread then.

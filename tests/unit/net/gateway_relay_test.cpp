@@ -204,6 +204,18 @@ TEST_F(GatewayTcp, APeerThatNeverReadsIsGivenUp) {
   EXPECT_NE(only_trouble().find("is lost"), std::string::npos);
 }
 
+TEST_F(GatewayTcp, APeerThatReadsLateGetsAllThatWasLeft) {
+  limits_.delivery_before_reset = Duration::milliseconds(1);
+  reconnect();
+  const std::string sent = guest_.fill();
+  finish();
+  // The gateway has then taken the last frames, and there is no sign of that to wait for.
+  usleep(600'000);
+  EXPECT_TRUE(peer_.read_all() == Stream{sent});
+  EXPECT_EQ(wait_for_exit(), 0);
+  EXPECT_TRUE(reports().empty());
+}
+
 TEST_F(GatewayTcp, EndedFlowsLeaveNoDescriptor) {
   ASSERT_TRUE(falls_idle());
   const size_t before = descriptor_count();
