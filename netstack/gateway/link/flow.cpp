@@ -22,9 +22,9 @@ void Flow::open(UniqueFd socket) {
 
 void Flow::end() {
   has_ended_ = true;
-  owner_.remove(*this);
   watch_.reset();
   socket_.reset();
+  owner_.remove(*this);
 }
 
 }  // namespace cordon::gateway
