@@ -59,8 +59,9 @@ class TcpEndpoint : public Endpoint {
 
   // How much `send` would take. 0 unless it is connected and sending has not been ended.
   [[nodiscard]] virtual size_t room() const = 0;
-  // Takes up to `limit` bytes and `room()`, neither of which is 0. Fails as `filler` does. With no
-  // memory left it gives EAGAIN if a kRoom will follow, and otherwise ENOMEM.
+  // Takes up to `limit` bytes and `room()`, neither of which is 0. If nothing is `unsent`, they are
+  // filled in one piece. Fails as `filler` does. With no memory left it gives EAGAIN if a kRoom
+  // will follow, and otherwise ENOMEM.
   virtual Result<size_t> send(size_t limit, Filler filler) = 0;
   // What `send` took and the peer has not acknowledged.
   [[nodiscard]] virtual size_t unsent() const = 0;

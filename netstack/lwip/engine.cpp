@@ -21,10 +21,9 @@ struct Wire {
 
 Wire& wire_of(const netif& interface) { return *static_cast<Wire*>(interface.state); }
 
-// TCP keeps the original for sending again, and input changes the headers in place.
 template <class Address>
 err_t output(netif* interface, pbuf* chain, const Address* /*next_hop*/) {
-  wire_of(*interface).packets.push_back(Packet::copy_of(*chain));
+  wire_of(*interface).packets.emplace_back(*chain);
   return ERR_OK;
 }
 
@@ -109,11 +108,11 @@ void Engine::send_echo(const Envelope& envelope, uint16_t identifier, Bytes mess
 }
 
 // lwIP takes only what is sent to an interface's own address, so the interface takes that address.
-void Engine::input(Packet packet) {
+void Engine::input(const Packet& packet) {
   netif& interface = select();
   const IpAddress destination = packet.envelope().destination.ip;
   (destination.is_v4() ? interface.ip_addr : interface.ip6_addr[0]) = to_lwip(destination);
-  ip_input(std::move(packet).release(), &interface);
+  ip_input(packet.copy_for_input(), &interface);
 }
 
 }  // namespace cordon::net

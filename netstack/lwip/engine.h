@@ -36,7 +36,7 @@ class Engine {
   void send_echo(const Envelope& envelope, uint16_t identifier, Bytes message);
 
   // Has lwIP answer a packet that is for no endpoint: TCP with a reset, an echo with its reply.
-  void input(Packet packet);
+  void input(const Packet& packet);
 
  private:
   friend class TcpBlock;

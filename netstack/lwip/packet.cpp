@@ -20,16 +20,27 @@ IpAddress address_from(const Address& address) {
   return IpAddress::from_bytes(bytes_of(address)).value_or(kAny6);
 }
 
-}  // namespace
-
-Packet Packet::copy_of(const pbuf& chain) {
-  // An echo request is turned into its reply where it lies, which needs room in front.
-  pbuf* copy = pbuf_alloc(PBUF_LINK, chain.tot_len, PBUF_RAM);
-  CHECK(copy != nullptr && pbuf_copy(copy, &chain) == ERR_OK);
-  return Packet(copy);
+// An echo request is turned into its reply where it lies, which needs room in front.
+pbuf* copy_of(Bytes bytes) {
+  pbuf* copy = pbuf_alloc(PBUF_LINK, static_cast<uint16_t>(bytes.size()), PBUF_RAM);
+  CHECK(copy != nullptr);
+  copy_bytes(bytes_in(*copy), bytes);
+  return copy;
 }
 
-Packet::Packet(pbuf* buffer) : buffer_(buffer) {
+pbuf* in_one_piece(pbuf& chain) {
+  if (chain.next == nullptr) {
+    pbuf_ref(&chain);
+    return &chain;
+  }
+  pbuf* copy = pbuf_clone(PBUF_RAW, PBUF_RAM, &chain);
+  CHECK(copy != nullptr);
+  return copy;
+}
+
+}  // namespace
+
+Packet::Packet(pbuf& chain) : buffer_(in_one_piece(chain)) {
   if (const auto v4 = header_at<ip_hdr>(bytes(), 0); IPH_V(&v4) == 4) {
     envelope_ = {{address_from(v4.src)}, {address_from(v4.dest)}, IPH_TTL(&v4), IPH_TOS(&v4)};
     payload_offset_ = IPH_HL_BYTES(&v4);
@@ -68,6 +79,17 @@ void Packet::read_transport_header(uint8_t protocol) {
       envelope_.destination.port = lwip_ntohs(echo.id);
     }
   }
+}
+
+pbuf* Packet::copy_for_input() const {
+  constexpr size_t kLongestHeaders = 128;
+  if (kind_ != Kind::kTcp || bytes().size() <= kLongestHeaders) return copy_of(bytes());
+  const MutableBytes rest = bytes_in(*buffer_).subspan(kLongestHeaders);
+  pbuf* borrowed = pbuf_alloc_reference(rest.data(), static_cast<uint16_t>(rest.size()), PBUF_REF);
+  CHECK(borrowed != nullptr);
+  pbuf* front = copy_of(bytes().first(kLongestHeaders));
+  pbuf_cat(front, borrowed);
+  return front;
 }
 
 Bytes Packet::bytes() const { return bytes_in(*buffer_); }

@@ -13,8 +13,8 @@ class Packet {
  public:
   enum class Kind : uint8_t { kOther, kTcpOpening, kTcp, kUdp, kEchoRequest, kEchoReply };
 
-  // `chain` is one that lwIP has made.
-  static Packet copy_of(const pbuf& chain);
+  // `chain` is one that lwIP has made, and does not change until the packet has been delivered.
+  explicit Packet(pbuf& chain);
 
   [[nodiscard]] Kind kind() const { return kind_; }
   // An echo's identifier is the port of the end that asks.
@@ -23,15 +23,15 @@ class Packet {
   // What a datagram endpoint sends and receives.
   [[nodiscard]] Bytes payload() const { return bytes().subspan(payload_offset_); }
 
-  // For lwIP's input, which frees it.
-  pbuf* release() && { return buffer_.release(); }
+  // For lwIP's input, which changes the headers and frees it. A segment's data is only borrowed
+  // from this packet.
+  [[nodiscard]] pbuf* copy_for_input() const;
 
  private:
   struct Free {
     void operator()(pbuf* buffer) const;
   };
 
-  explicit Packet(pbuf* buffer);
   void read_transport_header(uint8_t protocol);
 
   std::unique_ptr<pbuf, Free> buffer_;

@@ -92,20 +92,20 @@ void TcpBlock::connect(const Envelope& envelope) {
   CHECK(tcp_connect(pcb_, &peer, envelope.destination.port, Callbacks::connected) == ERR_OK);
 }
 
-void TcpBlock::accept(Packet opening) {
+void TcpBlock::accept(const Packet& opening) {
   const Stage stage(*this);
   tcp_listen_pcbs.pcbs = &engine_.listener();
   tcp_listen_pcbs.listen_pcbs->local_port = opening.envelope().destination.port;
   tcp_listen_pcbs.listen_pcbs->accept = Callbacks::connected;
-  engine_.input(std::move(opening));
+  engine_.input(opening);
   tcp_listen_pcbs.pcbs = nullptr;
   adopt(tcp_active_pcbs);
 }
 
-TcpBlock::News TcpBlock::input(Packet packet) {
+TcpBlock::News TcpBlock::input(const Packet& packet) {
   const Stage stage(*this);
   news_ = {};
-  engine_.input(std::move(packet));
+  engine_.input(packet);
   if (pcb_ != nullptr && tcp_is_flag_set(pcb_, TF_ACK_DELAY)) {
     tcp_ack_now(pcb_);
     tcp_output(pcb_);

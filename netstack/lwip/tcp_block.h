@@ -31,7 +31,7 @@ class TcpBlock {
   // TIME_WAIT, since no packet is ever late.
   [[nodiscard]] bool is_open() const { return pcb_ != nullptr; }
   void connect(const Envelope& envelope);
-  void accept(Packet opening);
+  void accept(const Packet& opening);
 
   [[nodiscard]] TcpState state() const;
   [[nodiscard]] TcpStatistics statistics() const;
@@ -40,7 +40,7 @@ class TcpBlock {
   void forget();
 
   // The rest need it to be open.
-  News input(Packet packet);
+  News input(const Packet& packet);
   // Sends from the front of `data` what the peer has room for, and says how much that was.
   size_t send(const ByteRing& data);
   [[nodiscard]] size_t in_flight() const;

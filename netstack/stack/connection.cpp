@@ -64,13 +64,13 @@ Result<void> Connection::call(Envelope envelope) {
   return {};
 }
 
-void Connection::input(Packet packet) {
+void Connection::input(const Packet& packet) {
   // All that a caller can send before it is answered is the reset with which it gives up.
   if (opening_) return finish();
 
   const TcpState before = block_.state();
   const size_t unread = received_.size();
-  const TcpBlock::News news = block_.input(std::move(packet));
+  const TcpBlock::News news = block_.input(packet);
   if (news.data && refuses_data_) {
     received_.drop_back(received_.size() - unread);
     set_error(Errno{ECONNRESET});

@@ -21,7 +21,7 @@ class Connection final : public MemberOf<TcpEndpoint>, public FarEnd {
 
   // For the core.
   [[nodiscard]] bool is_far_end() const { return is_far_end_; }
-  void input(Packet packet);
+  void input(const Packet& packet);
   void take_call(Packet opening, Charge charge);
   void time_out();
   // Leaves the tables, with no word to the peer.

@@ -41,8 +41,7 @@ void Core::deliver(Packet packet) {
     case Packet::Kind::kTcp: return deliver_segment(std::move(packet));
     case Packet::Kind::kUdp: return deliver_datagram(Protocol::kUdp, packet);
     case Packet::Kind::kEchoRequest:
-      if (routes_.is_local(packet.envelope().destination.ip))
-        return engine_.input(std::move(packet));
+      if (routes_.is_local(packet.envelope().destination.ip)) return engine_.input(packet);
       return deliver_datagram(Protocol::kPing, packet);
     case Packet::Kind::kEchoReply: return deliver_datagram(Protocol::kPing, packet);
     case Packet::Kind::kOther: return;
@@ -52,9 +51,9 @@ void Core::deliver(Packet packet) {
 void Core::deliver_segment(Packet packet) {
   const Envelope envelope = packet.envelope();
   if (Connection* connection = find_connection({envelope.destination, envelope.source})) {
-    return connection->input(std::move(packet));
+    return connection->input(packet);
   }
-  if (packet.kind() != Packet::Kind::kTcpOpening) return engine_.input(std::move(packet));
+  if (packet.kind() != Packet::Kind::kTcpOpening) return engine_.input(packet);
 
   const Connection* caller = find_connection({envelope.source, envelope.destination});
   auto* listener = static_cast<Connection*>(find_receiver(Protocol::kTcp, envelope));
@@ -62,7 +61,7 @@ void Core::deliver_segment(Packet packet) {
   if (charge.ok() && listener != nullptr)
     return listener->take_call(std::move(packet), charge.take());
   if (!charge.ok() || caller == nullptr || caller->is_far_end() || !leads_out(envelope)) {
-    return engine_.input(std::move(packet));
+    return engine_.input(packet);
   }
   defer([this, far_end = Connection::offered(*this, std::move(packet), charge.take())] {
     if (uplink_ == nullptr) return far_end->refuse(Errno{ENETUNREACH});

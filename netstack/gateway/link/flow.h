@@ -21,8 +21,8 @@ class FlowOwner {
   virtual net::Environment& environment() = 0;
   virtual net::Door& door() = 0;
 
-  // Each has room for one frame's body, and is shared, so that an idle flow holds no buffer. The
-  // stack may call an observer while the inbox is in use, so only a watch's callback may use that.
+  // Each has room for one frame's body, and is shared, so that an idle flow holds no buffer.
+  // Neither lasts across a call into the stack, whose observers use them too.
   virtual MutableBytes inbox() = 0;
   virtual MutableBytes outbox() = 0;
 

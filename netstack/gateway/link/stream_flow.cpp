@@ -32,7 +32,8 @@ void StreamFlow::serve() {
   relay(/*with_input=*/true);
 }
 
-// Output leaves from here, on the thread that wrote it, which saves waking another.
+// Output leaves from here, on the thread that wrote it, and a reader that has made room fetches its
+// own input. Both save waking another thread.
 void StreamFlow::on_change(net::Changes changes) {
   if (is_frozen()) return;
   if (is_opening()) {
@@ -42,7 +43,7 @@ void StreamFlow::on_change(net::Changes changes) {
   if ((changes & net::kState) != 0 && !has_guest_gone()) {
     keep_alive_wanted_ = far_end_->keep_alive();
   }
-  relay(/*with_input=*/false);
+  relay(/*with_input=*/(changes & net::kRoom) != 0);
 }
 
 void StreamFlow::relay(bool with_input) {
@@ -65,35 +66,31 @@ void StreamFlow::relay(bool with_input) {
 
 Result<void> StreamFlow::relay_input() {
   for (int count = 0; count < kFramesPerTurn && wants_input(); ++count) {
-    const auto received = socket().receive(owner().inbox());
-    if (received.failed_with(EAGAIN)) break;
-    if (received.failed_with(EPIPE)) {
-      is_input_over_ = is_output_lost_ = true;
-      break;
-    }
-    if (!received.ok()) return received.error();
-    // With nobody to read it, input is dropped: the remote host may not read until it has written.
-    if (!has_guest_gone()) TRY(accept_frame(*received));
+    const Result<void> taken = take_frame();
+    if (taken.failed_with(EPIPE)) is_input_over_ = is_output_lost_ = true;
+    if (!taken.ok()) return taken.failed_with(EAGAIN) || is_input_over_ ? Result<void>() : taken;
   }
   return {};
 }
 
-Result<void> StreamFlow::accept_frame(const PacketSocket::Received& received) {
-  if (has_received_end_) return Errno{EBADMSG};
-  if (received.frame == Frame::kEnd) {
-    has_received_end_ = true;
-    endpoint().end_sending();
-    return {};
-  }
-  if (received.frame != Frame::kData) return Errno{EBADMSG};
-  Bytes rest = received.body;
-  const auto fill = [&rest](MutableBytes piece) -> Result<size_t> {
-    const size_t size = copy_bytes(piece, rest);
-    rest = rest.subspan(size);
-    return size;
+Result<void> StreamFlow::take_frame() {
+  Frame frame{};
+  const auto receive = [&](MutableBytes buffer) -> Result<size_t> {
+    const PacketSocket::Received received = TRY(socket().receive(buffer));
+    frame = received.frame;
+    return frame == Frame::kData ? received.body.size() : 0;
   };
-  if (!rest.empty()) TRY(endpoint().send(rest.size(), fill));
-  if (!rest.empty()) return Errno{ENOMEM};
+  // With nobody to read it, input is dropped: the remote host may not read until it has written.
+  if (has_guest_gone() || has_received_end_) {
+    TRY(receive(owner().inbox()));
+    return has_guest_gone() ? Result<void>() : Errno{EBADMSG};
+  }
+  // Nothing waits in the far end, so the frame goes straight there, in one piece.
+  TRY(endpoint().send(kMaxFrameBody, receive));
+  if (frame == Frame::kData) return {};
+  if (frame != Frame::kEnd) return Errno{EBADMSG};
+  has_received_end_ = true;
+  endpoint().end_sending();
   return {};
 }
 
@@ -186,12 +183,8 @@ bool StreamFlow::has_guest_gone() const { return endpoint().state() == net::TcpS
 bool StreamFlow::owes_end() const { return endpoint().has_peer_ended() && !has_sent_end_; }
 
 bool StreamFlow::wants_input() const {
-  if (is_input_over_) return false;
   // After a kEnd, all that can come is the socket's close.
-  if (has_received_end_ || endpoint().unsent() == 0) return true;
-  // A frame that has been read cannot be put back, so with little memory it is one at a time.
-  return endpoint().room() >= kMaxFrameBody &&
-         owner().environment().memory().left() >= endpoint().settings().send_buffer;
+  return !is_input_over_ && (has_received_end_ || endpoint().unsent() == 0);
 }
 
 }  // namespace cordon::gateway

@@ -7,7 +7,7 @@ namespace cordon::gateway {
 // Relays a TCP connection between its far end and its socket. Output is what the guest sends.
 //
 // It holds no data: output waits in the far end until the socket has taken it, and input waits in
-// the socket until the far end has room for a whole frame.
+// the socket until the far end has passed on the frame before.
 class StreamFlow final : public Flow {
  public:
   // `far_end` has been offered, or is calling the guest.
@@ -32,7 +32,7 @@ class StreamFlow final : public Flow {
 
   void relay(bool with_input);
   Result<void> relay_input();
-  Result<void> accept_frame(const PacketSocket::Received& received);
+  Result<void> take_frame();
   Result<void> relay_output(size_t& sent);
   Result<size_t> send_data();
   void end_or_wait();

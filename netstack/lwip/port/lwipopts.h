@@ -44,6 +44,8 @@
 #define TCP_SNDLOWAT 1
 // A segment is made only when it can leave at once, so there is nothing to add to it later.
 #define TCP_OVERSIZE 0
+// Segments arrive in order, and their data is only borrowed, so lwIP must keep none.
+#define TCP_QUEUE_OOSEQ 0
 
 #define LWIP_HOOK_TCP_ISN(local_ip, local_port, remote_ip, remote_port) cordon_lwip_random()
 // Otherwise lwIP has no route to 127.0.0.0/8.
