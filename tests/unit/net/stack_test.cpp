@@ -171,6 +171,7 @@ TEST_F(SmallStackTest, RunningOutOfMemoryLosesNothing) {
   std::vector<std::array<TcpRef, 2>> pairs;
   std::vector<size_t> taken;
   while (pairs.size() < 32) pairs.push_back({calling(kServer), accept(listener)});
+  taken.reserve(pairs.size());
   for (const auto& [client, server] : pairs) taken.push_back(write(*client, data));
   EXPECT_EQ(taken.back(), 0U);
   EXPECT_LE(environment.memory().used(), kLimit + (256 << 10));
