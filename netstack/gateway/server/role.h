@@ -9,7 +9,7 @@ namespace cordon::gateway {
 extern const jail::Program kFilter;
 
 // Turns this process into a gateway: reads the host's resolv.conf and hosts file, confines itself,
-// and serves until it has finished at the launcher's request. Returns the status to leave with, by
+// and serves until it has finished or the sentry has gone. Returns the status to leave with, by
 // _exit.
 //
 // The process comes from jail::Role::start, with the handles that Config lists; `launcher` is the

@@ -64,7 +64,7 @@ Outcome<void> Server::start(Resources& resources) {
 
 Result<void> Server::serve() {
   for (const std::string& warning : names_->warnings()) reporter_.trouble(warning);
-  while (!is_finishing_ || sentry_.is_open() || flows_.size() != 0) TRY(loop_->step());
+  while (sentry_.is_open() || flows_.size() != 0) TRY(loop_->step());
   return {};
 }
 
@@ -196,7 +196,6 @@ void Server::announce(const Arrived& arrival, Result<UniqueFd> flow) {
 
 // It has only one thing to say, and its going means the same.
 void Server::on_launcher() {
-  is_finishing_ = true;
   launcher_watch_.clear();
   // Left unread, the message would turn the gateway's exit into an error on the launcher's end.
   ignore(launcher_.receive());

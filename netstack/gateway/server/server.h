@@ -23,8 +23,7 @@ class Server final : private Reception {
   static Outcome<std::unique_ptr<Server>> create(const Config& config, Channel& launcher,
                                                  Resources resources);
 
-  // Returns once the launcher has asked for that, the sentry has finished or gone, and all that it
-  // had sent has been delivered. An earlier exit would look like a failure of the gateway's own.
+  // Returns once the sentry has finished or gone, and all that it had sent has been delivered.
   Result<void> serve();
 
  private:
@@ -65,7 +64,6 @@ class Server final : private Reception {
   std::map<FlowId, std::shared_ptr<void>> opening_;  // Each a Connector or a Tunnel.
   Watch names_watch_;
   Watch launcher_watch_;
-  bool is_finishing_ = false;
 };
 
 }  // namespace cordon::gateway::server

@@ -185,11 +185,9 @@ TEST_F(GatewayTcp, WhenTheSentryGoesOnlyEndedStreamsEnd) {
   guest_.write("hi");
   guest_.send(Frame::kEnd);
   control_ = PacketSocket(UniqueFd());
+  EXPECT_EQ(wait_for_exit(), 0);
   EXPECT_EQ(peer_.read_all(), Stream{"hi"});
   EXPECT_EQ(open_peer.read_all(), (Stream{"part", kReset}));
-  EXPECT_TRUE(falls_idle());
-  ASSERT_TRUE(launcher_.send({}).ok());
-  EXPECT_EQ(wait_for_exit(), 0);
 }
 
 TEST_F(GatewayTcp, APeerThatNeverReadsIsGivenUp) {

@@ -101,7 +101,8 @@ void Gateway::finish() {
 
 std::optional<gateway::Trouble> Gateway::reap() {
   const jail::Role::Ending ending = await_end(role_);
-  if (is_finishing_ && !ending.killed) return std::nullopt;
+  // One that exits has finished, has lost its sentry, or has said why. None of that is news.
+  if (!ending.killed) return std::nullopt;
   return lost(ending.text);
 }
 
