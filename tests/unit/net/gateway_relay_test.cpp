@@ -315,9 +315,18 @@ bool is_turned_away(const TransportAddress& port) {
   }
 }
 
+// UBSan makes a pipe to check a virtual call, and with no descriptor left it calls the object
+// invalid. So running out of descriptors is tested only in the ordinary build.
+#ifdef __SANITIZE_ADDRESS__
+constexpr bool kCanRunOutOfDescriptors = false;
+#else
+constexpr bool kCanRunOutOfDescriptors = true;
+#endif
+
 TEST_F(GatewayPorts, AtALimitClientsAreResetAndLaterServed) {
   // With 3, one is left over to accept with, but there is no pair for the flow.
   for (const std::optional<size_t> spare : {std::optional<size_t>(), {3}}) {
+    if (spare && !kCanRunOutOfDescriptors) continue;
     stop();
     config_ = {};
     const TransportAddress port = publish(Protocol::kTcp, net::kLoopback4, 80);
@@ -338,6 +347,7 @@ TEST_F(GatewayPorts, AtALimitClientsAreResetAndLaterServed) {
 }
 
 TEST_F(GatewayPorts, WithNoDescriptorAtAllClientsAreStillReset) {
+  if (!kCanRunOutOfDescriptors) GTEST_SKIP();
   const TransportAddress port = publish(Protocol::kTcp, net::kLoopback4, 80);
   spare_descriptors_ = 0;
   start();
