@@ -9,6 +9,7 @@ include(cmake/Toolchain.cmake)
 include(cmake/Layers.cmake)
 
 add_subdirectory(platform)
+add_subdirectory(kvm)
 add_subdirectory(gofer)
 add_subdirectory(netstack)
 add_subdirectory(sentry)

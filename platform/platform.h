@@ -14,6 +14,7 @@
 #include "platform/base/cpu_state.h"
 #include "platform/base/duration.h"
 #include "platform/base/result.h"
+#include "platform/base/unique_fd.h"
 
 namespace cordon::platform {
 
@@ -78,7 +79,7 @@ struct Map {
   Range range;
   uint32_t protection = 0;
   bool shared = false;
-  int fd = -1;  // Negative for private zero pages.
+  SharedFd file;  // Null for private zero pages. The platform may hold it while it is mapped.
   uint64_t offset = 0;
   bool populate = false;  // A hint that every page is about to be touched.
   bool sparse = false;  // Most pages never will be, so the host need not be able to hold them all.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <utility>
 
 namespace cordon {
@@ -24,5 +25,7 @@ class UniqueFd {
  private:
   int fd_ = -1;
 };
+
+using SharedFd = std::shared_ptr<const UniqueFd>;
 
 }  // namespace cordon

@@ -23,7 +23,7 @@ uint64_t host_protection(uint32_t protection) {
 
 uint64_t host_flags(const Map& map) {
   uint64_t flags = MAP_FIXED | (map.shared ? MAP_SHARED : MAP_PRIVATE);
-  if (map.fd < 0) flags |= MAP_ANONYMOUS;
+  if (!map.file) flags |= MAP_ANONYMOUS;
   if (map.populate) flags |= MAP_POPULATE;
   if (map.sparse) flags |= MAP_NORESERVE;
   return flags;
@@ -68,8 +68,8 @@ stub::Order Stub::order_for(const Change& change) const {
     return stub::Order{number, {range.start.value, range.size(), static_cast<uint64_t>(rest)...}};
   };
   if (const auto* map = std::get_if<Map>(&change)) {
-    return on(SYS_mmap, map->range, host_protection(map->protection), host_flags(*map), map->fd,
-              map->offset);
+    return on(SYS_mmap, map->range, host_protection(map->protection), host_flags(*map),
+              map->file ? map->file->get() : -1, map->offset);
   }
   if (const auto* unmap = std::get_if<Unmap>(&change)) return on(SYS_munmap, unmap->range);
   if (const auto* protect = std::get_if<Protect>(&change)) {

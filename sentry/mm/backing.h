@@ -12,8 +12,6 @@ namespace cordon::sentry {
 class Memory;
 class Task;
 
-using SharedFd = std::shared_ptr<const UniqueFd>;
-
 // The host file behind mappings. A guest file has at most one at a time, so this object and an
 // offset name a shared futex.
 class Backing : public std::enable_shared_from_this<Backing> {

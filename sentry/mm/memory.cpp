@@ -13,17 +13,12 @@ constexpr uint64_t kHugePageSize = 2 * kMiB;
 // Kept free below the stack, so that an overflow faults.
 constexpr uint64_t kStackGuard = kMiB;
 
-// The descriptor must stay open until the change has been applied.
-platform::Map host_mapping(const Mapping& mapping, const SharedFd& file) {
+platform::Map host_mapping(const Mapping& mapping) {
   return {.range = mapping.range,
           .protection = mapping.protection,
           .shared = mapping.shared,
-          .fd = file ? file->get() : -1,
+          .file = mapping.backing.get() ? mapping.backing.get()->file() : nullptr,
           .offset = mapping.offset};
-}
-
-SharedFd file_behind(const Mapping& mapping) {
-  return mapping.backing.get() ? mapping.backing.get()->file() : nullptr;
 }
 
 bool counts_as_data(const Mapping& mapping) {
@@ -42,12 +37,11 @@ Result<std::shared_ptr<Memory>> Memory::create(Task& task, std::span<const MapRe
   auto memory = std::make_shared<Memory>(kernel, std::move(space));
   TRY(memory->make_room_in_table(2 * requests.size()));
 
-  std::vector<SharedFd> files;
   std::vector<platform::Change> changes;
   for (const MapRequest& request : requests) {
     Mapping mapping = memory->make_mapping(request, TRY(memory->place(request)));
     TRY(memory->check_growth(task, request.size, mapping));
-    platform::Map map = host_mapping(mapping, files.emplace_back(file_behind(mapping)));
+    platform::Map map = host_mapping(mapping);
     map.sparse = request.sparse;
     changes.emplace_back(map);
     memory->table_.insert(std::move(mapping));
@@ -185,8 +179,7 @@ Result<Address> Memory::map_held(Task& task, const MapRequest& request) {
   if (locking != When::kNever && !check_locking(task, request.size).ok()) return Errno{EAGAIN};
   TRY(make_room_in_table());
 
-  const SharedFd file = file_behind(mapping);
-  platform::Map map = host_mapping(mapping, file);
+  platform::Map map = host_mapping(mapping);
   map.populate = request.populate && request.size <= kPagingStep;
   map.sparse = request.sparse;
   TRY(apply(task, map));
@@ -316,9 +309,8 @@ void Memory::replace_backing(Task& task, const Backing& old,
   for (Mapping& mapping : parts_of(guest_range())) {
     if (!mapping.shared || mapping.backing.get().get() != &old) continue;
     mapping.backing = BackingUse(successor, this, mapping.may_write);
-    const SharedFd file = successor->file();
     // Only a host out of memory refuses, and then the old contents or a fault are all there can be.
-    ignore(apply(task, host_mapping(mapping, file)));
+    ignore(apply(task, host_mapping(mapping)));
     table_.insert(mapping);
   }
 }

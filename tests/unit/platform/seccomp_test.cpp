@@ -203,7 +203,8 @@ TEST_F(SeccompPlatform, MovesWhatTheHostHoldsInSeveralPieces) {
 }
 
 TEST_F(SeccompPlatform, OneFailedChangeIsAnErrorAndAFailedBatchIsTheEnd) {
-  const Change bad = Map{.range = pages(kData + 8 * kPageSize, 1), .fd = 1 << 20};
+  const Change bad =
+      Map{.range = pages(kData + 8 * kPageSize, 1), .file = std::make_shared<UniqueFd>(1 << 20)};
   EXPECT_TRUE(apply(bad).failed_with(EBADF));
   EXPECT_EQ(run(kSyscall).reason, Reason::kSyscall);
   EXPECT_FALSE(space_->apply(std::array{bad, bad}).ok());

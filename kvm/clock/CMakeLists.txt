@@ -1,0 +1,1 @@
+cordon_library(cordon_kvm_clock DIRS . USES cordon_base cordon_platform)

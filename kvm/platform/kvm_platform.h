@@ -1,0 +1,24 @@
+// The platform that runs guest code in ring 3 of a VM.
+#pragma once
+
+#include <memory>
+
+#include "platform/base/result.h"
+#include "platform/base/unique_fd.h"
+#include "platform/platform.h"
+
+namespace cordon::kvm {
+
+struct Backend {
+  std::unique_ptr<platform::Platform> platform;
+  std::unique_ptr<platform::Host> host;  // Its clocks are those of the platform's vDSO.
+};
+
+// Makes a VM, and closes `device`, which is /dev/kvm. It installs handlers for SIGBUS and SIGURG,
+// and unblocks both in this thread, from which every thread that uses the platform must descend.
+// From then on the platform makes only the host calls in policy_rules.h, and the C library's.
+//
+// Any sequence of changes inside the guest range is safe, whether or not it makes sense.
+Outcome<Backend> create_backend(UniqueFd device);
+
+}  // namespace cordon::kvm
