@@ -1,0 +1,39 @@
+// The only part of a microVM that is outside it. It holds the sentry in one of a platform's address
+// spaces, and serves the calls in protocol/calls.h, every one of which it takes for hostile.
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "platform/jail/seccomp.h"
+#include "platform/platform.h"
+
+namespace cordon::microvm {
+
+// For a process that holds a monitor and a KVM platform. Placeholder 0 is its own id.
+extern const jail::Program kMonitorFilter;
+
+class Monitor {
+ public:
+  // What protocol/boot.h describes.
+  struct Payload {
+    UniqueFd program;             // A static PIE, open for reading.
+    std::string_view name;        // Its argv[0].
+    Bytes shim;                   // May be empty.
+    std::vector<UniqueFd> files;  // They become the handles from kFirstFile on.
+  };
+
+  // Loads the payload, and runs none of it. Call this before installing the filter, with SIGPIPE
+  // and SIGXFSZ blocked, and with malloc held to one arena, since for more it would read /sys.
+  static Outcome<std::unique_ptr<Monitor>> create(platform::Platform& platform,
+                                                  platform::Host& host, Payload payload);
+
+  virtual ~Monitor() = default;
+
+  // Runs the program's first thread on this one. Ends the process when the program exits, with its
+  // status, or when it faults, with a line on stderr and 128 plus the signal. Never returns.
+  virtual void run() = 0;
+};
+
+}  // namespace cordon::microvm
