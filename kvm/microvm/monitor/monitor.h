@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "kvm/microvm/protocol/calls.h"
 #include "platform/jail/seccomp.h"
 #include "platform/platform.h"
 
@@ -13,6 +14,14 @@ namespace cordon::microvm {
 
 // For a process that holds a monitor and a KVM platform. Placeholder 0 is its own id.
 extern const jail::Program kMonitorFilter;
+
+// How many of each the VM may have at once.
+struct Limits {
+  uint32_t handles = kMaxHandles;
+  uint32_t threads = kMaxThreads;
+  uint32_t spaces = kMaxSpaces;
+  uint32_t contexts = kMaxContexts;
+};
 
 class Monitor {
  public:
@@ -27,7 +36,8 @@ class Monitor {
   // Loads the payload, and runs none of it. Call this before installing the filter, with SIGPIPE
   // and SIGXFSZ blocked, and with malloc held to one arena, since for more it would read /sys.
   static Outcome<std::unique_ptr<Monitor>> create(platform::Platform& platform,
-                                                  platform::Host& host, Payload payload);
+                                                  platform::Host& host, Payload payload,
+                                                  Limits limits = {});
 
   virtual ~Monitor() = default;
 
