@@ -79,6 +79,7 @@ inline std::vector<Rule> runtime_rules() {
   // These are newer than the system's headers.
   constexpr uint32_t kMapDroppable = 0x08;
   constexpr uint32_t kAdviseGuard = 102;
+  constexpr int kSetIdSignal = 33;
   constexpr uint64_t kData = PROT_READ | PROT_WRITE;
   constexpr uint64_t kPlainMemory = MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK;
   return {
@@ -95,6 +96,8 @@ inline std::vector<Rule> runtime_rules() {
       allow(SYS_clone, {arg(0).is(kThreadFlags)}, "Starts a thread for a task. Never a process."),
       fail(SYS_clone3, ENOSYS, "A filter cannot see its flags. glibc then uses clone."),
       fail(SYS_set_robust_list, ENOSYS, "glibc tries it in each thread. No mutex here is robust."),
+      fail(SYS_rt_sigaction, {arg(0).is_int(kSetIdSignal)}, EINVAL,
+           "glibc tries it with its first thread, for the sake of setuid, which nothing calls."),
       allow(SYS_rseq, "glibc registers each new thread, and aborts if it cannot."),
       allow(SYS_rt_sigprocmask, "glibc blocks signals while it starts and ends a thread."),
       allow(SYS_restart_syscall, "The host resumes a timed wait after the process was stopped."),
