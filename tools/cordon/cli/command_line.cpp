@@ -210,6 +210,11 @@ void add_process_options(Parser& parser, SandboxOptions& options) {
 
 Outcome<Command> parse_do(Parser& parser, Words words) {
   DoCommand command;
+  parser.option("--isolation", "TIER", "seccomp (the default), or with /dev/kvm: kvm or microvm",
+                [&](const std::string& word) -> Outcome<void> {
+                  command.options.isolation = TRY(parse_isolation(word));
+                  return {};
+                });
   add_file_options(parser, command.options);
   add_network_options(parser, command.options.network);
   add_process_options(parser, command.options);

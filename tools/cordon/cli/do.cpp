@@ -125,7 +125,7 @@ Outcome<int> run(const DoCommand& command) {
   // The sentry gets ready while the rest is planned.
   control::Configuration configuration = sandbox::configuration_for_this_host();
   configuration.strace = command.options.strace;
-  auto sandbox = TRY(Sandbox::start(configuration));
+  auto sandbox = TRY(Sandbox::start(command.options.isolation, std::move(configuration)));
 
   const RealHost host;
   Plan plan = TRY(make_plan(command.options, command.arguments, host));

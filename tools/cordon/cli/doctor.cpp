@@ -7,6 +7,8 @@
 
 #include <asm/hwcap2.h>
 
+#include <csignal>
+
 #include <fmt/core.h>
 
 #include "platform/base/ascii.h"
@@ -16,9 +18,12 @@
 #include "tools/cordon/cli/commands.h"
 #include "tools/cordon/cli/host_view.h"
 #include "tools/cordon/cli/text.h"
+#include "tools/cordon/cli/trial.h"
 
 namespace cordon::cli {
 namespace {
+
+using sandbox::Isolation;
 
 // A sentry holds a descriptor for each guest thread, and for each host file that is open or mapped.
 constexpr rlim_t kAmpleDescriptors = 16384;
@@ -32,6 +37,12 @@ class Report {
   }
   void recommend(std::string_view topic, const Outcome<std::string>& finding) {
     add(finding.ok() ? "ok" : "warn", topic, finding);
+  }
+
+  // For one of several ways to the same end.
+  void require_unless(bool has_another_way, std::string_view topic,
+                      const Outcome<std::string>& finding) {
+    has_another_way ? recommend(topic, finding) : require(topic, finding);
   }
 
   [[nodiscard]] bool usable() const { return usable_; }
@@ -120,9 +131,23 @@ Outcome<std::string> check_scratch() {
   return Failure{fmt::format("{} has under 1 GiB free; make room, or set TMPDIR", path)};
 }
 
+Outcome<std::string> check_isolation(Isolation isolation) {
+  TRY(try_isolation(isolation));
+  if (isolation == Isolation::kSeccomp) return "a sandbox ran; this is the default";
+  if (!RealHost().examine("/sys/module/kvm_pvm").ok()) return "a sandbox ran";
+  return "a sandbox ran, but this host's KVM is kvm_pvm, where exits from the VM are slow, and so "
+         "are syscalls and page faults";
+}
+
 }  // namespace
 
 Outcome<int> run(const DoctorCommand& /*command*/) {
+  std::signal(SIGCHLD, SIG_DFL);  // If it were ignored, the roles could not be waited for.
+  const auto seccomp = check_isolation(Isolation::kSeccomp);
+  const auto kvm = check_isolation(Isolation::kKvm);
+  const auto microvm = check_isolation(Isolation::kMicrovm);
+  const bool has_vm = kvm.ok() || microvm.ok();
+
   Report report;
   report.require("kernel", check_kernel());
   report.require("seccomp", passed(jail::probe_seccomp(), "filters work"));
@@ -130,15 +155,18 @@ Outcome<int> run(const DoctorCommand& /*command*/) {
   // Either of these confines the sandbox's processes.
   const auto namespaces = passed(jail::probe_namespaces(), "available");
   const auto landlock = check_landlock();
-  const auto add = namespaces.ok() || landlock.ok() ? &Report::recommend : &Report::require;
-  (report.*add)("user namespaces", namespaces);
-  (report.*add)("Landlock", landlock);
+  report.require_unless(landlock.ok(), "user namespaces", namespaces);
+  report.require_unless(namespaces.ok(), "Landlock", landlock);
 
-  report.require("Yama", check_yama());
+  report.require_unless(has_vm, "Yama", check_yama());
   report.require("XSAVE", check_xsave());
   report.require("FSGSBASE", check_fsgsbase());
   report.recommend("descriptors", check_descriptors());
   report.recommend("scratch directory", check_scratch());
+
+  report.require_unless(has_vm, "isolation seccomp", seccomp);
+  report.recommend("isolation kvm", kvm);
+  report.recommend("isolation microvm", microvm);
   TRY(run(PrintCommand{report.text()}));
   return report.usable() ? 0 : 1;
 }

@@ -36,6 +36,13 @@ Outcome<Variable> parse_environment_line(std::string_view line) {
 
 }  // namespace
 
+Outcome<sandbox::Isolation> parse_isolation(std::string_view word) {
+  for (const sandbox::Isolation isolation : sandbox::kIsolations) {
+    if (word == sandbox::name_of(isolation)) return isolation;
+  }
+  return Failure{"expected seccomp, kvm or microvm"};
+}
+
 std::optional<control::Sharing> parse_sharing(std::string_view word) {
   if (word == "ro") return control::Sharing::kReadOnly;
   if (word == "cow") return control::Sharing::kCopyOnWrite;

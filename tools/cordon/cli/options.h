@@ -8,6 +8,7 @@
 #include "platform/base/result.h"
 #include "sentry/control/protocol.h"
 #include "tools/cordon/cli/network_options.h"
+#include "tools/cordon/sandbox/isolation.h"
 
 namespace cordon::cli {
 
@@ -29,6 +30,8 @@ struct CapabilityNames {
 };
 
 struct SandboxOptions {
+  sandbox::Isolation isolation = sandbox::Isolation::kSeccomp;
+
   std::string rootfs;
   bool read_only = false;
   bool no_workspace = false;
@@ -50,6 +53,7 @@ struct SandboxOptions {
 
 // A failure says what is wrong with the value, and leaves it to the caller to name the option.
 
+Outcome<sandbox::Isolation> parse_isolation(std::string_view word);
 std::optional<control::Sharing> parse_sharing(std::string_view word);
 // The option that asks for `volume`, as it would be typed in a shell.
 std::string spell(const Volume& volume);

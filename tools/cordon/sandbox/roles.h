@@ -2,10 +2,19 @@
 // message is its configuration.
 #pragma once
 
+#include "platform/jail/role.h"
+
 namespace cordon::sandbox {
 
 inline constexpr const char* kSentryRole = "cordon-sentry";
+inline constexpr const char* kKvmSentryRole = "cordon-kvm-sentry";
+inline constexpr const char* kMonitorRole = "cordon-monitor";
 inline constexpr const char* kGoferRole = "cordon-gofer";
 inline constexpr const char* kGatewayRole = "cordon-gateway";
+
+// For kKvmSentryRole and kMonitorRole: /dev/kvm.
+inline constexpr int kDeviceHandle = jail::kFirstHandle + 1;
+// For kMonitorRole: this binary, read-only.
+inline constexpr int kBinaryHandle = jail::kFirstHandle + 2;
 
 }  // namespace cordon::sandbox

@@ -23,6 +23,7 @@
 #include "tools/cordon/sandbox/ledger.h"
 #include "tools/cordon/sandbox/roles.h"
 #include "tools/cordon/sandbox/scratch.h"
+#include "tools/cordon/sandbox/start_sentry.h"
 
 namespace cordon::sandbox {
 namespace {
@@ -96,13 +97,13 @@ class Diagnostics {
 
 class Supervisor final : public Sandbox {
  public:
+  explicit Supervisor(Isolation isolation) : isolation_(isolation) {}
   ~Supervisor() override { kill_all(); }
 
   Outcome<void> start(const control::Configuration& configuration) {
-    const UniqueFd far_end = TRY(prepare().context("cannot prepare to start the sentry"));
-    const int handle = far_end.get();
-    sentry_.emplace(TRY(jail::Role::start({kSentryRole, diagnostics_.writer(), {&handle, 1}})));
-    TRY(watch(sentry_->pidfd()).context("cannot watch the sentry"));
+    const UniqueFd far_end = TRY(prepare().context("cannot prepare to start " + holder()));
+    sentry_.emplace(TRY(start_sentry(isolation_, far_end.get(), diagnostics_.writer())));
+    TRY(watch(sentry_->pidfd()).context("cannot watch " + holder()));
     // If the sentry has gone already, next_event says why.
     ignore(channel_.send(wire::encode(configuration)));
     return {};
@@ -190,6 +191,10 @@ class Supervisor final : public Sandbox {
   }
 
  private:
+  [[nodiscard]] std::string holder() const {
+    return "the " + std::string(holder_of_sentry(isolation_));
+  }
+
   // Returns the sentry's end of the channel.
   Result<UniqueFd> prepare() {
     epoll_.reset(epoll_create1(EPOLL_CLOEXEC));
@@ -249,7 +254,9 @@ class Supervisor final : public Sandbox {
   }
 
   void receive() {
-    const Result<Channel::Message> message = channel_.receive();
+    Result<Channel::Message> message = channel_.receive();
+    // If the sentry left requests unread, the host tells of that once, ahead of its last words.
+    if (message.failed_with(EPIPE)) message = channel_.receive();
     if (message.failed_with(EPIPE)) return fail_with_sentry();
     auto report = message.ok() ? wire::decode<control::Report>(message->bytes) : message.error();
     if (report.ok() && message->fds.empty()) {
@@ -273,7 +280,7 @@ class Supervisor final : public Sandbox {
     }
   }
 
-  void fail_with_sentry() { fail({"the sentry " + sentry_->reap().text}); }
+  void fail_with_sentry() { fail({holder() + " " + sentry_->reap().text}); }
 
   void fail(Failure failure) {
     failure_ = std::move(failure);
@@ -294,10 +301,11 @@ class Supervisor final : public Sandbox {
     gofers_.clear();
   }
 
+  Isolation isolation_;
   UniqueFd epoll_;
   Channel channel_;
   Diagnostics diagnostics_;
-  std::optional<jail::Role> sentry_;
+  std::optional<jail::Role> sentry_;  // Or the monitor of its VM.
   std::list<jail::Role> gofers_;
   std::optional<Gateway> gateway_;
   bool is_finishing_ = false;
@@ -347,8 +355,11 @@ void Container::mount_host(HostPath source, std::string target, control::Sharing
   mounts.push_back({std::move(target), tree});
 }
 
-Outcome<std::unique_ptr<Sandbox>> Sandbox::start(const control::Configuration& configuration) {
-  auto supervisor = std::make_unique<Supervisor>();
+Outcome<std::unique_ptr<Sandbox>> Sandbox::start(Isolation isolation,
+                                                 control::Configuration configuration) {
+  configuration.descriptor_limit =
+      descriptors_for_sentry(isolation, configuration.descriptor_limit);
+  auto supervisor = std::make_unique<Supervisor>(isolation);
   TRY(supervisor->start(configuration));
   return supervisor;
 }

@@ -9,6 +9,7 @@
 #include "netstack/gateway/policy/config.h"
 #include "platform/base/result.h"
 #include "sentry/control/protocol.h"
+#include "tools/cordon/sandbox/isolation.h"
 
 namespace cordon::sandbox {
 
@@ -67,8 +68,10 @@ using Event = decltype(extended<gateway::Report, NetworkFinished>(control::Event
 // Use it on the main thread. No call waits for the sentry's answer.
 class Sandbox {
  public:
-  // Starts the sentry, which gets ready while the caller goes on.
-  static Outcome<std::unique_ptr<Sandbox>> start(const control::Configuration& configuration);
+  // Starts the sentry, which gets ready while the caller goes on. A tier that cannot start says
+  // why, here or by `next_event`, and no other is tried.
+  static Outcome<std::unique_ptr<Sandbox>> start(Isolation isolation,
+                                                 control::Configuration configuration);
   // Kills the sandbox. Afterwards none of its processes is left.
   virtual ~Sandbox() = default;
 
@@ -94,8 +97,8 @@ class Sandbox {
   [[nodiscard]] virtual int fd() const = 0;
   // The event's ids are known, its numbers are in range, and a Changes has as many trees as were
   // asked for. Its text is still a role's, so show it only through log_line or printable. What
-  // a role writes to its stderr comes as a LogLine. A failure means that the sentry or a gofer has
-  // died or has broken the protocol, and that the sandbox has been killed.
+  // a role writes to its stderr comes as a LogLine. A failure means that the sentry, its monitor or
+  // a gofer has died or has broken the protocol, and that the sandbox has been killed.
   virtual Outcome<std::optional<Event>> next_event() = 0;
   // The same, but waits, and leaves the gateway's news for `next_event`.
   virtual Outcome<control::Event> wait_for_event() = 0;

@@ -1,0 +1,95 @@
+#include "tools/cordon/sandbox/sentry_roles.h"
+
+#include <malloc.h>
+#include <unistd.h>
+
+#include "kvm/platform/kvm_platform.h"
+#include "platform/base/function_ref.h"
+#include "platform/jail/cell.h"
+#include "platform/native/native_host.h"
+#include "platform/seccomp/seccomp_platform.h"
+#include "sentry/control/server.h"
+#include "sentry/fs/tmpfs/quota.h"
+#include "sentry/kernel/event_loop.h"
+#include "tools/cordon/sandbox/filters.h"
+#include "tools/cordon/sandbox/isolation.h"
+#include "tools/cordon/sandbox/roles.h"
+
+namespace cordon::sandbox {
+namespace {
+
+void tune_malloc() {
+  // With further arenas glibc would read /proc and /sys. Most allocation is under one lock anyway.
+  mallopt(M_ARENA_MAX, 1);
+  // Transfer buffers come and go all day, and should not cost a host call each time.
+  mallopt(M_MMAP_THRESHOLD, kMiB);
+  mallopt(M_TRIM_THRESHOLD, 2 * kMiB);
+}
+
+// Leaves by _exit, whatever happens. Taking a kernel apart is slow, the filter may forbid it, and
+// the host does it anyway.
+template <class T>
+T or_leave(Outcome<T> outcome, const Channel& channel) {
+  if (outcome.ok()) return outcome.take();
+  sentry::send_last_words(channel, outcome.error());
+  _exit(1);
+}
+
+Outcome<void> enter_cell() { return TRY(jail::Cell::enter()).lock(); }
+
+Outcome<kvm::Backend> enter_cell_and_create_vm(Isolation isolation) {
+  TRY(enter_cell());
+  Outcome<kvm::Backend> backend = kvm::create_backend(UniqueFd(kDeviceHandle));
+  if (!backend.ok()) return cannot_start(isolation, backend.error());
+  return backend;
+}
+
+Result<control::Configuration> receive_configuration(Channel& channel) {
+  return wire::decode<control::Configuration>(TRY(channel.receive()).bytes);
+}
+
+[[noreturn]] void run_kernel(platform::Platform& platform, platform::Host& host, Channel& channel,
+                             FunctionRef<Outcome<void>()> install_filter) {
+  // Only once there is a platform, so that no stub ever had a copy.
+  auto configuration =
+      or_leave(receive_configuration(channel).context("cannot configure the sentry"), channel);
+  const uint64_t descriptor_limit = configuration.descriptor_limit;
+  sentry::Kernel kernel(platform, host, sentry::kernel_options(std::move(configuration), channel));
+  std::unique_lock lock(kernel.lock());
+  sentry::tmpfs::Quota::of(kernel)->set_descriptor_limit(descriptor_limit);
+  const auto server = or_leave(sentry::ControlServer::create(kernel, channel, descriptor_limit)
+                                   .context("cannot watch the control channel"),
+                               channel);
+  lock.unlock();
+
+  // The event loop has its descriptors, so the filter need not allow making them. No request has
+  // been read, and no guest exists.
+  or_leave(install_filter(), channel);
+  kernel.event_loop().run();
+  _exit(0);
+}
+
+}  // namespace
+
+void run_seccomp_sentry(Channel channel) {
+  tune_malloc();
+  const auto vdso = platform::seccomp::HostVdso::locate();
+  or_leave(enter_cell(), channel);
+  const auto platform = or_leave(platform::seccomp::create_platform(vdso), channel);
+  const auto host = platform::create_native_host();
+  run_kernel(*platform, *host, channel, [] { return kSentryFilter.install(); });
+}
+
+void run_kvm_sentry(Channel channel) {
+  tune_malloc();
+  const kvm::Backend backend = or_leave(enter_cell_and_create_vm(Isolation::kKvm), channel);
+  run_kernel(*backend.platform, *backend.host, channel,
+             [] { return kKvmSentryFilter.install({static_cast<uint32_t>(getpid())}); });
+}
+
+void run_monitor(Channel channel) {
+  sentry::send_last_words(channel, {"this build has no monitor"});
+  _exit(1);
+}
+
+}  // namespace cordon::sandbox
