@@ -11,3 +11,14 @@ target_compile_definitions(cli_tests PRIVATE CORDON_PATH="$<TARGET_FILE:cordon>"
 target_link_libraries(cli_tests PRIVATE cordon_base GTest::gmock GTest::gtest_main)
 add_test(NAME cli.terminals_and_sockets COMMAND cli_tests --gtest_brief=1)
 set_tests_properties(cli.terminals_and_sockets PROPERTIES TIMEOUT 300)
+
+cordon_kvm_test(cli.tiers "${vm_tiers}" ${CMAKE_CURRENT_SOURCE_DIR}/tiers.sh $<TARGET_FILE:cordon>)
+foreach(tier IN LISTS vm_tiers)
+  set(stand_in $<TARGET_FILE:cordon-on-${tier}>)
+  foreach(script IN ITEMS files host_files host_streams network process streams)
+    cordon_kvm_test(cli.${script}.${tier} ${tier}
+      ${CMAKE_CURRENT_SOURCE_DIR}/${script}.sh ${stand_in})
+  endforeach()
+  cordon_kvm_test(cli.terminals_and_sockets.${tier} ${tier}
+    env CORDON=${stand_in} $<TARGET_FILE:cli_tests> --gtest_brief=1)
+endforeach()

@@ -6,6 +6,7 @@
 
 #include <array>
 #include <csignal>
+#include <cstdlib>
 #include <string>
 #include <utility>
 
@@ -16,7 +17,8 @@ namespace cordon::test {
 // Only a test that fails waits this long.
 inline constexpr int kPatienceSeconds = 30;
 
-// A bash command with a bare environment, in which $cordon is the binary under test.
+// A bash command with a bare environment, in which $cordon is the binary under test: $CORDON, or
+// else the one that was built.
 class Child {
  public:
   // `prepare` runs in the new process.
@@ -24,8 +26,10 @@ class Child {
     if (pid_ != 0) return;
     prepare();
     for (int signal = 1; signal < NSIG; ++signal) std::signal(signal, SIG_DFL);
+    const char* chosen = getenv("CORDON");
+    const std::string binary = std::string("cordon=") + (chosen != nullptr ? chosen : CORDON_PATH);
     const std::array<const char*, 5> environment{"PATH=/usr/bin:/bin", "HOME=/nonexistent",
-                                                 "TERM=dumb", "cordon=" CORDON_PATH, nullptr};
+                                                 "TERM=dumb", binary.c_str(), nullptr};
     // In /, a terminal would be told that there is no workspace.
     if (chdir("/usr/share") == 0) {
       execle("/bin/bash", "bash", "--norc", "-c", command.c_str(), nullptr, environment.data());

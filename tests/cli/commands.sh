@@ -28,6 +28,10 @@ test_usage_errors() {
   for habit in -it -i -t --rm; do refuses 125 "$habit is not needed" 'do' "$habit" true; done
   refuses 125 'needs a value' 'do' -e
   refuses 125 "--workspace 'yes'" 'do' --workspace yes true
+  local tier
+  for tier in ptrace KVM ''; do
+    refuses 125 "--isolation '$tier': expected seccomp, kvm or microvm" 'do' --isolation "$tier" true
+  done
   refuses 125 'No such file' 'do' -v missing:/a true
   refuses 125 'No such file' 'do' --env-file missing true
   refuses 125 'over 1 MiB' 'do' --env-file /dev/zero true
@@ -63,9 +67,11 @@ test_the_page_of_syscalls_is_current() {
 test_doctor_covers_each_need() {
   cordon doctor >report
   local topic
-  for topic in kernel seccomp 'user namespaces' Landlock Yama XSAVE FSGSBASE descriptors scratch; do
+  for topic in kernel seccomp 'user namespaces' Landlock Yama XSAVE FSGSBASE descriptors scratch \
+    'isolation kvm' 'isolation microvm'; do
     grep -E "^(ok|warn) +$topic " report
   done
+  grep -E '^ok +isolation seccomp +a sandbox ran' report
 }
 
 test_doctor_gives_the_cure() {

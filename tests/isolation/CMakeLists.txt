@@ -1,4 +1,4 @@
-add_executable(jail_tests cell_test.cpp filters_test.cpp)
+add_executable(jail_tests cell_test.cpp filters_test.cpp vm_filters_test.cpp)
 target_compile_options(jail_tests PRIVATE -O0)
 target_link_libraries(jail_tests PRIVATE cordon_sandbox GTest::gtest_main)
 add_test(NAME isolation.jail COMMAND jail_tests --gtest_brief=1)
@@ -6,9 +6,19 @@ add_test(NAME isolation.jail COMMAND jail_tests --gtest_brief=1)
 add_executable(without without.cpp)
 target_link_libraries(without PRIVATE cordon_jail)
 
+set(run ${CMAKE_CURRENT_SOURCE_DIR}/run)
+set(programs $<TARGET_FILE:cordon> $<TARGET_FILE:without>)
 foreach(host IN ITEMS caller user no-namespaces no-landlock neither)
-  add_test(NAME isolation.${host}
-    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run ${host} $<TARGET_FILE:cordon>
-            $<TARGET_FILE:without>)
+  add_test(NAME isolation.${host} COMMAND ${run} seccomp ${host} ${programs})
   set_tests_properties(isolation.${host} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
+  foreach(tier IN LISTS vm_tiers)
+    cordon_kvm_test(isolation.${host}.${tier} ${tier} ${run} ${tier} ${host} ${programs})
+  endforeach()
 endforeach()
+
+add_test(NAME isolation.device COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/device.sh $<TARGET_FILE:cordon>)
+set_tests_properties(isolation.device PROPERTIES
+  SKIP_RETURN_CODE 77 TIMEOUT 300 ENVIRONMENT WITHOUT=$<TARGET_FILE:without>)
+
+add_test(NAME isolation.one-sentry
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/one-sentry $<TARGET_FILE:cordon_sentry>)

@@ -3,9 +3,13 @@
 # The cases that `run` runs, from a directory of their own that holds a copy of cordon.
 set -euo pipefail
 
-host=$1
-shift
+tier=$1 host=$2
+shift 2
 top=$PWD
+cordon_do=("$top/cordon" "do" --isolation "$tier")
+# The process that holds the sentry. The cases call its pid $sentry on every tier.
+holder=sentry
+[[ $tier != microvm ]] || holder=monitor
 
 fail() {
   echo "FAILED: $*" >&2
@@ -33,7 +37,7 @@ make_trees() {
 }
 
 # inside [OPTION...] SCRIPT
-inside() { timeout 200 "$top/cordon" "do" --rootfs root "${@:1:$#-1}" -- sh -c "${!#}"; }
+inside() { timeout 200 "${cordon_do[@]}" --rootfs root "${@:1:$#-1}" -- sh -c "${!#}"; }
 
 # All that can be said of some trees but when they were read.
 manifest() {
@@ -46,7 +50,7 @@ has_own_filter() { (($(status_field "$1" Seccomp_filters) > $(status_field $$ Se
 # start_family [SCRIPT]: starts a sandbox that runs SCRIPT, and then has busy, sleeping and stopped
 # guests. Sets launcher, sentry, gofer, gateway and family. No guest uses the port that is allowed.
 start_family() {
-  "$top/cordon" "do" --rootfs root -v "$PWD/shared:/shared:rw" --host-port 9 -- sh -c "${1:-}"'
+  "${cordon_do[@]}" --rootfs root -v "$PWD/shared:/shared:rw" --host-port 9 -- sh -c "${1:-}"'
     trap "" HUP TERM
     while :; do :; done &
     setsid sleep 600 &
@@ -57,13 +61,17 @@ start_family() {
   family=()
   trap '(($? == 0)) || kill -KILL "$launcher" "${family[@]}" 2>/dev/null' EXIT
   eventually test -e shared/ready
-  sentry=$(pgrep -P "$launcher" -x cordon-sentry)
+  sentry=$(pgrep -P "$launcher" -x "cordon-$holder")
   gofer=$(pgrep -P "$launcher" -x cordon-gofer)
   gateway=$(pgrep -P "$launcher" -x cordon-gateway)
   # It starts beside the guest, and its filter comes last.
   eventually has_own_filter "$gateway"
   mapfile -t family < <(pgrep -s "$sentry,$gofer,$gateway")
-  ((${#family[@]} >= 9)) || fail "only ${#family[@]} processes are in the sandbox's sessions"
+  if [[ $tier == seccomp ]]; then
+    ((${#family[@]} >= 9)) || fail "only ${#family[@]} processes are in the sandbox's sessions"
+  else
+    expect "the processes in the sandbox's sessions" "${#family[@]}" 3
+  fi
 }
 
 # Sets status.
@@ -153,9 +161,9 @@ case_removing_everything_leaves_the_host_alone() {
   expect "the volume that was shared" "$(ls -A rw)" ''
 
   # Only now that it has proved safe on trees of the test's own. It is slow, so once is enough.
-  [[ $host == caller ]] || return 0
+  [[ $host == caller && $tier == seccomp ]] || return 0
   before=$(manifest /etc /usr/bin "$PWD/cow")
-  expect "what is left of the default root" "$(cd cow && timeout 500 "$top/cordon" "do" -- sh -c '
+  expect "what is left of the default root" "$(cd cow && timeout 500 "${cordon_do[@]}" -- sh -c '
     rm -rf --no-preserve-root / 2>&-
     echo *')" '*'
   expect "the host" "$(manifest /etc /usr/bin "$PWD/cow")" "$before"
@@ -186,13 +194,13 @@ case_killing_a_role_leaves_nothing() {
     wait_for_launcher
     none_exists || fail "processes outlived the launcher"
     expect "the status" "$status" 125
-    expect "the message" "$(<errors)" "cordon: the $role was killed by SIGKILL"
+    expect "the message" "$(<errors)" "cordon: the ${role/sentry/$holder} was killed by SIGKILL"
   done
 }
 
 # The host then restarts their waits with a call of its own.
 case_roles_survive_being_stopped() {
-  "$top/cordon" "do" --rootfs root -v "$PWD/shared:/shared:rw" --host-port 9 -- sh -c '
+  "${cordon_do[@]}" --rootfs root -v "$PWD/shared:/shared:rw" --host-port 9 -- sh -c '
     touch /shared/ready
     until test -e /shared/resumed; do sleep 1; done' 2>errors &
   launcher=$!
@@ -267,6 +275,35 @@ except BlockingIOError:
   expect "the server" "$(<served)" ''
 }
 
+# descriptors PID TARGET: how many lead to that pattern.
+descriptors() { find "/proc/$1/fd" -lname "$2" | wc -l; }
+
+# With the device, a role could make more VMs, and ask more of the host's KVM.
+case_there_is_one_vm_and_no_way_to_another() {
+  start_family
+  local pid vms
+  for pid in "$launcher" "${family[@]}"; do
+    vms=0
+    [[ $tier == seccomp || $pid != "$sentry" ]] || vms=1
+    expect "$pid's VMs" "$(descriptors "$pid" anon_inode:kvm-vm)" "$vms"
+    expect "$pid's descriptors of the device" "$(descriptors "$pid" '*/kvm*')" 0
+  done
+  kill -USR1 "$launcher"
+  wait_for_launcher
+}
+
+case_a_host_that_refuses_a_vm_gets_no_weaker_tier() {
+  status=0
+  "$top/without" kvm-vm "${cordon_do[@]}" --rootfs root echo ran >output 2>errors || status=$?
+  if [[ $tier == seccomp ]]; then
+    expect "the outcome" "$status $(cat output errors)" '0 ran'
+    return
+  fi
+  expect "the outcome" "$status $(<output)" '125 '
+  [[ $(<errors) == "cordon: --isolation $tier cannot start: "*busy* ]] || fail "it said: $(<errors)"
+  "$top/without" kvm-vm "$top/cordon" doctor | grep -qE "^warn +isolation $tier .*busy"
+}
+
 case_roles_hold_nothing_of_the_callers() {
   start_family
   local pid path kind
@@ -318,7 +355,7 @@ case_roles_hold_nothing_of_the_callers() {
 
 if [[ $host == neither || $host == no-namespaces ]]; then
   status=0
-  "$top/cordon" "do" --workspace none -- true 2>errors || status=$?
+  "${cordon_do[@]}" --workspace none -- true 2>errors || status=$?
   if [[ $host == neither ]]; then
     expect "the status" "$status" 125
     expect "the lines of the refusal" "$(grep -c 'neither namespaces .* nor Landlock' errors)" 1

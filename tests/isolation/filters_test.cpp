@@ -1,9 +1,7 @@
-// Each call is made in a forked child, with arguments that name nothing, so that it would be
-// harmless even if the filter let it through.
-
 #include "platform/seccomp/filters.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sched.h>
@@ -13,7 +11,6 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <linux/fs.h>
@@ -26,9 +23,9 @@
 
 #include "gofer/server/role.h"
 #include "netstack/gateway/server/role.h"
-#include "platform/base/function_ref.h"
 #include "platform/seccomp/host_calls.h"
 #include "platform/stub/pages.h"
+#include "tests/isolation/fate.h"
 #include "tools/cordon/sandbox/filters.h"
 
 namespace cordon::jail {
@@ -36,59 +33,21 @@ namespace {
 
 using platform::seccomp::kControlThreadFilter;
 using platform::seccomp::kGuestThreadFilter;
+using sandbox::kKvmSentryFilter;
 using sandbox::kSentryFilter;
 
-constexpr int64_t kNothing = -1;              // As a descriptor.
-constexpr int64_t kNobody = 1 << 30;          // As a pid: above any pid_max.
 constexpr int64_t kBadClone = CLONE_SIGHAND;  // EINVAL without CLONE_VM.
 constexpr int64_t kX32 = 0x40000000;
 constexpr int64_t kSocketFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
 
-struct Call {
-  const char* name;
-  int64_t number;
-  std::array<int64_t, 6> arguments{};
-};
-#define CALL(name, ...) (Call{#name "(" #__VA_ARGS__ ")", SYS_##name, {__VA_ARGS__}})
+// Those of the processes that hold a sentry.
+std::vector<const Program*> sentry_programs() { return {&kSentryFilter, &kKvmSentryFilter}; }
 
-enum Stage { kNotConfined, kConfined, kReturned };
-
-// "killed" only if SIGSYS came during `action`, and neither before nor after it.
-std::string fate(const Program& program, FunctionRef<void()> action) {
-  auto* stage = static_cast<volatile Stage*>(
-      mmap(nullptr, sizeof(Stage), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
-  const pid_t child = fork();
-  if (child == 0) {
-    prctl(PR_SET_DUMPABLE, 0);
-    const bool has_pid = program.placeholder_count != 0;
-    if ((has_pid ? program.install({kNobody}) : program.install()).ok()) {
-      *stage = kConfined;
-      action();
-      *stage = kReturned;
-    }
-    __builtin_trap();  // The one way out that every filter leaves.
-  }
-  int status = 0;
-  waitpid(child, &status, 0);
-  const Stage reached = *stage;
-  munmap(const_cast<Stage*>(stage), sizeof(Stage));
-  if (reached == kConfined && WTERMSIG(status) == SIGSYS) return "killed";
-  if (reached == kReturned && WTERMSIG(status) == SIGILL) return "returned";
-  return "stage " + std::to_string(reached) + ", status " + std::to_string(status);
-}
-
-void expect_fate(const Program& program, const char* expected, std::initializer_list<Call> calls) {
-  for (const Call& call : calls) {
-    const auto& a = call.arguments;
-    EXPECT_EQ(fate(program, [&] { syscall(call.number, a[0], a[1], a[2], a[3], a[4], a[5]); }),
-              expected)
-        << program.name << ": " << call.name;
-  }
-}
-
-std::array<const Program*, 5> all_programs() {
-  return {&kSentryFilter, &gofer::kFilter, &gateway::kFilter, &kControlThreadFilter,
-          &kGuestThreadFilter};
+std::vector<const Program*> all_programs() {
+  std::vector<const Program*> all = sentry_programs();
+  all.insert(all.end(),
+             {&gofer::kFilter, &gateway::kFilter, &kControlThreadFilter, &kGuestThreadFilter});
+  return all;
 }
 
 TEST(Filters, OnlyTheGatewaysAllowsSockets) {
@@ -173,7 +132,9 @@ TEST(Filters, TheSentryAndItsStubsHaveAtMostFiftyCalls) {
 }
 
 TEST(Filters, TheSentrysAndTheGatewaysDenyPaths) {
-  for (const Program* program : {&kSentryFilter, &gateway::kFilter}) {
+  std::vector<const Program*> programs = sentry_programs();
+  programs.push_back(&gateway::kFilter);
+  for (const Program* program : programs) {
     expect_fate(
         *program, "killed",
         {CALL(open), CALL(openat, kNothing), CALL(openat2, kNothing), CALL(creat), CALL(stat),
@@ -183,11 +144,13 @@ TEST(Filters, TheSentrysAndTheGatewaysDenyPaths) {
 }
 
 TEST(SentryFilter, DeniesWhatAReadOnlyDescriptorWouldAllow) {
-  expect_fate(kSentryFilter, "killed",
-              {CALL(fchmod, kNothing), CALL(fchown, kNothing), CALL(utimensat, kNothing),
-               CALL(fsetxattr, kNothing), CALL(fremovexattr, kNothing), CALL(flock, kNothing),
-               CALL(fcntl, kNothing, F_SETLK), CALL(fcntl, kNothing, F_SETLEASE),
-               CALL(fcntl, kNothing, F_SETFL), CALL(ioctl, kNothing, FS_IOC_SETFLAGS)});
+  for (const Program* program : sentry_programs()) {
+    expect_fate(*program, "killed",
+                {CALL(fchmod, kNothing), CALL(fchown, kNothing), CALL(utimensat, kNothing),
+                 CALL(fsetxattr, kNothing), CALL(fremovexattr, kNothing), CALL(flock, kNothing),
+                 CALL(fcntl, kNothing, F_SETLK), CALL(fcntl, kNothing, F_SETLEASE),
+                 CALL(fcntl, kNothing, F_SETFL), CALL(ioctl, kNothing, FS_IOC_SETFLAGS)});
+  }
 }
 
 TEST(SentryFilter, LooksAtArguments) {
@@ -204,8 +167,13 @@ TEST(SentryFilter, LooksAtArguments) {
 }
 
 TEST(SentryFilter, LetsThreadsStartAndHoldsThemToo) {
-  EXPECT_EQ(fate(kSentryFilter, [] { std::thread([] { syscall(SYS_kill, kNobody, 0); }).join(); }),
-            "killed");
+  mallopt(M_ARENA_MAX, 1);  // As the roles do. Making an arena would be enough to get killed.
+  for (const Program* program : sentry_programs()) {
+    EXPECT_EQ(fate(*program, [] { std::thread([] {}).join(); }), "returned") << program->name;
+    EXPECT_EQ(fate(*program, [] { std::thread([] { syscall(SYS_kill, kNobody, 0); }).join(); }),
+              "killed")
+        << program->name;
+  }
 }
 
 TEST(GoferFilter, LooksAtArguments) {

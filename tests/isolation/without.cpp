@@ -1,10 +1,13 @@
 // without FEATURE COMMAND [ARG...]: runs a command as if the host's kernel lacked a feature.
 //   landlock     as where it is not built in
 //   pidfd-info   as before Linux 6.13
+//   kvm-api      as where KVM's API has version 0
+//   kvm-vm       as where another hypervisor holds the processor
 
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <linux/kvm.h>
 #include <linux/seccomp.h>
 
 #include <array>
@@ -23,14 +26,22 @@ constexpr std::array<sock_filter, 4> kNoLandlock{{
 }};
 
 constexpr uint32_t kPidfdGetInfo = 0xc040ff0b;
-constexpr std::array<sock_filter, 6> kNoPidfdInfo{{
-    BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_ioctl, 0, 3),
-    BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args[1])),
-    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, kPidfdGetInfo, 0, 1),
-    BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOTTY),
-    BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-}};
+
+// With an `error` of 0, the call returns 0.
+constexpr std::array<sock_filter, 6> failing_ioctl(uint32_t request, uint32_t error) {
+  return {{
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_ioctl, 0, 3),
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args[1])),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, request, 0, 1),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+  }};
+}
+
+constexpr auto kNoPidfdInfo = failing_ioctl(kPidfdGetInfo, ENOTTY);
+constexpr auto kNoKvmApi = failing_ioctl(KVM_GET_API_VERSION, 0);
+constexpr auto kNoKvmVm = failing_ioctl(KVM_CREATE_VM, EBUSY);
 
 }  // namespace
 
@@ -39,7 +50,9 @@ int main(int argc, char** argv) {
   cordon::jail::Program filter{"test"};
   if (feature == "landlock") filter.instructions = kNoLandlock;
   if (feature == "pidfd-info") filter.instructions = kNoPidfdInfo;
+  if (feature == "kvm-api") filter.instructions = kNoKvmApi;
+  if (feature == "kvm-vm") filter.instructions = kNoKvmVm;
   if (filter.install().ok()) execvp(argv[2], argv + 2);
-  cordon::log_line("cannot run the command; usage: without landlock|pidfd-info COMMAND [ARG...]");
+  cordon::log_line("cannot run the command; usage: without FEATURE COMMAND [ARG...]");
   return 2;
 }

@@ -8,3 +8,13 @@ endforeach()
 add_test(NAME network.as_user
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/as-user $<TARGET_FILE:cordon> names.sh publish.sh rules.sh)
 set_tests_properties(${tests} network.as_user PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
+
+# Only the microVM changes how the sentry reaches its gateway.
+set(scripts_on_kvm endings loopback publish)
+set(scripts_on_microvm bulk clients endings loopback names publish rules sites)
+foreach(tier IN LISTS vm_tiers)
+  foreach(script IN LISTS scripts_on_${tier})
+    cordon_kvm_test(network.${script}.${tier} ${tier}
+      ${CMAKE_CURRENT_SOURCE_DIR}/${script}.sh $<TARGET_FILE:cordon-on-${tier}>)
+  endforeach()
+endforeach()

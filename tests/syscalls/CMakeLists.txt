@@ -13,3 +13,11 @@ add_test(NAME syscalls.rw COMMAND ${in_cordon} rw)
 add_test(NAME syscalls.table COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check-table $<TARGET_FILE:cordon>)
 # Older hosts check each new stub in another way.
 add_test(NAME syscalls.older-host COMMAND without pidfd-info ${in_cordon} tmpfs)
+
+foreach(tier IN LISTS vm_tiers)
+  set(on_tier --isolation ${tier})
+  cordon_kvm_test(syscalls.root.${tier} ${tier} ${in_cordon} tmpfs ${on_tier} -u 0:0 --cap-add ALL)
+  cordon_kvm_test(syscalls.user.${tier} ${tier} ${in_cordon} tmpfs ${on_tier} -u 1000:1000)
+  cordon_kvm_test(syscalls.cow.${tier} ${tier} ${in_cordon} cow ${on_tier})
+  cordon_kvm_test(syscalls.rw.${tier} ${tier} ${in_cordon} rw ${on_tier})
+endforeach()
