@@ -1,6 +1,7 @@
 #include "tests/kvm/harness.h"
 
 #include <fcntl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "platform/seccomp/seccomp_platform.h"
@@ -197,6 +198,7 @@ void PlatformTest::TearDown() {
   platform_.reset();
   finished_.set_value();
   pthread_sigmask(SIG_SETMASK, &old_mask_, nullptr);
+  EXPECT_EQ(waitpid(-1, nullptr, WNOHANG | __WALL), -1) << "a process is left";
 }
 
 }  // namespace cordon::platform::contract

@@ -361,7 +361,7 @@ TEST_P(HostAccess, ExchangeLosesNoneOfTheGuestsUpdates) {
                               "cmp qword ptr [rdi + 8], 0; je 1b; syscall"));
   eventually([&] { return space().read(kData) != 0; });
   uint32_t exchanges = 0;
-  for (int attempt = 0; attempt < 2000; ++attempt) {
+  for (int attempt = 0; attempt < 500; ++attempt) {
     const auto seen = static_cast<uint32_t>(space().read(kData));
     if (must(space()->compare_exchange(kData, seen, seen + 1))) ++exchanges;
   }

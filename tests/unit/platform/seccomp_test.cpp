@@ -1,4 +1,4 @@
-// The seccomp platform, with real stubs and a few bytes of machine code for a guest.
+// What only the seccomp platform has: its stubs. tests/kvm has what every platform must do.
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -25,7 +25,6 @@ constexpr Address kCode{0x100000};
 constexpr Address kData{0x200000};
 constexpr uint32_t kReadWrite = PROT_READ | PROT_WRITE;
 constexpr auto kSyscall = "\x0f\x05"sv;
-constexpr auto kSpin = "\xeb\xfe"sv;
 constexpr auto kLoadThenSyscall = "\x48\x8b\x37\x0f\x05"sv;   // mov rsi, [rdi]; syscall
 constexpr auto kStoreThenSyscall = "\x48\x89\x37\x0f\x05"sv;  // mov [rdi], rsi; syscall
 
@@ -73,26 +72,12 @@ class SeccompPlatform : public testing::Test {
     return word;
   }
 
-  void set_word(Address address, uint32_t word) {
-    EXPECT_EQ(space_->write(address, bytes_of(word)), sizeof word);
-  }
-
   sigset_t old_mask_{};
   std::unique_ptr<Platform> platform_;
   std::unique_ptr<AddressSpace> space_;
   std::unique_ptr<Context> context_;
   Registers registers_{.cs = kUserCodeSegment, .ss = kUserStackSegment};
 };
-
-TEST_F(SeccompPlatform, TrapsEveryCallOfTheGuests) {
-  for (int32_t number = 0; number < 335; ++number) {
-    registers_.rax = static_cast<uint64_t>(number);
-    const Stop stop = run(kSyscall);
-    ASSERT_EQ(stop.reason, Reason::kSyscall) << number;
-    ASSERT_EQ(stop.syscall_number, number);
-    ASSERT_EQ(registers_.rip, kCode.value + kSyscall.size());
-  }
-}
 
 TEST_F(SeccompPlatform, TrapsTheControlThreadsCallsEvenFromTheStubsCode) {
   for (const int32_t number :
@@ -103,28 +88,6 @@ TEST_F(SeccompPlatform, TrapsTheControlThreadsCallsEvenFromTheStubsCode) {
     const Stop stop = run_at(syscall_in_stub());
     EXPECT_EQ(stop.reason, Reason::kSyscall);
     EXPECT_EQ(stop.syscall_number, number);
-  }
-}
-
-TEST_F(SeccompPlatform, TrapsTheOtherConventions) {
-  registers_.rax = 0x40000000 | SYS_getpid;
-  EXPECT_EQ(run(kSyscall).syscall_number, 0x40000000 | SYS_getpid);
-  // Without 32-bit support the host gives a fault instead.
-  const Stop stop = run("\xcd\x80"sv);
-  EXPECT_TRUE(stop.reason == Reason::kForeignSyscall || stop.fault.signal == SIGSEGV);
-}
-
-TEST_F(SeccompPlatform, GuestHasNoneOfTheSentrysMemory) {
-  const auto on_heap = std::make_unique<int>();
-  const int on_stack = 0;
-  for (const void* address :
-       {static_cast<const void*>(on_heap.get()), static_cast<const void*>(&on_stack),
-        static_cast<const void*>(kSyscall.data())}) {
-    registers_.rdi = reinterpret_cast<uint64_t>(address);
-    const Stop stop = run(kLoadThenSyscall);
-    ASSERT_EQ(stop.reason, Reason::kFault);
-    EXPECT_EQ(stop.fault.code, SEGV_MAPERR);
-    EXPECT_EQ(stop.fault.address.value, registers_.rdi);
   }
 }
 
@@ -139,23 +102,15 @@ TEST_F(SeccompPlatform, GuestCannotWriteTheStubsCodeOrOrders) {
   EXPECT_EQ(space_->write({stub::kBase + STUB_MAILBOXES}, bytes_of(1)), 0);
 }
 
-TEST_F(SeccompPlatform, ForkCopiesOnWriteAndSharesNoMailbox) {
+TEST_F(SeccompPlatform, ForkSharesNoMailbox) {
   const auto second_thread = space_->create_context().take();
-  set_word(kData, 1);
   ASSERT_EQ(space_->write(kCode, text_bytes(kLoadThenSyscall)), kLoadThenSyscall.size());
   const auto child = space_->fork().take();
-  set_word(kData, 2);
-  EXPECT_EQ(word_at(*child, kData), 1);
 
   registers_.rip = kCode.value;
   registers_.rdi = stub::kBase + STUB_MAILBOXES + STUB_MAILBOX_SIZE;
   EXPECT_EQ(child->create_context().take()->run(registers_).reason, Reason::kFault);
   EXPECT_EQ(run(kLoadThenSyscall).reason, Reason::kSyscall);
-}
-
-TEST_F(SeccompPlatform, InterruptsAGuestThatSpins) {
-  const std::jthread other([&] { context_->interrupt(); });
-  EXPECT_EQ(run(kSpin).reason, Reason::kInterrupted);
 }
 
 TEST_F(SeccompPlatform, KillsAGuestThatHasBlockedEverySignal) {
@@ -185,37 +140,6 @@ TEST_F(SeccompPlatform, SeesThroughAFalsePidfd) {
   // Tearing down waits for all of these, so it would hang if one could not be killed.
   for (int count = 0; count < 50; ++count) EXPECT_TRUE(space_->create_context().ok());
   context_->kill();
-}
-
-TEST_F(SeccompPlatform, MovesWhatTheHostHoldsInSeveralPieces) {
-  set_word(kData, 1);
-  set_word(kData + 3 * kPageSize, 2);
-  // The host will not merge these with their neighbours.
-  ASSERT_TRUE(
-      apply(Map{.range = pages(kData + kPageSize, 2), .protection = kReadWrite, .sparse = true})
-          .ok());
-  const Address to{0x400000};
-  ASSERT_TRUE(apply(Move{pages(kData, 4), pages(to, 6)}).ok());
-  EXPECT_EQ(word_at(*space_, to), 1);
-  EXPECT_EQ(word_at(*space_, to + 3 * kPageSize), 2);
-  EXPECT_EQ(word_at(*space_, to + 5 * kPageSize), 0);
-  EXPECT_EQ(space_->write(kData, bytes_of(1)), 0);
-}
-
-TEST_F(SeccompPlatform, OneFailedChangeIsAnErrorAndAFailedBatchIsTheEnd) {
-  const Change bad =
-      Map{.range = pages(kData + 8 * kPageSize, 1), .file = std::make_shared<UniqueFd>(1 << 20)};
-  EXPECT_TRUE(apply(bad).failed_with(EBADF));
-  EXPECT_EQ(run(kSyscall).reason, Reason::kSyscall);
-  EXPECT_FALSE(space_->apply(std::array{bad, bad}).ok());
-  EXPECT_EQ(run_at(kCode.value).reason, Reason::kDied);
-}
-
-TEST_F(SeccompPlatform, ComparesAndExchanges) {
-  set_word(kData, 5);
-  EXPECT_FALSE(*space_->compare_exchange(kData, 4, 6));
-  EXPECT_TRUE(*space_->compare_exchange(kData, 5, 7));
-  EXPECT_EQ(word_at(*space_, kData), 7);
 }
 
 TEST(Pidfd, OwnerIsFoundBothWays) {
