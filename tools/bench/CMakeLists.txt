@@ -1,8 +1,11 @@
+add_executable(bench_compute compute.cpp)
 add_executable(bench_micro micro.cpp)
 add_executable(bench_tcp tcp.cpp)
-add_executable(bench_driver driver.cpp processes.cpp)
+add_executable(bench_driver
+  driver.cpp measure.cpp options.cpp processes.cpp rows.cpp runtimes.cpp sandboxes.cpp table.cpp
+  watchdog.cpp)
 # A fork costs more for each library that is mapped, so `micro` is kept like a plain C program.
 target_link_options(bench_micro PRIVATE -static-libstdc++ -static-libgcc -Wl,--gc-sections)
-target_link_libraries(bench_micro PRIVATE cordon_options cordon_base)
-target_link_libraries(bench_tcp PRIVATE cordon_options cordon_base)
-target_link_libraries(bench_driver PRIVATE cordon_options cordon_base)
+foreach(program IN ITEMS bench_compute bench_micro bench_tcp bench_driver)
+  target_link_libraries(${program} PRIVATE cordon_options cordon_base)
+endforeach()

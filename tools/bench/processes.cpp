@@ -68,17 +68,33 @@ Outcome<std::vector<pid_t>> descendants() {
 
 }  // namespace
 
-Outcome<Child> Child::start(const Command& command) {
+Command operator+(Command first, const Command& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+int count_cores() { return static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN)); }
+
+Outcome<Child::Pipe> Child::Pipe::create() {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return failure("pipe", Errno::last());
-  UniqueFd reader(ends[0]);
-  const UniqueFd writer(ends[1]);
+  return Pipe{UniqueFd(ends[0]), UniqueFd(ends[1])};
+}
+
+Outcome<Child> Child::start(const Command& command, Input input) {
+  Pipe in;
+  if (input == Input::kPipe) in = TRY(Pipe::create());
+  Pipe out = TRY(Pipe::create());
 
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   const Defer destroy([&] { posix_spawn_file_actions_destroy(&actions); });
-  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_adddup2(&actions, writer.get(), STDOUT_FILENO);
+  if (input == Input::kPipe) {
+    posix_spawn_file_actions_adddup2(&actions, in.reader.get(), STDIN_FILENO);
+  } else {
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  }
+  posix_spawn_file_actions_adddup2(&actions, out.writer.get(), STDOUT_FILENO);
 
   Command words = command;
   std::vector<char*> arguments;
@@ -87,18 +103,26 @@ Outcome<Child> Child::start(const Command& command) {
   pid_t pid = 0;
   const int error = posix_spawnp(&pid, arguments[0], &actions, nullptr, arguments.data(), environ);
   if (error != 0) return failure(command[0], Errno{error});
-  return Child(command[0], pid, std::move(reader));
+  return Child(command[0], pid, std::move(in), std::move(out.reader));
 }
 
 Child::Child(Child&& other) noexcept
     : name_(std::move(other.name_)),
       pid_(std::exchange(other.pid_, 0)),
+      input_(std::move(other.input_)),
       output_(std::move(other.output_)) {}
 
 Child::~Child() {
   if (pid_ == 0) return;
+  end_input();
   kill(pid_, SIGTERM);
   waitpid(pid_, nullptr, 0);
+}
+
+Outcome<void> Child::write_line(const std::string& line) {
+  const std::string text = line + '\n';
+  TRY(host::write(input_.writer.get(), std::as_bytes(std::span(text))).context(name_));
+  return {};
 }
 
 std::string Child::read_line() {
@@ -118,11 +142,25 @@ Outcome<void> Child::wait() {
   return Failure{fmt::format("{} ended with status {}", name_, code)};
 }
 
+bool Child::has_ended() const {
+  siginfo_t end{};
+  return waitid(P_PID, static_cast<id_t>(pid_), &end, WEXITED | WNOHANG | WNOWAIT) != 0 ||
+         end.si_pid != 0;
+}
+
 Outcome<std::string> run(const Command& command) {
   Child child = TRY(Child::start(command));
   std::string line = child.read_line();
   TRY(child.wait());
   return line;
+}
+
+void kill_descendants() {
+  for (const pid_t pid : descendants().value_or({})) kill(pid, SIGKILL);
+}
+
+void reap_descendants() {
+  while (wait(nullptr) > 0) continue;
 }
 
 // Cordon and gVisor both run guest threads as processes that share memory, and each of those

@@ -13,30 +13,52 @@
 namespace cordon::bench {
 
 using Command = std::vector<std::string>;
+Command operator+(Command first, const Command& second);
+
+int count_cores();
 
 // A process whose stdout is read by this one. If it is still there at the end, it is told to stop.
 class Child {
  public:
-  static Outcome<Child> start(const Command& command);
+  enum class Input { kNone, kPipe };
+
+  static Outcome<Child> start(const Command& command, Input input = Input::kNone);
   Child(Child&& other) noexcept;
   ~Child();
+
+  // These are for one that has a pipe.
+  Outcome<void> write_line(const std::string& line);
+  void end_input() { input_ = {}; }
 
   // Without the newline. Empty at the end of the output.
   std::string read_line();
   // Fails unless the exit status is 0.
   Outcome<void> wait();
+  [[nodiscard]] bool has_ended() const;
 
  private:
-  Child(std::string name, pid_t pid, UniqueFd output)
-      : name_(std::move(name)), pid_(pid), output_(std::move(output)) {}
+  struct Pipe {
+    static Outcome<Pipe> create();
+
+    UniqueFd reader;
+    UniqueFd writer;
+  };
+
+  Child(std::string name, pid_t pid, Pipe input, UniqueFd output)
+      : name_(std::move(name)), pid_(pid), input_(std::move(input)), output_(std::move(output)) {}
 
   std::string name_;
   pid_t pid_;
+  Pipe input_;  // With its reader kept here, writing to a dead child raises no SIGPIPE.
   UniqueFd output_;
 };
 
 // Runs `command` to its end, and gives the first line that it printed.
 Outcome<std::string> run(const Command& command);
+
+// These count on this process being a subreaper.
+void kill_descendants();
+void reap_descendants();
 
 // The proportional set size, in bytes, of every process below this one.
 Outcome<uint64_t> memory_of_descendants();

@@ -1,4 +1,4 @@
-// What the programs that run inside a sandbox share.
+// What the benchmark's programs share.
 #pragma once
 
 #include <sys/wait.h>

@@ -1,0 +1,106 @@
+#include "tools/bench/measure.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include <fmt/core.h>
+
+#include "tools/bench/sandboxes.h"
+#include "tools/bench/watchdog.h"
+
+namespace cordon::bench {
+namespace {
+
+// An operation is repeated for a time, so that a slow runtime takes no longer than a fast one.
+constexpr int kOperationMilliseconds = 200;
+
+Outcome<double> read_figure(const Command& command) {
+  const std::string line = TRY(run(command));
+  const double figure = std::strtod(line.c_str(), nullptr);
+  if (figure <= 0) return Failure{fmt::format("'{}' is not a figure", line)};
+  return figure;
+}
+
+// Runs `tcp NAME AMOUNT` in a sandbox that may reach one server, in a network made for the two.
+Command through_gateway(Command launcher, std::string_view name, int amount) {
+  const std::string address = "192.0.2.1";
+  launcher.insert(launcher.end() - 1, {"--allow-net", address});
+  return Command{"./outside", address} + launcher +
+         Command{"./tcp", std::string(name), std::to_string(amount), address};
+}
+
+Outcome<double> measure_wake_ups(const Command& launcher, int seconds) {
+  // The time for the last acknowledgements beforehand, and for counting afterwards.
+  constexpr int kMargin = 2;
+  Child sandbox = TRY(Child::start(through_gateway(launcher, "idle", seconds + 2 * kMargin)));
+  if (sandbox.read_line() != "idle") return Failure{"the sandbox did not connect"};
+  sleep(kMargin);
+  const Switches before = TRY(switches_of_descendants());
+  sleep(static_cast<unsigned>(seconds));
+  const Switches after = TRY(switches_of_descendants());
+  TRY(sandbox.wait());
+  return static_cast<double>(switches_between(before, after));
+}
+
+// Every row but the fleet's has one figure.
+Outcome<double> measure_figure(const Row& row, const Command& launcher, const Options& options) {
+  const auto inside = [&](const Command& command) { return read_figure(launcher + command); };
+  const auto amount = [&](int full) { return std::to_string(options.scaled(full)); };
+  const std::string name(row.name);
+  const std::string duration = amount(kOperationMilliseconds);
+  switch (row.method) {
+    case Method::kStartUp: return median(TRY(time_start_ups(launcher, options.scaled(10))));
+    case Method::kLaunchRate: return launches_per_second(launcher, options.scaled(1000));
+    case Method::kIdleMemory: return idle_megabytes(launcher, options.scaled(20));
+    case Method::kComputation: return TRY(inside({"./compute", amount(100)})) / 1e3;
+    case Method::kOperation: return inside({"./micro", name, duration});
+    case Method::kBusyOperation: {
+      const auto rivals = TRY(start_scripts({}, count_cores(), "while :; do :; done"));
+      return inside({"./micro", "syscall", duration});
+    }
+    case Method::kLoopback: return inside({"./tcp", name, duration});
+    case Method::kCrowdedLoopback: return inside({"./tcp", name, duration, amount(10'000)});
+    // That is more than there are ephemeral ports, on Linux and in Cordon.
+    case Method::kConnections: return inside({"./tcp", name, amount(40'000)});
+    case Method::kThroughput:
+      return read_figure(through_gateway(launcher, name, options.scaled(256)));
+    case Method::kWakeUps: return measure_wake_ups(launcher, options.scaled(10));
+    default: return TRY(inside({"./jobs", name, std::to_string(options.percent)})) / 1e3;
+  }
+}
+
+Outcome<Sample> take_sample(const Row& row, const Command& launcher, const Options& options) {
+  if (row.method != Method::kFleet) return Sample{TRY(measure_figure(row, launcher, options))};
+  const Fleet fleet = TRY(run_fleet(launcher, options.scaled(200)));
+  return Sample{fleet.milliseconds, fleet.megabytes};
+}
+
+template <class F>
+std::invoke_result_t<F> watched(F action) {
+  Watchdog watchdog(TRY(Load::now()));
+  auto outcome = action();
+  // A sandbox's last processes may outlast its launcher, and must not count against the next.
+  reap_descendants();
+  TRY(watchdog.stop());
+  return outcome;
+}
+
+}  // namespace
+
+Outcome<void> try_launcher(const Command& launcher) {
+  TRY(watched([&] { return run(launcher + Command{"/bin/true"}); }));
+  return {};
+}
+
+Outcome<Sample> measure(const Row& row, const Command& launcher, const Options& options) {
+  return watched([&] { return take_sample(row, launcher, options); });
+}
+
+double median(std::vector<double> values) {
+  std::sort(values.begin(), values.end());
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+}  // namespace cordon::bench
