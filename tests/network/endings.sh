@@ -39,11 +39,15 @@ test_a_reset_does_not_wait_for_a_server_that_never_reads() {
   said_nothing
 }
 
+# It may stay as a zombie, which holds no socket.
+gateway_is_dead() { ! pgrep -P "$launcher" -x cordon-gateway --runstates R,S,D; }
+
 test_a_gateway_that_dies_gives_errors() {
   start 'python3 outlive.py' --allow-net site.test -p 8001:8000
   printed connected
   kill -KILL "$(role gateway)"
   printed 'waiting: '
+  eventually gateway_is_dead
   prints ECONNREFUSED ./probe tcp 127.0.0.1 8001
   tell
   ends "$launcher"
@@ -67,9 +71,6 @@ test_the_gateway_exists_only_when_asked_for() {
   role sentry
   exits 1 role gateway
 }
-
-# The pid namespace holds no other sandbox.
-no_sandbox_is_left() { ! pgrep '^cordon'; }
 
 # kills_everything (launcher | sentry)
 kills_everything() {

@@ -79,9 +79,10 @@ start() {
 
 tell() { echo >&"$input"; }
 
-# eventually COMMAND...
+# eventually COMMAND...: the limit is only for hangs. A gibibyte must fit in it on a busy host.
 eventually() {
-  for _ in {1..600}; do
+  local deadline=$((SECONDS + 120))
+  while ((SECONDS < deadline)); do
     if "$@" &>/dev/null; then return; fi
     sleep 0.05
   done
@@ -99,8 +100,18 @@ ends() {
   wait "$1" || fail "a job exited with $?" "$(cat "$top"/*output)"
 }
 
-# role NAME: the pid of the sentry, the gofer or the gateway.
-role() { pgrep -P "$launcher" -x "cordon-$1"; }
+# role NAME: the pid of the sentry, the gofer or the gateway. A microVM's monitor holds its sentry.
+role() { pgrep -P "$launcher" -x "cordon-(${1/sentry/sentry|monitor})"; }
+
+# The pid namespace holds no other sandbox.
+no_sandbox_is_left() { ! pgrep '^cordon'; }
+
+# A process holds its ports for a while after it is killed, and the next test wants the same ones.
+end_jobs() {
+  jobs -p | xargs -r kill -KILL 2>/dev/null || true
+  wait 2>/dev/null
+  eventually no_sandbox_is_left
+}
 
 # ---- The host
 
@@ -125,7 +136,7 @@ run_test() {
   echo 'nameserver 127.0.0.53' >"$WORLD/resolv.conf"
   lines '127.0.0.1 localhost' '::1 localhost' >"$WORLD/hosts"
   forget
-  trap 'jobs -p | xargs -r kill -KILL 2>/dev/null || true' EXIT
+  trap end_jobs EXIT
   "$1"
 }
 

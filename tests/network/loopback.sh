@@ -46,6 +46,8 @@ test_ss_and_netstat() {
   cat >list <<'END'
 busybox httpd -p 127.0.0.1:8000
 exec 3<>/dev/tcp/127.0.0.1/8000 4<>/dev/udp/127.0.0.1/9000
+# Until the server has accepted it, the connection counts in the listener's queue.
+until ss -Htnp 'sport = :8000' | grep -q busybox; do sleep 0.05; done
 { ss -Htuanp; netstat -tuanp 2>/dev/null; } | tr -s ' '
 END
   guest 'bash list' | tee ../listed

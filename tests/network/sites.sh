@@ -98,6 +98,11 @@ test_the_webs_ports_take_no_unknown_protocol() {
   done
 }
 
+test_a_refusal_that_comes_before_the_half_close() {
+  refused ECONNRESET 'half_close site.test 80 5 late' --allow-net site.test
+  saw_no_byte
+}
+
 test_the_advice_for_a_name_on_the_hosts_loopback() {
   refused ECONNRESET 'http loopback.test 80 /@other.test' --allow-private loopback.test
   but_with '--host-port 80' 'other.test at 127.0.0.1:80'

@@ -77,7 +77,8 @@ class Mocks:
     def report(self, listener):
         with listener.accept()[0] as inquirer:
             deadline = time.monotonic() + PATIENCE_SECONDS
-            while self.step(0) or threading.active_count() > 1:
+            # In this order, because a thread's last act may be to call another mock.
+            while threading.active_count() > 1 or self.step(0):
                 if time.monotonic() > deadline:
                     journal.note("a connection was left open")
                     break
