@@ -60,7 +60,7 @@ Result<size_t> read(Thread& caller, const SharedFd& file, Address buffer, Size s
                     int64_t offset) {
   if (offset < kAtPosition) return Errno{EINVAL};
   TRY(caller.memory.check(buffer, size.value));
-  const Scratch scratch(size.value);
+  const Scratch scratch = TRY(caller.scratch(size.value));
   const size_t filled = TRY(offset == kAtPosition ? host::read(file->get(), scratch.bytes())
                                                   : host::read_at(file->get(), scratch.bytes(),
                                                                   static_cast<uint64_t>(offset)));
@@ -71,7 +71,7 @@ Result<size_t> read(Thread& caller, const SharedFd& file, Address buffer, Size s
 Result<size_t> write(Thread& caller, const SharedFd& file, Address buffer, Size size,
                      int64_t offset) {
   if (offset < kAtEnd) return Errno{EINVAL};
-  const Scratch scratch(size.value);
+  const Scratch scratch = TRY(caller.scratch(size.value));
   TRY(caller.memory.copy_in(buffer, scratch.bytes()));
   if (offset == kAtPosition) return host::write(file->get(), scratch.bytes());
   if (offset == kAtEnd) return host::append(file->get(), scratch.bytes());

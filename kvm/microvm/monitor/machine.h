@@ -4,6 +4,7 @@
 #include "kvm/microvm/monitor/event_set.h"
 #include "kvm/microvm/monitor/handle_table.h"
 #include "kvm/microvm/monitor/loader.h"
+#include "kvm/microvm/monitor/scratch.h"
 #include "kvm/microvm/monitor/wait_table.h"
 
 namespace cordon::microvm {
@@ -18,6 +19,7 @@ struct Machine {
   Quota threads;
   Quota spaces;
   Quota contexts;
+  Quota buffered;
   HandleTable handles;
   WaitTable waits{memory};
   Loaded loaded{};
@@ -39,6 +41,7 @@ class Thread {
   // Returns once a call has used `end`.
   void run();
   void end() { ended_ = true; }
+  Result<Scratch> scratch(size_t size) const { return Scratch::take(machine.buffered, size); }
 
   Machine& machine;
   const SentryMemory& memory = machine.memory;

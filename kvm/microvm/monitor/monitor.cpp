@@ -1,13 +1,24 @@
 #include "kvm/microvm/monitor/monitor.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <unistd.h>
+
+#include <new>
 
 #include "kvm/microvm/monitor/machine.h"
 #include "kvm/microvm/protocol/boot.h"
+#include "platform/base/host_io.h"
 
 namespace cordon::microvm {
 namespace {
+
+// An exception would end in abort, which the filter forbids, and so look like an attempt to escape.
+[[noreturn]] void leave_for_lack_of_memory() {
+  // There is nowhere to report a failure to report.
+  ignore(host::write(STDERR_FILENO, text_bytes("cordon: the monitor is out of memory\n")));
+  _exit(128 + SIGKILL);
+}
 
 class LoadedMonitor final : public Monitor {
  public:
@@ -15,6 +26,7 @@ class LoadedMonitor final : public Monitor {
       : machine_(std::move(machine)), first_(std::move(first)) {}
 
   void run() override {
+    std::set_new_handler(leave_for_lack_of_memory);
     std::exchange(first_, nullptr)->run();
     // The sentry's other threads go on.
     const auto parker = machine_->host.create_parker();
@@ -49,9 +61,10 @@ Outcome<std::unique_ptr<Monitor>> Monitor::create(platform::Platform& platform,
                   .host = host,
                   .memory = {std::move(space), platform.layout().guest},
                   .events = std::move(events),
-                  .threads = Quota(limits.threads),
-                  .spaces = Quota(limits.spaces),
-                  .contexts = Quota(limits.contexts),
+                  .threads = {limits.threads, Errno{EAGAIN}},
+                  .spaces = {limits.spaces, Errno{EAGAIN}},
+                  .contexts = {limits.contexts, Errno{EAGAIN}},
+                  .buffered = {limits.buffered, Errno{ENOMEM}},
                   .handles = HandleTable(limits.handles)});
   TRY(issue_first_handles(machine->handles, std::move(payload.files)).context(kStarting));
   machine->loaded = TRY(load_payload(machine->memory, platform.layout(), host, payload));

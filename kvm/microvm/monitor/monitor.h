@@ -21,6 +21,7 @@ struct Limits {
   uint32_t threads = kMaxThreads;
   uint32_t spaces = kMaxSpaces;
   uint32_t contexts = kMaxContexts;
+  uint32_t buffered = kMaxBuffered;  // Bytes.
 };
 
 class Monitor {
@@ -38,6 +39,11 @@ class Monitor {
   static Outcome<std::unique_ptr<Monitor>> create(platform::Platform& platform,
                                                   platform::Host& host, Payload payload,
                                                   Limits limits = {});
+
+  // The same for a process that `jail::Role::start` has made, and on its only thread: enters a
+  // cell, makes a VM of `device`, which is /dev/kvm, loads the payload, and installs the filter.
+  static Outcome<std::unique_ptr<Monitor>> create_jailed(UniqueFd device, Payload payload,
+                                                         Limits limits = {});
 
   virtual ~Monitor() = default;
 

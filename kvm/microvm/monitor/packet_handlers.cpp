@@ -63,7 +63,7 @@ void issue_handles(HandleTable& handles, std::vector<UniqueFd> files, Packet& pa
 Result<size_t> send(Thread& caller, const SharedFd& socket, Address description) {
   const Packet packet = TRY(read_packet(caller.memory, description));
   const auto& [head, body] = packet.parts;
-  const Scratch scratch(head.size + body.size);
+  const Scratch scratch = TRY(caller.scratch(head.size + body.size));
   TRY(caller.memory.copy_in(head.start, scratch.bytes().first(head.size)));
   TRY(caller.memory.copy_in(body.start, scratch.bytes().last(body.size)));
 
@@ -84,7 +84,7 @@ Result<size_t> send(Thread& caller, const SharedFd& socket, Address description)
 Result<size_t> receive(Thread& caller, const SharedFd& socket, Address description) {
   Packet packet = TRY(read_packet(caller.memory, description));
   const auto& [head, body] = packet.parts;
-  const Scratch scratch(head.size + body.size);
+  const Scratch scratch = TRY(caller.scratch(head.size + body.size));
   iovec data{scratch.bytes().data(), scratch.bytes().size()};
   Rights rights{};
   msghdr message = message_of(data, rights, packet.handle_count);

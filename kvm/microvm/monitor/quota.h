@@ -8,27 +8,29 @@
 
 namespace cordon::microvm {
 
-// Limits how many objects of one kind exist at once. Any thread may use it.
+// Limits how much of one thing, such as threads or bytes, exists at once. Any thread may use it.
 class Quota {
   struct GiveBack {
-    void operator()(Quota* quota) const { ++quota->left_; }
+    uint64_t amount;
+    void operator()(Quota* quota) const { quota->left_ += amount; }
   };
 
  public:
   // Keep one in each object.
   using Share = std::unique_ptr<Quota, GiveBack>;
 
-  explicit Quota(uint32_t limit) : left_(limit) {}
+  Quota(uint64_t limit, Errno exhausted) : left_(limit), exhausted_(exhausted) {}
 
-  Result<Share> take() {
-    for (uint32_t left = left_; left != 0;) {
-      if (left_.compare_exchange_weak(left, left - 1)) return Share(this);
+  Result<Share> take(uint64_t amount = 1) {
+    for (uint64_t left = left_; left >= amount;) {
+      if (left_.compare_exchange_weak(left, left - amount)) return Share(this, {amount});
     }
-    return Errno{EAGAIN};
+    return exhausted_;
   }
 
  private:
-  std::atomic<uint32_t> left_;
+  std::atomic<uint64_t> left_;
+  Errno exhausted_;
 };
 
 }  // namespace cordon::microvm

@@ -5,20 +5,6 @@
 
 namespace cordon::microvm {
 
-// Bytes of the monitor's own, on their way into or out of the VM. They start as whatever the heap
-// held, so pass on only those that have been filled.
-class Scratch {
- public:
-  explicit Scratch(size_t size)
-      : bytes_(std::make_unique_for_overwrite<std::byte[]>(size)), size_(size) {}
-
-  [[nodiscard]] MutableBytes bytes() const { return {bytes_.get(), size_}; }
-
- private:
-  std::unique_ptr<std::byte[]> bytes_;
-  size_t size_;
-};
-
 // Other threads in the VM may change or unmap any of it at any time. So nothing here yields a
 // pointer: the monitor takes a copy, and then checks and uses that.
 class SentryMemory {

@@ -1,4 +1,6 @@
 // Address spaces.
+#include <algorithm>
+
 #include "kvm/microvm/monitor/changes.h"
 #include "kvm/microvm/monitor/handlers.h"
 #include "platform/base/arithmetic.h"
@@ -45,9 +47,10 @@ Result<size_t> copy(Thread& caller, const SpaceRef& space, Direction direction, 
   TRY(caller.memory.check(buffer, size.value));
   const platform::Platform::Layout& layout = caller.machine.platform.layout();
   const bool reads_vdso = direction == Direction::kFromSpace && layout.vdso.contains(start);
-  const Scratch scratch(size_inside(reads_vdso ? layout.vdso : layout.guest, start, size.value));
-  if (scratch.bytes().empty()) return size_t{0};
+  const size_t inside = size_inside(reads_vdso ? layout.vdso : layout.guest, start, size.value);
+  if (inside == 0) return size_t{0};
 
+  const Scratch scratch = TRY(caller.scratch(inside));
   if (direction == Direction::kToSpace) {
     TRY(caller.memory.copy_in(buffer, scratch.bytes()));
     return space->memory->write(start, scratch.bytes());
@@ -68,9 +71,10 @@ Result<uint64_t> measure(Thread& caller, const SpaceRef& space, Address start, A
   if (count.value != 0) {
     const Range range{start, start + count.value * kPageSize};
     if (!is_page_range(range, caller.machine.guest_range())) return Errno{EINVAL};
-    std::vector<std::byte> resident(count.value);
-    TRY(space->memory->residency(start, resident));
-    TRY(caller.memory.copy_out(pages, resident));
+    const Scratch resident = TRY(caller.scratch(count.value));
+    std::ranges::fill(resident.bytes(), std::byte{0});  // In case the platform skips a page.
+    TRY(space->memory->residency(start, resident.bytes()));
+    TRY(caller.memory.copy_out(pages, resident.bytes()));
   }
   return space->memory->peak_resident_size();
 }

@@ -67,7 +67,7 @@ Result<void> clock(Thread& caller, Clock clock, int64_t context, Address time) {
 }
 
 Result<void> random(Thread& caller, Address buffer, Size size) {
-  const Scratch scratch(size.value);
+  const Scratch scratch = TRY(caller.scratch(size.value));
   caller.machine.host.fill_random(scratch.bytes());
   return caller.memory.copy_out(buffer, scratch.bytes());
 }

@@ -1,5 +1,4 @@
-// What the monitor's calls take and give. No struct has padding, and a field that a call does not
-// use must be zero. Freestanding code may use this.
+// What the monitor's calls take and give. No struct has padding. Freestanding code may use this.
 #pragma once
 
 #include <array>
@@ -33,7 +32,8 @@ inline constexpr uint32_t kReadable = 1 << 0;
 inline constexpr uint32_t kWritable = 1 << 1;
 inline constexpr uint32_t kExecutable = 1 << 2;
 
-// One platform::Change. Ranges are whole pages of the guest range, and not empty.
+// One platform::Change. Ranges are whole pages of the guest range, and not empty. A field that its
+// kind does not use must be zero.
 struct Change {
   enum class Kind : uint32_t {
     kMap,       // protection, file, offset; kShared, kFromFile, kPopulated, kSparse

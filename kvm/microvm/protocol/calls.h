@@ -6,7 +6,9 @@
 //
 // Any call may fail with EBADF for a handle that is not open or of another kind, with EFAULT for
 // memory that the caller could not itself use that way, and with EINVAL for a value that is unknown
-// or past a limit. None is ever interrupted. A deadline is in nanoseconds of the monotonic clock.
+// or past a limit. One that moves a buffer fails with ENOMEM if those of all the calls in progress
+// would come to more than kMaxBuffered. None is ever interrupted. A deadline is in nanoseconds of
+// the monotonic clock.
 #pragma once
 
 #include <cstdint>
@@ -24,7 +26,8 @@ enum class Call : uint32_t {
   // past kMaxThreads.
   kStartThread,
   // (uint32_t* word or null) Ends this thread, and only then clears the word and wakes all who wait
-  // on it. The sandbox ends with the last thread.
+  // on it. The sandbox ends with the last thread. The thread goes on if the word cannot be cleared,
+  // or if another changes it meanwhile: EAGAIN.
   kEndThread,
   // (uint32_t* word, value, deadline) Sleeps until `kWake`. EAGAIN unless the word has that value;
   // ETIMEDOUT at the deadline. With a null word it only lets other threads run.
@@ -93,9 +96,8 @@ enum class Call : uint32_t {
   // file non-blocking. EPERM for a file that is always ready. The token is at most kMaxToken.
   kWatch,
   // (Event*, capacity, deadline, uint32_t* word, value) Returns how many events it stored. Waits
-  // for
-  // one only while the word has that value, and until the deadline or a `kWake` of the word. May
-  // return 0 without cause. EBUSY while another thread is in this call.
+  // for one only while the word has that value, and until the deadline or a `kWake` of the word.
+  // May return 0 without cause. EBUSY while another thread is in this call.
   kWaitEvents,
 };
 
@@ -113,10 +115,12 @@ inline constexpr int64_t kAtPosition = -1;  // The file's own, which moves past 
 inline constexpr int64_t kAtEnd = -2;       // The same, after a seek to the end in the same step.
 
 inline constexpr uint32_t kMaxHandles = 1 << 20;
-inline constexpr uint32_t kMaxThreads = 1 << 15;
+// Each takes two of the 65,530 mappings that the host allows the monitor.
+inline constexpr uint32_t kMaxThreads = 1 << 13;
 inline constexpr uint32_t kMaxSpaces = 1 << 15;
 inline constexpr uint32_t kMaxContexts = 1 << 15;
 inline constexpr uint32_t kMaxTransfer = 1 << 20;  // The size of any buffer or packet.
+inline constexpr uint32_t kMaxBuffered = 1 << 30;
 inline constexpr uint32_t kMaxChanges = 256;
 inline constexpr uint32_t kMaxPacketHandles = 16;
 inline constexpr uint32_t kMaxEvents = 128;
