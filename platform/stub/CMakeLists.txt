@@ -1,8 +1,7 @@
 # The code that runs inside guest address spaces: no library, no stack protector (the guest owns %fs)
 # and no vector registers.
-function(guest_side_image name)
+function(guest_side_image name script)
   add_executable(${name} ${ARGN})
-  set(script ${CMAKE_CURRENT_SOURCE_DIR}/${name}.ld)
   target_compile_options(${name} PRIVATE
     -O2 -fPIC -fno-sanitize=all -fno-stack-protector -fcf-protection=none -mno-sse -mno-mmx
     -mfsgsbase -fno-builtin -U_FORTIFY_SOURCE
@@ -11,15 +10,21 @@ function(guest_side_image name)
   set_target_properties(${name} PROPERTIES LINK_DEPENDS ${script} ENABLE_EXPORTS OFF)
 endfunction()
 
-guest_side_image(stub control.S guest_thread.cpp)
+# A vDSO, whose read_machine_clock (vdso.h) is in `source`.
+function(vdso_image name source)
+  set(here ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
+  guest_side_image(${name} ${here}/vdso.ld ${here}/vdso.cpp ${source})
+  target_link_options(${name} PRIVATE
+    -shared -Wl,-soname=linux-vdso.so.1,--hash-style=both,--no-undefined,-z,max-page-size=4096)
+endfunction()
+
+guest_side_image(stub ${CMAKE_CURRENT_SOURCE_DIR}/stub.ld control.S guest_thread.cpp)
 target_compile_options(stub PRIVATE -fvisibility=hidden)
 target_link_options(stub PRIVATE -static)
 
-guest_side_image(vdso vdso.cpp)
-target_link_options(vdso PRIVATE
-  -shared -Wl,-soname=linux-vdso.so.1,--hash-style=both,--no-undefined,-z,max-page-size=4096)
+vdso_image(vdso vdso_relay.cpp)
 
-cordon_library(cordon_stub HEADERS handoff.h images.h layout.h pages.h USES cordon_base)
+cordon_library(cordon_stub HEADERS handoff.h images.h layout.h pages.h vdso.h USES cordon_base)
 target_sources(cordon_stub PRIVATE images.S)
 add_dependencies(cordon_stub stub vdso)
 set_source_files_properties(images.S PROPERTIES

@@ -1,12 +1,10 @@
-// The guest's vDSO. The page before it starts with the address of a function that reads the
-// machine's clocks, or with zero. Whatever that cannot answer becomes a syscall.
+// The guest's vDSO on every platform. Whatever the platform cannot answer becomes a syscall.
+#include "platform/stub/vdso.h"
+
 #include <sys/time.h>
 #include <time.h>
 
 #include "platform/stub/handoff.h"
-
-using ClockReader = int (*)(clockid_t, timespec*);
-extern "C" [[gnu::visibility("hidden")]] const ClockReader clock_reader;
 
 namespace {
 
@@ -17,9 +15,8 @@ int read_clock(clockid_t clock, timespec* time) {
   if (clock == CLOCK_REALTIME_COARSE) clock = CLOCK_REALTIME;
   if (clock == CLOCK_MONOTONIC_COARSE) clock = CLOCK_MONOTONIC;
   const auto index = static_cast<uint32_t>(clock);
-  if (clock_reader != nullptr && index < 32 && (kMachineClocks >> index & 1) != 0) {
-    return clock_reader(clock, time);
-  }
+  const bool of_machine = index < 32 && (kMachineClocks >> index & 1) != 0;
+  if (of_machine && cordon::stub::read_machine_clock(clock, time)) return 0;
   return static_cast<int>(
       cordon::stub::raw_syscall(SYS_clock_gettime, index, reinterpret_cast<uint64_t>(time)));
 }

@@ -5,7 +5,7 @@ PHDRS {
   unwind PT_GNU_EH_FRAME;
 }
 SECTIONS {
-  HIDDEN(clock_reader = . - 4096);
+  HIDDEN(page_before_vdso = . - 4096);
   . = SIZEOF_HEADERS;
   .hash : { *(.hash) } :image
   .gnu.hash : { *(.gnu.hash) }
