@@ -2,3 +2,7 @@ cordon_library(cordon_microvm_protocol DIRS protocol USES cordon_base)
 cordon_library(cordon_microvm_monitor DIRS monitor
   USES cordon_base cordon_jail cordon_kvm_platform cordon_microvm_protocol cordon_platform)
 cordon_seccomp_program(cordon_microvm_monitor monitor/policy.cpp cordon::microvm::kMonitorFilter)
+
+add_subdirectory(shim)
+cordon_library(cordon_microvm_client DIRS client
+  USES cordon_base cordon_microvm_protocol cordon_microvm_shim cordon_native_host cordon_platform)

@@ -9,6 +9,7 @@
 #include <csignal>
 #include <set>
 
+#include "kvm/microvm/monitor/monitor.h"
 #include "tests/isolation/fate.h"
 #include "tools/cordon/sandbox/filters.h"
 #include "tools/cordon/sandbox/isolation.h"
@@ -21,7 +22,8 @@ class VmFilter : public testing::TestWithParam<const Program*> {
   const Program& program = *GetParam();
 };
 
-INSTANTIATE_TEST_SUITE_P(Tiers, VmFilter, testing::Values(&sandbox::kKvmSentryFilter));
+INSTANTIATE_TEST_SUITE_P(Tiers, VmFilter,
+                         testing::Values(&sandbox::kKvmSentryFilter, &microvm::kMonitorFilter));
 
 // Tries every direction and number, and every size that is made of 32-bit words. There are too
 // many for a process each, so a copy of the filter gives an error where the original kills.

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "gofer/server/role.h"
+#include "kvm/microvm/protocol/boot.h"
 #include "netstack/gateway/server/role.h"
 #include "platform/base/log.h"
 #include "tools/cordon/sandbox/sandbox.h"
@@ -42,6 +43,7 @@ void run_role_if_asked(int argc, char** argv) {
   if (name == kSentryRole) run_seccomp_sentry(begin_as(kSentryRole));
   if (name == kKvmSentryRole) run_kvm_sentry(begin_as(kSentryRole));
   if (name == kMonitorRole) run_monitor(begin_as(kMonitorRole));
+  if (name == kMicrovmSentryRole) run_microvm_sentry(Channel(UniqueFd(microvm::kFirstFile)));
   if (name == kGoferRole) run_server("gofer", gofer::run_gofer, begin_as(kGoferRole));
   if (name == kGatewayRole) run_server("gateway", gateway::run_gateway, begin_as(kGatewayRole));
 }

@@ -9,6 +9,8 @@ namespace cordon::sandbox {
 inline constexpr const char* kSentryRole = "cordon-sentry";
 inline constexpr const char* kKvmSentryRole = "cordon-kvm-sentry";
 inline constexpr const char* kMonitorRole = "cordon-monitor";
+// The monitor starts this one, inside its VM.
+inline constexpr const char* kMicrovmSentryRole = "cordon-microvm-sentry";
 inline constexpr const char* kGoferRole = "cordon-gofer";
 inline constexpr const char* kGatewayRole = "cordon-gateway";
 

@@ -1,8 +1,12 @@
 #include "tools/cordon/sandbox/sentry_roles.h"
 
+#include <fcntl.h>
 #include <malloc.h>
 #include <unistd.h>
 
+#include "kvm/microvm/client/client.h"
+#include "kvm/microvm/monitor/monitor.h"
+#include "kvm/microvm/shim/image.h"
 #include "kvm/platform/kvm_platform.h"
 #include "platform/base/function_ref.h"
 #include "platform/jail/cell.h"
@@ -37,11 +41,20 @@ T or_leave(Outcome<T> outcome, const Channel& channel) {
 
 Outcome<void> enter_cell() { return TRY(jail::Cell::enter()).lock(); }
 
-Outcome<kvm::Backend> enter_cell_and_create_vm(Isolation isolation) {
-  TRY(enter_cell());
-  Outcome<kvm::Backend> backend = kvm::create_backend(UniqueFd(kDeviceHandle));
-  if (!backend.ok()) return cannot_start(isolation, backend.error());
-  return backend;
+template <class T>
+Outcome<T> on_tier(Isolation isolation, Outcome<T> outcome) {
+  if (!outcome.ok()) return cannot_start(isolation, outcome.error());
+  return outcome;
+}
+
+// The VM gets a copy of `channel`, and this binary as it is on disk.
+Outcome<std::unique_ptr<microvm::Monitor>> load_sentry(const Channel& channel) {
+  microvm::Monitor::Payload payload{UniqueFd(kBinaryHandle), kMicrovmSentryRole,
+                                    microvm::shim_image()};
+  if (!payload.files.emplace_back(fcntl(channel.fd(), F_DUPFD_CLOEXEC, 0)).valid()) {
+    return failure("cannot pass on the channel", Errno::last());
+  }
+  return microvm::Monitor::create_jailed(UniqueFd(kDeviceHandle), std::move(payload));
 }
 
 Result<control::Configuration> receive_configuration(Channel& channel) {
@@ -82,14 +95,27 @@ void run_seccomp_sentry(Channel channel) {
 
 void run_kvm_sentry(Channel channel) {
   tune_malloc();
-  const kvm::Backend backend = or_leave(enter_cell_and_create_vm(Isolation::kKvm), channel);
+  or_leave(enter_cell(), channel);
+  const kvm::Backend backend =
+      or_leave(on_tier(Isolation::kKvm, kvm::create_backend(UniqueFd(kDeviceHandle))), channel);
   run_kernel(*backend.platform, *backend.host, channel,
              [] { return kKvmSentryFilter.install({static_cast<uint32_t>(getpid())}); });
 }
 
 void run_monitor(Channel channel) {
-  sentry::send_last_words(channel, {"this build has no monitor"});
+  const auto monitor = or_leave(on_tier(Isolation::kMicrovm, load_sentry(channel)), channel);
+  // The sentry has the last word from now on.
+  channel = Channel(UniqueFd());
+  monitor->run();
   _exit(1);
+}
+
+void run_microvm_sentry(Channel channel) {
+  tune_malloc();
+  const auto platform = or_leave(microvm::create_client_platform(), channel);
+  const auto host = microvm::create_client_host();
+  // It has no host to be kept from: the monitor answers every call.
+  run_kernel(*platform, *host, channel, [] { return Outcome<void>(); });
 }
 
 }  // namespace cordon::sandbox

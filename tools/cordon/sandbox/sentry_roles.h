@@ -9,5 +9,6 @@ namespace cordon::sandbox {
 [[noreturn]] void run_seccomp_sentry(Channel channel);
 [[noreturn]] void run_kvm_sentry(Channel channel);
 [[noreturn]] void run_monitor(Channel channel);
+[[noreturn]] void run_microvm_sentry(Channel channel);
 
 }  // namespace cordon::sandbox
