@@ -1,0 +1,54 @@
+// A VM as KVM has it: no devices, no interrupt controller, and a CPU much like the host's.
+#pragma once
+
+#include <sys/ioctl.h>
+
+#include <vector>
+
+#include "platform/base/bytes.h"
+#include "platform/base/cpu_state.h"
+#include "platform/base/result.h"
+#include "platform/base/unique_fd.h"
+
+namespace cordon::kvm {
+
+// An address in the VM's physical memory.
+using Physical = uint64_t;
+
+// An ioctl that does not run a vCPU.
+template <class Argument>
+Result<int> control(const UniqueFd& fd, uint64_t request, Argument argument) {
+  for (;;) {
+    const int result = ioctl(fd.get(), request, argument);
+    if (result >= 0) return result;
+    if (errno != EINTR) return Errno::last();
+  }
+}
+
+class Machine {
+ public:
+  static Outcome<Machine> create(const UniqueFd& device);
+
+  // Gives the VM `memory` at `address` for good. Taking it back would cost every translation.
+  Result<void> add_memory(uint32_t slot, Physical address, MutableBytes memory) const;
+  // A vCPU that knows its features and is otherwise fresh from reset.
+  Result<UniqueFd> add_vcpu(uint32_t index) const;
+
+  [[nodiscard]] const FpLayout& fp_layout() const { return fp_layout_; }
+  [[nodiscard]] uint64_t physical_size() const { return physical_size_; }
+  [[nodiscard]] uint32_t max_slots() const { return max_slots_; }
+  [[nodiscard]] uint32_t max_vcpus() const { return max_vcpus_; }
+
+ private:
+  Machine() = default;
+  Result<void> learn_features(const UniqueFd& device);
+
+  UniqueFd fd_;
+  std::vector<uint32_t> cpuid_;  // A kvm_cpuid2 and its entries.
+  FpLayout fp_layout_{};
+  uint64_t physical_size_ = uint64_t{1} << 36;
+  uint32_t max_slots_ = 0;
+  uint32_t max_vcpus_ = 0;
+};
+
+}  // namespace cordon::kvm

@@ -1,0 +1,64 @@
+// The VM's physical address space: one range of the host's, which holds nothing else.
+//
+// KVM keeps records for all the memory that a VM has, used or not, so it is given a chunk at a time.
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include "kvm/vm/machine.h"
+#include "platform/base/arithmetic.h"
+
+namespace cordon::kvm {
+
+class PhysicalMemory {
+ public:
+  static constexpr uint64_t kChunkSize = 32 * kMiB;
+  // Page tables lie together from address 0, so that one window shows them all.
+  static constexpr uint64_t kTableSpan = kGiB;
+
+  enum class Use { kTables, kFrames, kFileWindows };
+
+  static Result<std::unique_ptr<PhysicalMemory>> create(const Machine& machine);
+  ~PhysicalMemory();
+
+  // A chunk for file windows starts with no access, and any other as zeros.
+  Result<Physical> add_chunk(Use use);
+
+  [[nodiscard]] std::byte* host(Physical address) const { return range_.data() + address; }
+  template <class T>
+  [[nodiscard]] T& as(Physical address) const {
+    return *reinterpret_cast<T*>(host(address));
+  }
+
+  // Gives tables or frames back to the host. They then read as zeros.
+  void discard(Physical start, uint64_t size) const;
+  // Sets each byte of `pages` to whether the host has that page in memory.
+  Result<void> residency(Physical start, MutableBytes pages) const;
+
+ private:
+  // Below 4 GiB, KVM takes some addresses for devices.
+  static constexpr Physical kDataStart = 4 * kGiB;
+
+  PhysicalMemory(const Machine& machine, MutableBytes range) : machine_(machine), range_(range) {}
+
+  const Machine& machine_;
+  const MutableBytes range_;
+  std::mutex mutex_;
+  uint32_t slots_ = 0;
+  Physical tables_end_ = 0;
+  Physical data_end_ = kDataStart;
+};
+
+// Calls `visit` with the start and the size of each run of adjacent pages.
+template <class Visit>
+void for_each_run(std::span<const Physical> pages, Visit visit) {
+  while (!pages.empty()) {
+    size_t count = 1;
+    while (count < pages.size() && pages[count] == pages[0] + count * kPageSize) ++count;
+    visit(pages[0], count * kPageSize);
+    pages = pages.subspan(count);
+  }
+}
+
+}  // namespace cordon::kvm

@@ -1,0 +1,189 @@
+// Entering the VM, and working out why it was left.
+#include "kvm/vm/vcpu.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "kvm/vm/ring0.h"
+#include "kvm/vm/vcpu_page.h"
+
+namespace cordon::kvm {
+namespace {
+
+using Reason = Vcpu::Exit::Reason;
+
+// The flags that ring 3 can change, and those that it always has.
+constexpr uint64_t kGuestFlags = 0x254dd5;
+constexpr uint64_t kFixedFlags = 0x202;
+constexpr uint64_t kRing0Flags = 0x2;
+
+pid_t this_thread() {
+  static thread_local const pid_t id = gettid();
+  return id;
+}
+
+bool is_canonical(uint64_t address) { return (address + (uint64_t{1} << 47)) >> 48 == 0; }
+
+// Both types name the registers alike.
+template <class To, class From>
+void copy_general_registers(To& to, const From& from) {
+  to.rax = from.rax, to.rbx = from.rbx, to.rcx = from.rcx, to.rdx = from.rdx;
+  to.rsi = from.rsi, to.rdi = from.rdi, to.rbp = from.rbp, to.rsp = from.rsp;
+  to.r8 = from.r8, to.r9 = from.r9, to.r10 = from.r10, to.r11 = from.r11;
+  to.r12 = from.r12, to.r13 = from.r13, to.r14 = from.r14, to.r15 = from.r15;
+  to.rip = from.rip, to.rflags = from.rflags;
+}
+
+void read_registers(Registers& registers, const kvm_sync_regs& state) {
+  copy_general_registers(registers, state.regs);
+  const kvm_sregs& special = state.sregs;
+  registers.cs = special.cs.selector;
+  registers.ss = special.ss.selector;
+  registers.fs = special.fs.selector;
+  registers.gs = special.gs.selector;
+  registers.fs_base = special.fs.base;
+  registers.gs_base = special.gs.base;
+}
+
+bool in_ring0(uint64_t code_segment) { return (code_segment & 3) == 0; }
+
+}  // namespace
+
+void Vcpu::install_handler() {
+  struct sigaction action {};
+  action.sa_handler = [](int) {};
+  action.sa_flags = SA_RESTART;
+  CHECK(sigaction(SIGURG, &action, nullptr) == 0);
+}
+
+bool Vcpu::last_ran_on_this_thread() const {
+  return last_thread_ == 0 || last_thread_ == this_thread();
+}
+
+// KVM reads the flag as it starts, and the signal stops it after that.
+void Vcpu::kick() {
+  __atomic_store_n(&shared_->immediate_exit, 1, __ATOMIC_SEQ_CST);
+  if (const pid_t thread = running_thread_) tgkill(process_, thread, SIGURG);
+}
+
+Result<void> Vcpu::enter() {
+  running_thread_ = last_thread_ = this_thread();
+  const int result = ioctl(fd_.get(), KVM_RUN, uint64_t{0});
+  const Errno error = Errno::last();
+  running_thread_ = 0;
+  __atomic_store_n(&shared_->immediate_exit, 0, __ATOMIC_SEQ_CST);
+  if (result != 0) return error;
+  return {};
+}
+
+void Vcpu::prepare_entry(const Registers& registers, const View& view) {
+  kvm_sregs& special = shared_->s.regs.sregs;
+  // Ring 0 cannot be left to change the root, since the old one may be gone.
+  if (special.cr3 != view.root) version_.reset();
+  if (!version_ || !in_ring0(special.cs.selector) || special.fs.base != registers.fs_base ||
+      special.gs.base != registers.gs_base) {
+    shared_->kvm_dirty_regs |= KVM_SYNC_X86_SREGS;
+  }
+  if ((shared_->kvm_dirty_regs & KVM_SYNC_X86_SREGS) != 0) {
+    kvm_sregs next = ring0_state_;
+    next.ds = special.ds, next.es = special.es, next.fs = special.fs, next.gs = special.gs;
+    next.fs.base = registers.fs_base;
+    next.gs.base = registers.gs_base;
+    next.cr3 = view.root;
+    special = next;
+  }
+
+  Page::Departure& stack = page_->departure;
+  const size_t count = view.entries_to_rewrite.size();
+  std::ranges::transform(view.entries_to_rewrite, std::span(stack.entries).last(count).begin(),
+                         [](Physical entry) { return SYSTEM_TABLES + entry; });
+  stack.root = view.root;
+  stack.rax = registers.rax;
+  stack.rip = registers.rip;
+  stack.cs = registers.cs == ring0::kUserCode32Segment ? registers.cs : kUserCodeSegment;
+  stack.rflags = (registers.rflags & kGuestFlags) | kFixedFlags;
+  stack.rsp = registers.rsp;
+  stack.ss = kUserStackSegment;
+
+  const bool flush = version_ != view.version || count != 0;
+  const uint64_t top = flush ? offsetof(Page::Departure, root) - count * sizeof(uint64_t)
+                             : offsetof(Page::Departure, rip);
+  kvm_regs& general = shared_->s.regs.regs;
+  copy_general_registers(general, registers);
+  general.rip = flush ? ring0::rewrite_address(count) : ring0::resume_address();
+  general.rsp = page_address_.value + offsetof(Page, departure) + top;
+  general.rflags = kRing0Flags;
+  shared_->kvm_dirty_regs |= KVM_SYNC_X86_REGS;
+}
+
+Vcpu::Exit Vcpu::run(Registers& registers, const View& view) {
+  if (!std::ranges::all_of(std::array{registers.rip, registers.fs_base, registers.gs_base},
+                           is_canonical)) {
+    return {Reason::kRefused};
+  }
+  prepare_entry(registers, view);
+  const Exit exit = read_exit(enter(), registers);
+  version_ = exit.reached_guest() ? std::optional(view.version) : std::nullopt;
+  return exit;
+}
+
+Vcpu::Exit Vcpu::read_exit(const Result<void>& entered, Registers& registers) {
+  kvm_sync_regs& state = shared_->s.regs;
+  const uint64_t door = state.regs.rip - SYSTEM_CODE;
+  if (entered.ok() && shared_->exit_reason == KVM_EXIT_HLT) return read_trap(door - 1, registers);
+
+  // KVM may have been about to deliver an event, and the next run may be another thread's. A fault
+  // will happen again, but a debug trap will not.
+  const auto event = state.events.exception;
+  state.events = {.flags = KVM_VCPUEVENT_VALID_SHADOW};
+  shared_->kvm_dirty_regs |= KVM_SYNC_X86_EVENTS;
+
+  const bool kicked = entered.failed_with(EINTR);
+  if (!kicked && !entered.failed_with(EFAULT)) return {Reason::kBroken};
+  if (in_ring0(state.sregs.cs.selector)) {
+    if (!kicked) return {Reason::kBroken};
+    return door < DOOR_COUNT ? read_trap(door, registers) : Exit{Reason::kTurnedBack};
+  }
+  read_registers(registers, state);
+  if ((event.injected != 0 || event.pending != 0) && event.nr == Exception::kDebug) {
+    return {Reason::kException, {Exception::kDebug}};
+  }
+  return {kicked ? Reason::kKicked : Reason::kHostFault};
+}
+
+Vcpu::Exit Vcpu::read_trap(uint64_t door, Registers& registers) {
+  kvm_sync_regs& state = shared_->s.regs;
+  // After `mov ss`, a single step can end at the door that the next instruction led to.
+  if (door == Exception::kDebug && in_ring0(page_->debug.cs)) {
+    door = page_->debug.rip - SYSTEM_CODE;
+    state.regs.rsp = page_->debug.rsp;
+  }
+  if (door >= DOOR_COUNT) return {Reason::kBroken};
+
+  if (door == DOOR_SYSCALL || door == DOOR_SYSCALL32) {
+    read_registers(registers, state);
+    registers.rip = registers.rcx;
+    registers.rflags = registers.r11;
+    registers.cs = door == DOOR_SYSCALL ? kUserCodeSegment : ring0::kUserCode32Segment;
+    registers.ss = kUserStackSegment;
+    return {door == DOOR_SYSCALL ? Reason::kSyscall : Reason::kSyscall32};
+  }
+
+  const TrapFrame frame = door == Exception::kDebug ? page_->debug : page_->trap;
+  if (in_ring0(frame.cs)) {
+    return {frame.rip == ring0::resume_address() ? Reason::kRefused : Reason::kBroken};
+  }
+  read_registers(registers, state);
+  registers.rip = frame.rip;
+  registers.rflags = frame.rflags;
+  registers.rsp = frame.rsp;
+  registers.cs = static_cast<uint16_t>(frame.cs);
+  registers.ss = static_cast<uint16_t>(frame.ss);
+  if (door == DOOR_INT80) return {Reason::kSyscall32};
+  const uint64_t error_code = Exception::has_error_code(door) ? frame.error_code : 0;
+  return {Reason::kException, {door, error_code, {state.sregs.cr2}}};
+}
+
+}  // namespace cordon::kvm

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <linux/kvm.h>
+
+#include <atomic>
+#include <memory>
+
+#include "kvm/vm/exception.h"
+#include "kvm/vm/machine.h"
+#include "kvm/vm/system_region.h"
+
+namespace cordon::kvm {
+
+// A virtual CPU that runs ring-3 code. One thread uses it at a time, but any may `kick` it.
+class Vcpu {
+ public:
+  // What a guest thread has apart from its Registers. It stays in the vCPU between runs.
+  struct ThreadState {
+    FpState fp;
+    std::array<kvm_segment, 4> segments = null_segments();  // DS, ES, FS and GS.
+  };
+
+  // The address space to run in.
+  struct View {
+    Physical root;
+    // The TLB is flushed unless this and the root are those of the last run.
+    uint64_t version;
+    std::span<const Physical> entries_to_rewrite;
+  };
+
+  struct Exit {
+    enum class Reason {
+      kSyscall,
+      kSyscall32,
+      kException,
+      kKicked,
+      kHostFault,   // The guest touched memory that the host could not supply.
+      kTurnedBack,  // Kicked on the way in.
+      kRefused,     // No CPU can have these registers.
+      kBroken,
+    };
+
+    Reason reason;
+    Exception exception{};
+
+    // If so, the entries were rewritten.
+    [[nodiscard]] bool reached_guest() const { return reason < Reason::kTurnedBack; }
+  };
+
+  // Kicks are signals.
+  static void install_handler();
+  static Result<std::unique_ptr<Vcpu>> create(const Machine& machine, SystemRegion& system,
+                                              uint32_t index);
+  ~Vcpu();
+
+  // Makes the vCPU read the host's own time-stamp counter. Needs Linux 5.16.
+  Result<void> share_counter();
+
+  // Any values are safe in `registers`. It leaves there the state in which the guest stopped.
+  Exit run(Registers& registers, const View& view);
+  // Ends the current run, or else the next. Record the cause first: the kick is forgotten as soon as
+  // any run has ended.
+  void kick();
+
+  void save(ThreadState& state) const;
+  // The FP state is loadable.
+  void load(const ThreadState& state);
+
+  [[nodiscard]] bool last_ran_on_this_thread() const;
+
+ private:
+  struct Page;
+
+  static std::array<kvm_segment, 4> null_segments();
+
+  Vcpu(UniqueFd fd, const FpLayout& layout) : fd_(std::move(fd)), fp_layout_(layout) {}
+  Result<void> set_up(SystemRegion& system, uint32_t index);
+  void prepare_entry(const Registers& registers, const View& view);
+  Result<void> enter();
+  Exit read_exit(const Result<void>& entered, Registers& registers);
+  Exit read_trap(uint64_t door, Registers& registers);
+
+  UniqueFd fd_;
+  FpLayout fp_layout_;
+  kvm_run* shared_ = nullptr;  // With KVM. The guest cannot reach it.
+  Page* page_ = nullptr;
+  Address page_address_;
+  kvm_sregs ring0_state_{};
+  std::optional<uint64_t> version_;  // Of the translations that the TLB may hold.
+  pid_t process_ = 0;
+  pid_t last_thread_ = 0;
+  std::atomic<pid_t> running_thread_ = 0;
+};
+
+}  // namespace cordon::kvm

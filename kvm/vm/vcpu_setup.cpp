@@ -1,0 +1,145 @@
+// Making a vCPU, and moving a thread's state in and out of it.
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "kvm/vm/ring0.h"
+#include "kvm/vm/vcpu.h"
+#include "kvm/vm/vcpu_page.h"
+
+namespace cordon::kvm {
+namespace {
+
+// Protection, paging, write protection, alignment checks, and a native FPU.
+constexpr uint64_t kCr0 = 0x80050033;
+// PAE, FXSAVE, SIMD exceptions, FSGSBASE and XSAVE.
+constexpr uint64_t kCr4 = 0x50620;
+// SYSCALL, long mode and no-execute.
+constexpr uint64_t kEfer = 0xd01;
+constexpr uint64_t kApicBase = 0xfee00000;
+
+kvm_segment flat_segment(uint16_t selector, bool code) {
+  return {.limit = UINT32_MAX,
+          .selector = selector,
+          .type = static_cast<uint8_t>(code ? 11 : 3),
+          .present = 1,
+          .db = static_cast<uint8_t>(code ? 0 : 1),
+          .s = 1,
+          .l = static_cast<uint8_t>(code ? 1 : 0),
+          .g = 1};
+}
+
+kvm_sregs ring0_state(Address task, uint32_t task_size) {
+  using ring0::Descriptors;
+  constexpr kvm_segment kNull{.unusable = 1};
+  constexpr uint8_t kBusyTask = 11;
+  return {.cs = flat_segment(ring0::kCodeSegment, true),
+          .ds = kNull,
+          .es = kNull,
+          .fs = kNull,
+          .gs = kNull,
+          .ss = flat_segment(ring0::kStackSegment, false),
+          .tr = {.base = task.value,
+                 .limit = task_size - 1,
+                 .selector = ring0::kTaskSegment,
+                 .type = kBusyTask,
+                 .present = 1},
+          .ldt = kNull,
+          .gdt = {SYSTEM_DESCRIPTORS, sizeof Descriptors::segments - 1},
+          .idt = {SYSTEM_DESCRIPTORS + offsetof(Descriptors, gates), sizeof Descriptors::gates - 1},
+          .cr0 = kCr0,
+          .cr4 = kCr4,
+          .efer = kEfer,
+          .apic_base = kApicBase};
+}
+
+Result<void> aim_syscalls(const UniqueFd& vcpu) {
+  constexpr uint32_t kStar = 0xc0000081;
+  // A syscall clears every flag that ring 3 can set, the trap flag above all.
+  constexpr uint64_t kClearedFlags = 0x257fd5;
+  const struct {
+    uint32_t count = 4;
+    uint32_t padding = 0;
+    std::array<kvm_msr_entry, 4> entries{{
+        {.index = kStar, .data = uint64_t{ring0::kCodeSegment} << 32},
+        {.index = kStar + 1, .data = SYSTEM_CODE + DOOR_SYSCALL},
+        {.index = kStar + 2, .data = SYSTEM_CODE + DOOR_SYSCALL32},
+        {.index = kStar + 3, .data = kClearedFlags},
+    }};
+  } registers;
+  const int set = TRY(control(vcpu, KVM_SET_MSRS, &registers));
+  if (static_cast<uint32_t>(set) != registers.count) return Errno{EINVAL};
+  return {};
+}
+
+// KVM's image is longer than ours, for components that no guest is given.
+struct XsaveImage {
+  FpState fp;
+  std::array<std::byte, sizeof(kvm_xsave) - sizeof(FpState)> rest{};
+};
+
+}  // namespace
+
+std::array<kvm_segment, 4> Vcpu::null_segments() {
+  return {{{.unusable = 1}, {.unusable = 1}, {.unusable = 1}, {.unusable = 1}}};
+}
+
+Result<std::unique_ptr<Vcpu>> Vcpu::create(const Machine& machine, SystemRegion& system,
+                                           uint32_t index) {
+  UniqueFd fd = TRY(machine.add_vcpu(index));
+  std::unique_ptr<Vcpu> vcpu(new Vcpu(std::move(fd), machine.fp_layout()));
+  TRY(vcpu->set_up(system, index));
+  return vcpu;
+}
+
+Result<void> Vcpu::set_up(SystemRegion& system, uint32_t index) {
+  void* shared = mmap(nullptr, sizeof(kvm_run), PROT_READ | PROT_WRITE, MAP_SHARED, fd_.get(), 0);
+  if (shared == MAP_FAILED) return Errno::last();
+  shared_ = static_cast<kvm_run*>(shared);
+  process_ = getpid();
+  TRY(aim_syscalls(fd_));
+
+  page_ = new (TRY(system.add_vcpu(index)).data()) Page{};
+  page_address_ = SystemRegion::vcpu_page(index);
+  page_->task.set_stack(ring0::kTrapStack, page_address_ + offsetof(Page, trap) + sizeof(Page::trap));
+  page_->task.set_stack(ring0::kDebugStack,
+                        page_address_ + offsetof(Page, debug) + sizeof(Page::debug));
+
+  ring0_state_ = ring0_state(page_address_ + offsetof(Page, task), sizeof(Page::task));
+  shared_->s.regs.sregs = ring0_state_;
+  shared_->kvm_valid_regs = KVM_SYNC_X86_VALID_FIELDS;
+  shared_->kvm_dirty_regs = KVM_SYNC_X86_SREGS;
+  return {};
+}
+
+Vcpu::~Vcpu() {
+  if (shared_ != nullptr) munmap(shared_, sizeof(kvm_run));
+}
+
+Result<void> Vcpu::share_counter() {
+  const uint64_t offset = 0;
+  const kvm_device_attr attribute{.group = KVM_VCPU_TSC_CTRL,
+                                  .attr = KVM_VCPU_TSC_OFFSET,
+                                  .addr = reinterpret_cast<uint64_t>(&offset)};
+  TRY(control(fd_, KVM_SET_DEVICE_ATTR, &attribute));
+  return {};
+}
+
+void Vcpu::save(ThreadState& state) const {
+  XsaveImage image;
+  CHECK(control(fd_, KVM_GET_XSAVE, &image).ok());
+  state.fp = image.fp;
+  state.fp.description = {};
+  state.fp.features_in_use &= fp_layout_.features;
+  const kvm_sregs& special = shared_->s.regs.sregs;
+  state.segments = {special.ds, special.es, special.fs, special.gs};
+}
+
+void Vcpu::load(const ThreadState& state) {
+  const XsaveImage image{state.fp};
+  CHECK(control(fd_, KVM_SET_XSAVE, &image).ok());
+  kvm_sregs& special = shared_->s.regs.sregs;
+  std::tie(special.ds, special.es, special.fs, special.gs) = std::tuple_cat(state.segments);
+  shared_->kvm_dirty_regs |= KVM_SYNC_X86_SREGS;
+}
+
+}  // namespace cordon::kvm
