@@ -1,9 +1,98 @@
 #include "kvm/platform/kvm_platform.h"
 
-namespace cordon::kvm {
+#include <sys/auxv.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
-Outcome<Backend> create_backend(UniqueFd /*device*/) {
-  return Failure{"this build has no KVM platform"};
+#include <asm/hwcap2.h>
+#include <linux/membarrier.h>
+
+#include "kvm/clock/clock.h"
+#include "kvm/platform/guest_thread.h"
+#include "platform/native/native_host.h"
+
+namespace cordon::kvm {
+namespace {
+
+using platform::AddressSpace;
+
+class KvmAddressSpace final : public AddressSpace {
+ public:
+  static Result<std::unique_ptr<AddressSpace>> wrap(Vm& vm,
+                                                    Result<std::unique_ptr<VirtualMemory>> memory) {
+    return std::make_unique<KvmAddressSpace>(vm, TRY(memory));
+  }
+
+  KvmAddressSpace(Vm& vm, std::unique_ptr<VirtualMemory> memory)
+      : vm_(vm), memory_(std::move(memory)) {}
+
+  Result<void> apply(std::span<const platform::Change> changes) override {
+    return memory_->apply(changes);
+  }
+  Result<std::unique_ptr<AddressSpace>> fork() override { return wrap(vm_, memory_->fork()); }
+  Result<std::unique_ptr<platform::Context>> create_context() override {
+    if (memory_->occupancy().closed()) return Errno{ESRCH};
+    return std::make_unique<GuestThread>(vm_, *memory_);
+  }
+
+  size_t read(Address from, MutableBytes into) override { return memory_->read(from, into); }
+  size_t write(Address to, Bytes from) override { return memory_->write(to, from); }
+  Result<bool> compare_exchange(Address word, uint32_t expected, uint32_t desired) override {
+    return memory_->compare_exchange(word, expected, desired);
+  }
+
+  Result<void> residency(Address start, MutableBytes pages) override {
+    return memory_->residency(start, pages);
+  }
+  Result<uint64_t> peak_resident_size() override { return memory_->peak_size(); }
+
+ private:
+  Vm& vm_;
+  std::unique_ptr<VirtualMemory> memory_;
+};
+
+Result<void> membarrier(int command) {
+  if (syscall(SYS_membarrier, command, 0, 0) != 0) return Errno::last();
+  return {};
+}
+
+class KvmPlatform final : public platform::Platform {
+ public:
+  explicit KvmPlatform(std::unique_ptr<Vm> vm)
+      : vm_(std::move(vm)),
+        layout_{.guest = VirtualMemory::kGuestRange,
+                .vdso = VirtualMemory::kVdsoRange,
+                .fp = vm_->machine.fp_layout(),
+                .hwcap = vm_->machine.basic_features(),
+                .hwcap2 = HWCAP2_FSGSBASE} {}
+
+  [[nodiscard]] const Layout& layout() const override { return layout_; }
+
+  Result<std::unique_ptr<AddressSpace>> create_address_space() override {
+    return KvmAddressSpace::wrap(*vm_, VirtualMemory::create(*vm_));
+  }
+
+  // It interrupts this process's running threads, whether or not they are inside the VM.
+  Result<void> memory_barrier() override { return membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED); }
+
+ private:
+  std::unique_ptr<Vm> vm_;
+  Layout layout_;
+};
+
+}  // namespace
+
+Outcome<Backend> create_backend(UniqueFd device) {
+  if ((getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE) == 0) {
+    return Failure{"this CPU or kernel lacks FSGSBASE; run `cordon doctor`"};
+  }
+  TRY(membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED)
+          .context("this host refuses the membarrier syscall"));
+  std::unique_ptr<Vm> vm = TRY(Vm::create(device, vdso_image()));
+  device.reset();
+  auto host = create_clock_host(platform::create_native_host(), vm->system.clock_page(),
+                                vm->vcpus.shares_counter());
+  return Backend{std::make_unique<KvmPlatform>(std::move(vm)), std::move(host)};
 }
 
 }  // namespace cordon::kvm

@@ -53,6 +53,7 @@ struct Entry {
   [[nodiscard]] bool empty() const { return bits == 0; }
   [[nodiscard]] bool has(uint64_t flag) const { return (bits & flag) != 0; }
   [[nodiscard]] uint64_t kind() const { return bits & (kFrame | kFile); }
+  [[nodiscard]] Entry read_only() const { return {bits & ~kWritable}; }
   [[nodiscard]] Physical address() const { return (has(kPresent) ? bits : ~bits) & kAddress; }
 
   // Whether a remembered copy of `old` would do harm. One that only allows too little causes a

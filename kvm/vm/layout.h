@@ -25,5 +25,7 @@
 #define DOOR_INT80 34
 #define DOOR_COUNT 35
 
+#define MAX_VCPUS 256
+
 // The most page-table entries that ring 0 rewrites on its way to the guest.
 #define MAX_INLINE_REWRITES 16

@@ -50,6 +50,7 @@ Result<void> Machine::learn_features(const UniqueFd& device) {
   constexpr uint64_t kUnwanted = 1 << 9 | 3 << 3;
   uint64_t saved_by_kvm = FpState::kLegacyFeatures;
   for (const kvm_cpuid_entry2& entry : std::span(&table.entries[0], table.nent)) {
+    if (entry.function == 1) basic_features_ = entry.edx;
     if (entry.function == 0xd && entry.index == 0) saved_by_kvm |= entry.eax;
     if (entry.function != 0x80000008) continue;
     // The second figure, if there is one, is what nested paging can reach.

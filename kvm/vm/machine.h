@@ -35,6 +35,8 @@ class Machine {
   Result<UniqueFd> add_vcpu(uint32_t index) const;
 
   [[nodiscard]] const FpLayout& fp_layout() const { return fp_layout_; }
+  // EDX of CPUID leaf 1, which Linux gives as AT_HWCAP.
+  [[nodiscard]] uint32_t basic_features() const { return basic_features_; }
   [[nodiscard]] uint64_t physical_size() const { return physical_size_; }
   [[nodiscard]] uint32_t max_slots() const { return max_slots_; }
   [[nodiscard]] uint32_t max_vcpus() const { return max_vcpus_; }
@@ -47,6 +49,7 @@ class Machine {
   std::vector<uint32_t> cpuid_;  // A kvm_cpuid2 and its entries.
   FpLayout fp_layout_{};
   uint64_t physical_size_ = uint64_t{1} << 36;
+  uint32_t basic_features_ = 0;
   uint32_t max_slots_ = 0;
   uint32_t max_vcpus_ = 0;
 };

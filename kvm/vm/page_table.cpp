@@ -27,7 +27,8 @@ void Revocation::add_entry(Physical entry) {
 
 Result<void> PageTable::open(const SystemRegion& system) {
   root_ = TRY(pool_.allocate());
-  for (const SystemRegion::Part& part : system.parts()) store(*TRY(slot(part.start, 2)), part.entry);
+  for (const SystemRegion::Part& part : system.parts())
+    store(*TRY(slot(part.start, 2)), part.entry);
   return {};
 }
 

@@ -4,14 +4,15 @@
 
 namespace cordon::kvm {
 
-Result<std::unique_ptr<PhysicalMemory>> PhysicalMemory::create(const Machine& machine) {
+Result<void> PhysicalMemory::reserve() {
   // Under a limit on address space, take what there is.
-  for (uint64_t size = std::min(machine.physical_size(), 1024 * kGiB); size > kDataStart;
+  for (uint64_t size = std::min(machine_.physical_size(), 1024 * kGiB); size > kDataStart;
        size /= 2) {
-    void* start = mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void* start =
+        mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (start == MAP_FAILED) continue;
-    const MutableBytes range(static_cast<std::byte*>(start), size);
-    return std::unique_ptr<PhysicalMemory>(new PhysicalMemory(machine, range));
+    range_ = {static_cast<std::byte*>(start), size};
+    return {};
   }
   return Errno{ENOMEM};
 }

@@ -1,9 +1,9 @@
 // The VM's physical address space: one range of the host's, which holds nothing else.
 //
-// KVM keeps records for all the memory that a VM has, used or not, so it is given a chunk at a time.
+// KVM keeps records for all the memory that a VM has, used or not, so it is given a chunk at a
+// time.
 #pragma once
 
-#include <memory>
 #include <mutex>
 
 #include "kvm/vm/machine.h"
@@ -19,8 +19,11 @@ class PhysicalMemory {
 
   enum class Use { kTables, kFrames, kFileWindows };
 
-  static Result<std::unique_ptr<PhysicalMemory>> create(const Machine& machine);
+  explicit PhysicalMemory(const Machine& machine) : machine_(machine) {}
   ~PhysicalMemory();
+
+  // Sets the host's range aside. This comes first.
+  Result<void> reserve();
 
   // A chunk for file windows starts with no access, and any other as zeros.
   Result<Physical> add_chunk(Use use);
@@ -40,10 +43,8 @@ class PhysicalMemory {
   // Below 4 GiB, KVM takes some addresses for devices.
   static constexpr Physical kDataStart = 4 * kGiB;
 
-  PhysicalMemory(const Machine& machine, MutableBytes range) : machine_(machine), range_(range) {}
-
   const Machine& machine_;
-  const MutableBytes range_;
+  MutableBytes range_;
   std::mutex mutex_;
   uint32_t slots_ = 0;
   Physical tables_end_ = 0;

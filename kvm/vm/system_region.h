@@ -9,7 +9,7 @@ namespace cordon::kvm {
 
 class SystemRegion {
  public:
-  static constexpr uint32_t kMaxVcpus = 256;
+  static constexpr uint32_t kMaxVcpus = MAX_VCPUS;
 
   // A gigabyte of the region, as an entry of level 2.
   struct Part {

@@ -1,8 +1,8 @@
 // The pages that hold page tables, and a log of the entries in them that KVM may remember wrongly.
 //
 // The host edits page tables from outside the VM. With nested paging, a TLB flush makes that take
-// effect. Without it KVM keeps shadow copies, and notices only the writes that a vCPU makes. So each
-// entry that takes something away is logged, and before any guest code runs a vCPU writes that
+// effect. Without it KVM keeps shadow copies, and notices only the writes that a vCPU makes. So
+// each entry that takes something away is logged, and before any guest code runs a vCPU writes that
 // entry's value back to it. KVM does not say which way it works, so this is always done.
 #pragma once
 

@@ -58,13 +58,14 @@ class Vcpu {
 
   // Any values are safe in `registers`. It leaves there the state in which the guest stopped.
   Exit run(Registers& registers, const View& view);
-  // Ends the current run, or else the next. Record the cause first: the kick is forgotten as soon as
-  // any run has ended.
+  // Ends the current run, or else the next. Record the cause first: the kick is forgotten as soon
+  // as any run has ended.
   void kick();
 
   void save(ThreadState& state) const;
   // The FP state is loadable.
   void load(const ThreadState& state);
+  void load_fp(const FpState& state);
 
   [[nodiscard]] bool last_ran_on_this_thread() const;
 

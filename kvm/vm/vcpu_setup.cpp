@@ -2,6 +2,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "kvm/vm/ring0.h"
 #include "kvm/vm/vcpu.h"
 #include "kvm/vm/vcpu_page.h"
@@ -77,6 +79,25 @@ struct XsaveImage {
   std::array<std::byte, sizeof(kvm_xsave) - sizeof(FpState)> rest{};
 };
 
+// XRSTOR always loads MXCSR. KVM may skip it, and keep another thread's, unless SSE is marked as in
+// use.
+FpState with_legacy_parts_spelled_out(FpState state) {
+  constexpr uint64_t kX87 = 1;
+  constexpr uint64_t kSse = 2;
+  constexpr size_t kX87RegistersSize = 128;
+  const std::span registers(state.x87_and_sse);
+  if ((state.features_in_use & kX87) == 0) {
+    state.x87_control = FpState().x87_control;
+    state.x87_status = {};
+    std::ranges::fill(registers.first(kX87RegistersSize), 0);
+  }
+  if ((state.features_in_use & kSse) == 0) {
+    std::ranges::fill(registers.subspan(kX87RegistersSize), 0);
+  }
+  state.features_in_use |= kX87 | kSse;
+  return state;
+}
+
 }  // namespace
 
 std::array<kvm_segment, 4> Vcpu::null_segments() {
@@ -100,7 +121,8 @@ Result<void> Vcpu::set_up(SystemRegion& system, uint32_t index) {
 
   page_ = new (TRY(system.add_vcpu(index)).data()) Page{};
   page_address_ = SystemRegion::vcpu_page(index);
-  page_->task.set_stack(ring0::kTrapStack, page_address_ + offsetof(Page, trap) + sizeof(Page::trap));
+  page_->task.set_stack(ring0::kTrapStack,
+                        page_address_ + offsetof(Page, trap) + sizeof(Page::trap));
   page_->task.set_stack(ring0::kDebugStack,
                         page_address_ + offsetof(Page, debug) + sizeof(Page::debug));
 
@@ -134,9 +156,13 @@ void Vcpu::save(ThreadState& state) const {
   state.segments = {special.ds, special.es, special.fs, special.gs};
 }
 
-void Vcpu::load(const ThreadState& state) {
-  const XsaveImage image{state.fp};
+void Vcpu::load_fp(const FpState& state) {
+  const XsaveImage image{with_legacy_parts_spelled_out(state)};
   CHECK(control(fd_, KVM_SET_XSAVE, &image).ok());
+}
+
+void Vcpu::load(const ThreadState& state) {
+  load_fp(state.fp);
   kvm_sregs& special = shared_->s.regs.sregs;
   std::tie(special.ds, special.es, special.fs, special.gs) = std::tuple_cat(state.segments);
   shared_->kvm_dirty_regs |= KVM_SYNC_X86_SREGS;

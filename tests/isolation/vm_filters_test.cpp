@@ -62,7 +62,9 @@ std::set<uint32_t> kvm_requests_let_through(const Program& program) {
 }
 
 TEST_P(VmFilter, AllowsOnlyTheseKvmRequests) {
-  const std::set<uint32_t> listed{KVM_RUN};
+  const std::set<uint32_t> listed{
+      KVM_RUN,        KVM_GET_XSAVE, KVM_SET_XSAVE, KVM_SET_USER_MEMORY_REGION, KVM_CREATE_VCPU,
+      KVM_SET_CPUID2, KVM_SET_XCRS,  KVM_SET_MSRS,  KVM_SET_DEVICE_ATTR};
   EXPECT_EQ(kvm_requests_let_through(program), listed);
 }
 

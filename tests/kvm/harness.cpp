@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "kvm/platform/kvm_platform.h"
 #include "platform/seccomp/seccomp_platform.h"
 
 // The linker marks the ends of the section that GUEST_CODE fills.
@@ -185,9 +186,16 @@ void File::write(uint64_t offset, uint64_t word) const {
 
 void PlatformTest::SetUp() {
   pthread_sigmask(SIG_SETMASK, nullptr, &old_mask_);
-  auto created = seccomp::create_platform(seccomp::HostVdso::locate());
-  ASSERT_TRUE(created.ok()) << created.error().message;
-  platform_ = created.take();
+  if (GetParam() == Tier::kKvm) {
+    auto created = kvm::create_backend(UniqueFd(open("/dev/kvm", O_RDWR | O_CLOEXEC)));
+    ASSERT_TRUE(created.ok()) << created.error().message;
+    platform_ = std::move(created->platform);
+    host_ = std::move(created->host);
+  } else {
+    auto created = seccomp::create_platform(seccomp::HostVdso::locate());
+    ASSERT_TRUE(created.ok()) << created.error().message;
+    platform_ = created.take();
+  }
   watchdog_ = std::jthread(watch, finished_.get_future(), current_test());
   space_.emplace(*platform_);
 }

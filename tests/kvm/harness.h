@@ -27,8 +27,9 @@
   }())
 
 // Declares a suite whose TEST_Ps run on every platform.
-#define CONTRACT_SUITE(name)           \
-  class name : public PlatformTest {}; \
+#define CONTRACT_SUITE(name)                                        \
+  class name : public PlatformTest {};                              \
+  INSTANTIATE_TEST_SUITE_P(Kvm, name, testing::Values(Tier::kKvm)); \
   INSTANTIATE_TEST_SUITE_P(Seccomp, name, testing::Values(Tier::kSeccomp))
 
 namespace cordon::platform::contract {

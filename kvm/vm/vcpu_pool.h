@@ -1,0 +1,79 @@
+// Shares vCPUs among guest threads, of which there may be more.
+//
+// A thread holds a vCPU only while it runs guest code. Its state stays there afterwards, and is
+// moved out only when another thread needs that vCPU.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+
+#include "kvm/vm/vcpu.h"
+
+namespace cordon::kvm {
+
+class VcpuPool {
+  struct Slot;
+
+ public:
+  // One guest thread's use of the pool.
+  class Rider {
+   public:
+    explicit Rider(VcpuPool& pool) : pool_(pool) {}
+    ~Rider();
+
+    // Waits for a vCPU that has this thread's state. Null if the thread is recalled meanwhile.
+    Vcpu* board();
+    void alight();
+
+    // Any thread may call this. It ends a wait in `board`, and kicks the vCPU.
+    void recall();
+    [[nodiscard]] bool recalled() const { return recalled_; }
+    // Returns whether there was a recall, and forgets it.
+    bool answer_recall() { return recalled_.exchange(false); }
+
+    // Not while aboard.
+    void save_fp(FpState& state);
+    void load_fp(const FpState& state);
+
+   private:
+    friend VcpuPool;
+
+    VcpuPool& pool_;
+    Slot* slot_ = nullptr;     // Where its state is,
+    Vcpu::ThreadState state_;  // or else here.
+    std::condition_variable turn_;
+    std::atomic<bool> recalled_ = false;
+  };
+
+  VcpuPool(const Machine& machine, SystemRegion& system) : machine_(machine), system_(system) {}
+
+  // Makes the first vCPU, so that there is always one to wait for.
+  Result<void> open();
+  // Whether vCPUs read the host's own time-stamp counter.
+  [[nodiscard]] bool shares_counter() const { return shares_counter_; }
+
+ private:
+  struct Slot {
+    std::unique_ptr<Vcpu> vcpu;
+    Rider* owner = nullptr;
+    bool busy = false;
+    uint64_t boarded_at = 0;  // Counted in boardings.
+  };
+
+  Result<Slot*> add_slot();
+  Slot* choose_slot();
+  bool try_seat(Rider& rider);
+  bool wait_for_seat(Rider& rider, std::unique_lock<std::mutex>& lock);
+
+  const Machine& machine_;
+  SystemRegion& system_;
+  bool shares_counter_ = false;
+  std::mutex mutex_;
+  std::deque<Slot> slots_;
+  std::deque<Rider*> queue_;
+  uint32_t next_index_ = 0;
+  uint64_t boardings_ = 0;
+};
+
+}  // namespace cordon::kvm

@@ -1,0 +1,93 @@
+// An address space's life: its start, its forks, the loss of pages, and its end.
+#include "kvm/vm/virtual_memory.h"
+
+namespace cordon::kvm {
+
+Result<std::unique_ptr<VirtualMemory>> VirtualMemory::create(Vm& vm) {
+  std::unique_ptr<VirtualMemory> memory(new VirtualMemory(vm));
+  TRY(memory->table_.open(vm.system));
+  // The log has grown since the root's last use, so no vCPU takes this version for one that it has.
+  memory->occupancy_.advance(vm.tables.end_of_log());
+  return memory;
+}
+
+VirtualMemory::~VirtualMemory() {
+  drop_pages(kGuestRange);
+  Revocation revocation;
+  table_.close(revocation);
+  commit(revocation);
+}
+
+Entry VirtualMemory::entry_for(const Area& area, Physical page, uint64_t kind) const {
+  const Entry entry = Entry::page(page, kind, area.protection);
+  if (!entry.has(Entry::kWritable)) return entry;
+  const bool needs_copy = kind == Entry::kFile ? !area.shared : vm_.frames.is_shared(page);
+  return needs_copy ? entry.read_only() : entry;
+}
+
+// The page is prepared, and has no entry.
+void VirtualMemory::add_page(Address page, Entry entry) {
+  table_.grant(page, entry);
+  peak_pages_ = std::max(peak_pages_, ++pages_);
+}
+
+size_t VirtualMemory::drop_pages(Range range, uint64_t kinds) {
+  Revocation revocation;
+  table_.edit(range, revocation, [&](Address, Entry entry) {
+    if (!entry.has(kinds)) return entry;
+    revocation.add_page(entry);
+    return Entry{};
+  });
+  const size_t count = revocation.frames.size() + revocation.file_pages.size();
+  pages_ -= count;
+  commit(revocation);
+  return count;
+}
+
+// Nothing is given up until no vCPU can reach it.
+void VirtualMemory::commit(Revocation& revocation) {
+  if (!revocation.entries.empty()) occupancy_.advance(vm_.tables.log(revocation.entries));
+  if (!revocation.tables.empty()) vm_.tables.retire(revocation.tables);
+  if (!revocation.frames.empty()) vm_.frames.release(std::move(revocation.frames));
+  if (!revocation.file_pages.empty()) vm_.windows.release(revocation.file_pages);
+}
+
+bool VirtualMemory::forget_files() {
+  const std::lock_guard lock(mutex_);
+  return drop_pages(kGuestRange, Entry::kFile) != 0;
+}
+
+Result<void> VirtualMemory::copy_pages_to(VirtualMemory& child) {
+  Result<void> result;
+  Revocation revocation;
+  table_.edit(kGuestRange, revocation, [&](Address page, Entry entry) {
+    if (result.ok()) result = child.table_.prepare(page);
+    if (!result.ok()) return entry;
+    if (entry.has(Entry::kFile)) {
+      vm_.windows.add_users(entry.address(), 1);
+    } else {
+      vm_.frames.add_user(entry.address());
+      entry = entry.read_only();
+    }
+    child.add_page(page, entry);
+    return entry;
+  });
+  commit(revocation);
+  return result;
+}
+
+Result<std::unique_ptr<VirtualMemory>> VirtualMemory::fork() {
+  std::unique_ptr<VirtualMemory> child = TRY(create(vm_));
+  const std::lock_guard lock(mutex_);
+  if (occupancy_.closed()) return Errno{ESRCH};
+  child->areas_ = areas_;
+  TRY(copy_pages_to(*child));
+  return child;
+}
+
+uint64_t VirtualMemory::peak_size() {
+  const std::lock_guard lock(mutex_);
+  return peak_pages_ * kPageSize;
+}
+
+}  // namespace cordon::kvm

@@ -1,0 +1,26 @@
+// One sandbox's VM: the parts that all its address spaces and threads share.
+#pragma once
+
+#include "kvm/vm/file_windows.h"
+#include "kvm/vm/rewriter.h"
+#include "kvm/vm/vcpu_pool.h"
+
+namespace cordon::kvm {
+
+struct Vm {
+  // Installs handlers for SIGBUS and SIGURG, and unblocks both in this thread.
+  static Outcome<std::unique_ptr<Vm>> create(const UniqueFd& device, Bytes vdso);
+
+  explicit Vm(Machine made) : machine(std::move(made)) {}
+
+  Machine machine;
+  PhysicalMemory memory{machine};
+  Frames frames{memory};
+  FileWindows windows{memory};
+  TablePool tables{memory};
+  SystemRegion system{memory, tables, frames};
+  Rewriter rewriter{tables, system};
+  VcpuPool vcpus{machine, system};
+};
+
+}  // namespace cordon::kvm
