@@ -1,5 +1,11 @@
 find_package(GTest REQUIRED)
 
+# cordon_kvm_test(NAME TIER COMMAND...): a test that is skipped without /dev/kvm. TIER is its label.
+function(cordon_kvm_test name tier)
+  add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/with-kvm ${ARGN})
+  set_tests_properties(${name} PROPERTIES LABELS "${tier}" SKIP_RETURN_CODE 77 TIMEOUT 900)
+endfunction()
+
 add_subdirectory(unit)
 add_subdirectory(kvm)
 # The rest test the shipped binary, which is static and confined, as a sanitized one cannot be.
@@ -15,12 +21,6 @@ foreach(tier IN LISTS vm_tiers)
   # Beside cordon, since tests look for unpacked packages there.
   set_target_properties(cordon-on-${tier} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endforeach()
-
-# cordon_kvm_test(NAME TIER COMMAND...): a test that is skipped without /dev/kvm. TIER is its label.
-function(cordon_kvm_test name tier)
-  add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/with-kvm ${ARGN})
-  set_tests_properties(${name} PROPERTIES LABELS "${tier}" SKIP_RETURN_CODE 77 TIMEOUT 900)
-endfunction()
 
 add_subdirectory(syscalls)
 add_subdirectory(apps)

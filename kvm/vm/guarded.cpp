@@ -44,7 +44,8 @@ Result<bool> compare_exchange(std::byte* word, uint32_t expected, uint32_t desir
 Result<void> touch(std::byte* page, bool for_writing) {
   std::byte first{};
   // An exchange counts as a write even if it finds another value.
-  if (for_writing ? compare_exchange(page, 0, 0).ok() : copy(&first, page, 1) == 1) return {};
+  if (for_writing ? compare_exchange(page, 0, 0).ok() : cordon_guarded_copy(&first, page, 1) == 0)
+    return {};
   return Errno{EFAULT};
 }
 

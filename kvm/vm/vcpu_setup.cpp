@@ -81,7 +81,7 @@ struct XsaveImage {
 
 // XRSTOR always loads MXCSR. KVM may skip it, and keep another thread's, unless SSE is marked as in
 // use.
-FpState with_legacy_parts_spelled_out(FpState state) {
+void spell_out_legacy_parts(FpState& state) {
   constexpr uint64_t kX87 = 1;
   constexpr uint64_t kSse = 2;
   constexpr size_t kX87RegistersSize = 128;
@@ -95,7 +95,6 @@ FpState with_legacy_parts_spelled_out(FpState state) {
     std::ranges::fill(registers.subspan(kX87RegistersSize), 0);
   }
   state.features_in_use |= kX87 | kSse;
-  return state;
 }
 
 }  // namespace
@@ -157,7 +156,8 @@ void Vcpu::save(ThreadState& state) const {
 }
 
 void Vcpu::load_fp(const FpState& state) {
-  const XsaveImage image{with_legacy_parts_spelled_out(state)};
+  XsaveImage image{state};
+  spell_out_legacy_parts(image.fp);
   CHECK(control(fd_, KVM_SET_XSAVE, &image).ok());
 }
 

@@ -7,3 +7,4 @@ target_link_libraries(kvm_tests PRIVATE cordon_kvm_platform cordon_seccomp_platf
 
 # A test that needs /dev/kvm has a name that starts with Kvm.
 add_test(NAME platform.seccomp COMMAND kvm_tests --gtest_brief=1 --gtest_filter=-Kvm*)
+cordon_kvm_test(platform.kvm kvm $<TARGET_FILE:kvm_tests> --gtest_brief=1 --gtest_filter=Kvm*)
