@@ -5,10 +5,10 @@
 #include <signal.h>
 #include <sys/mman.h>
 
-#include <linux/kvm.h>
 #include <linux/membarrier.h>
 
 #include "kvm/vm/layout.h"
+#include "kvm/vm/requests.h"
 #include "platform/jail/policy.h"
 
 namespace cordon::kvm {
@@ -26,8 +26,8 @@ inline std::vector<jail::Rule> policy_rules() {
       allow(SYS_tgkill, {arg(0).is_placeholder(0), arg(2).is_int(SIGURG)},
             "Brings one of this process's own threads out of the VM."),
       allow(SYS_rt_sigreturn, "Returns from that signal, and from a fault on a truncated file."),
-      allow(SYS_ioctl, {request(KVM_GET_XSAVE)}, "Saves a guest thread's vector registers."),
-      allow(SYS_ioctl, {request(KVM_SET_XSAVE)}, "Loads them."),
+      allow(SYS_ioctl, {request(kGetXsave)}, "Saves a guest thread's vector registers."),
+      allow(SYS_ioctl, {request(kSetXsave)}, "Loads them."),
       allow(SYS_mmap, {arg(2).only(kData), arg(3).is_int(MAP_SHARED)},
             "Tries whether a file can be mapped, and maps the page that KVM has for a vCPU."),
       allow(SYS_mmap, {arg(2).only(kData), arg(3).is_int(MAP_SHARED | MAP_FIXED)},
@@ -40,9 +40,9 @@ inline std::vector<jail::Rule> policy_rules() {
       allow(SYS_madvise, {arg(2).is_int(MADV_NOHUGEPAGE)}, "Lets that be freed page by page."),
       allow(SYS_ioctl, {request(KVM_CREATE_VCPU), arg(2).at_most(kLastVcpu)},
             "Adds a vCPU, when more guest threads run."),
-      allow(SYS_ioctl, {request(KVM_SET_CPUID2)}, "Tells a new vCPU its features."),
+      allow(SYS_ioctl, {request(kSetCpuid)}, "Tells a new vCPU its features."),
       allow(SYS_ioctl, {request(KVM_SET_XCRS)}, "Turns on its vector registers."),
-      allow(SYS_ioctl, {request(KVM_SET_MSRS)}, "Says where its syscalls go."),
+      allow(SYS_ioctl, {request(kSetMsrs)}, "Says where its syscalls go."),
       allow(SYS_ioctl, {request(KVM_SET_DEVICE_ATTR)}, "Gives it the host's time-stamp counter."),
       allow(SYS_getpid, "The address for a vCPU's signal."),
       allow(SYS_gettid, "The rest of that address."),

@@ -5,7 +5,6 @@
 namespace cordon::kvm {
 namespace {
 
-constexpr uint32_t kMaxCpuidEntries = 256;
 // Where KVM shadows page tables, it allows itself 2% of the VM's memory by default. Many small
 // processes need more.
 constexpr uint64_t kShadowPages = 16384;
@@ -37,19 +36,12 @@ Outcome<Machine> Machine::create(const UniqueFd& device) {
 }
 
 Result<void> Machine::learn_features(const UniqueFd& device) {
-  const auto words_for = [](size_t entries) {
-    return (sizeof(kvm_cpuid2) + entries * sizeof(kvm_cpuid_entry2)) / sizeof(uint32_t);
-  };
-  std::vector<uint32_t> buffer(words_for(kMaxCpuidEntries));
-  auto& table = *reinterpret_cast<kvm_cpuid2*>(buffer.data());
-  table.nent = kMaxCpuidEntries;
-  TRY(control(device, KVM_GET_SUPPORTED_CPUID, &table));
-  cpuid_.assign(buffer.data(), buffer.data() + words_for(table.nent));
+  TRY(control(device, kGetSupportedCpuid, cpuid_.get()));
 
   // The sentry offers no protection keys, and nothing uses MPX.
   constexpr uint64_t kUnwanted = 1 << 9 | 3 << 3;
   uint64_t saved_by_kvm = FpState::kLegacyFeatures;
-  for (const kvm_cpuid_entry2& entry : std::span(&table.entries[0], table.nent)) {
+  for (const kvm_cpuid_entry2& entry : std::span(cpuid_->entries).first(cpuid_->count)) {
     if (entry.function == 1) basic_features_ = entry.edx;
     if (entry.function == 0xd && entry.index == 0) saved_by_kvm |= entry.eax;
     if (entry.function != 0x80000008) continue;
@@ -74,7 +66,7 @@ Result<void> Machine::add_memory(uint32_t slot, Physical address, MutableBytes m
 
 Result<UniqueFd> Machine::add_vcpu(uint32_t index) const {
   UniqueFd vcpu(TRY(control(fd_, KVM_CREATE_VCPU, uint64_t{index})));
-  TRY(control(vcpu, KVM_SET_CPUID2, cpuid_.data()));
+  TRY(control(vcpu, kSetCpuid, cpuid_.get()));
   const kvm_xcrs enabled{.nr_xcrs = 1, .xcrs = {{.xcr = 0, .value = fp_layout_.features}}};
   TRY(control(vcpu, KVM_SET_XCRS, &enabled));
   return vcpu;

@@ -3,8 +3,9 @@
 
 #include <sys/ioctl.h>
 
-#include <vector>
+#include <memory>
 
+#include "kvm/vm/requests.h"
 #include "platform/base/bytes.h"
 #include "platform/base/cpu_state.h"
 #include "platform/base/result.h"
@@ -46,7 +47,7 @@ class Machine {
   Result<void> learn_features(const UniqueFd& device);
 
   UniqueFd fd_;
-  std::vector<uint32_t> cpuid_;  // A kvm_cpuid2 and its entries.
+  std::unique_ptr<CpuidList> cpuid_ = std::make_unique<CpuidList>();
   FpLayout fp_layout_{};
   uint64_t physical_size_ = uint64_t{1} << 36;
   uint32_t basic_features_ = 0;

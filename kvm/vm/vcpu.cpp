@@ -18,6 +18,7 @@ using Reason = Vcpu::Exit::Reason;
 constexpr uint64_t kGuestFlags = 0x254dd5;
 constexpr uint64_t kFixedFlags = 0x202;
 constexpr uint64_t kRing0Flags = 0x2;
+constexpr uint64_t kInterruptFlag = 0x200;
 
 pid_t this_thread() {
   static thread_local const pid_t id = gettid();
@@ -48,6 +49,17 @@ void read_registers(Registers& registers, const kvm_sync_regs& state) {
 }
 
 bool in_ring0(uint64_t code_segment) { return (code_segment & 3) == 0; }
+
+bool is_syscall_door(uint64_t door) { return door == DOOR_SYSCALL || door == DOOR_SYSCALL32; }
+
+// `registers` are as `syscall` left them. Makes them what they will be when it returns.
+Vcpu::Exit finish_syscall(uint64_t door, Registers& registers) {
+  registers.rip = registers.rcx;
+  registers.rflags = registers.r11;
+  registers.cs = door == DOOR_SYSCALL ? kUserCodeSegment : ring0::kUserCode32Segment;
+  registers.ss = kUserStackSegment;
+  return {door == DOOR_SYSCALL ? Reason::kSyscall : Reason::kSyscall32};
+}
 
 }  // namespace
 
@@ -126,6 +138,12 @@ Vcpu::Exit Vcpu::run(Registers& registers, const View& view) {
   prepare_entry(registers, view);
   const Exit exit = read_exit(enter(), registers);
   version_ = exit.reached_guest() ? std::optional(view.version) : std::nullopt;
+  // On some hosts (PVM) `syscall` goes to its door but stays in ring 3, and so faults there. A jump
+  // to the door cannot pass for that, since it cannot turn interrupts off.
+  const uint64_t door = registers.rip - SYSTEM_CODE;
+  if (exit.reached_guest() && is_syscall_door(door) && (registers.rflags & kInterruptFlag) == 0) {
+    return finish_syscall(door, registers);
+  }
   return exit;
 }
 
@@ -162,13 +180,9 @@ Vcpu::Exit Vcpu::read_trap(uint64_t door, Registers& registers) {
   }
   if (door >= DOOR_COUNT) return {Reason::kBroken};
 
-  if (door == DOOR_SYSCALL || door == DOOR_SYSCALL32) {
+  if (is_syscall_door(door)) {
     read_registers(registers, state);
-    registers.rip = registers.rcx;
-    registers.rflags = registers.r11;
-    registers.cs = door == DOOR_SYSCALL ? kUserCodeSegment : ring0::kUserCode32Segment;
-    registers.ss = kUserStackSegment;
-    return {door == DOOR_SYSCALL ? Reason::kSyscall : Reason::kSyscall32};
+    return finish_syscall(door, registers);
   }
 
   const TrapFrame frame = door == Exception::kDebug ? page_->debug : page_->trap;

@@ -58,17 +58,14 @@ Result<void> aim_syscalls(const UniqueFd& vcpu) {
   constexpr uint32_t kStar = 0xc0000081;
   // A syscall clears every flag that ring 3 can set, the trap flag above all.
   constexpr uint64_t kClearedFlags = 0x257fd5;
-  const struct {
-    uint32_t count = 4;
-    uint32_t padding = 0;
-    std::array<kvm_msr_entry, 4> entries{{
-        {.index = kStar, .data = uint64_t{ring0::kCodeSegment} << 32},
-        {.index = kStar + 1, .data = SYSTEM_CODE + DOOR_SYSCALL},
-        {.index = kStar + 2, .data = SYSTEM_CODE + DOOR_SYSCALL32},
-        {.index = kStar + 3, .data = kClearedFlags},
-    }};
-  } registers;
-  const int set = TRY(control(vcpu, KVM_SET_MSRS, &registers));
+  const RequestList<kvm_msr_entry, 4> registers{
+      .entries = {{
+          {.index = kStar, .data = uint64_t{ring0::kCodeSegment} << 32},
+          {.index = kStar + 1, .data = SYSTEM_CODE + DOOR_SYSCALL},
+          {.index = kStar + 2, .data = SYSTEM_CODE + DOOR_SYSCALL32},
+          {.index = kStar + 3, .data = kClearedFlags},
+      }}};
+  const int set = TRY(control(vcpu, kSetMsrs, &registers));
   if (static_cast<uint32_t>(set) != registers.count) return Errno{EINVAL};
   return {};
 }
@@ -76,7 +73,7 @@ Result<void> aim_syscalls(const UniqueFd& vcpu) {
 // KVM's image is longer than ours, for components that no guest is given.
 struct XsaveImage {
   FpState fp;
-  std::array<std::byte, sizeof(kvm_xsave) - sizeof(FpState)> rest{};
+  std::array<std::byte, sizeof(XsaveBytes) - sizeof(FpState)> rest{};
 };
 
 // XRSTOR always loads MXCSR. KVM may skip it, and keep another thread's, unless SSE is marked as in
@@ -147,7 +144,7 @@ Result<void> Vcpu::share_counter() {
 
 void Vcpu::save(ThreadState& state) const {
   XsaveImage image;
-  CHECK(control(fd_, KVM_GET_XSAVE, &image).ok());
+  CHECK(control(fd_, kGetXsave, &image).ok());
   state.fp = image.fp;
   state.fp.description = {};
   state.fp.features_in_use &= fp_layout_.features;
@@ -158,7 +155,7 @@ void Vcpu::save(ThreadState& state) const {
 void Vcpu::load_fp(const FpState& state) {
   XsaveImage image{state};
   spell_out_legacy_parts(image.fp);
-  CHECK(control(fd_, KVM_SET_XSAVE, &image).ok());
+  CHECK(control(fd_, kSetXsave, &image).ok());
 }
 
 void Vcpu::load(const ThreadState& state) {

@@ -10,6 +10,7 @@
 #include <set>
 
 #include "kvm/microvm/monitor/monitor.h"
+#include "kvm/vm/requests.h"
 #include "tests/isolation/fate.h"
 #include "tools/cordon/sandbox/filters.h"
 #include "tools/cordon/sandbox/isolation.h"
@@ -63,8 +64,8 @@ std::set<uint32_t> kvm_requests_let_through(const Program& program) {
 
 TEST_P(VmFilter, AllowsOnlyTheseKvmRequests) {
   const std::set<uint32_t> listed{
-      KVM_RUN,        KVM_GET_XSAVE, KVM_SET_XSAVE, KVM_SET_USER_MEMORY_REGION, KVM_CREATE_VCPU,
-      KVM_SET_CPUID2, KVM_SET_XCRS,  KVM_SET_MSRS,  KVM_SET_DEVICE_ATTR};
+      KVM_RUN,        kvm::kGetXsave, kvm::kSetXsave, KVM_SET_USER_MEMORY_REGION, KVM_CREATE_VCPU,
+      kvm::kSetCpuid, KVM_SET_XCRS,   kvm::kSetMsrs,  KVM_SET_DEVICE_ATTR};
   EXPECT_EQ(kvm_requests_let_through(program), listed);
 }
 
