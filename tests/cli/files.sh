@@ -147,9 +147,12 @@ test_rootfs() {
   inside '! touch /new && touch /tmp/new' --rootfs ../root --read-only
 }
 
+# They get half of what the sentry has, and a VM first takes a third of so low a limit.
 test_large_private_files_leave_descriptors_to_clean_up() {
   ulimit -n 512
-  prints '256 0' inside 'mkdir /tmp/d; n=0
+  local share=256
+  if makes_a_vm; then share=171; fi
+  prints "$share 0" inside 'mkdir /tmp/d; n=0
     while truncate -s 140K /tmp/d/$n 2>/dev/null; do n=$((n + 1)); done
     rm -r /tmp/d; echo $n $?'
 }

@@ -9,6 +9,9 @@ pattern=${2:-}
 
 cordon() { timeout -k 5 60 "$binary" "$@"; }
 
+# Whether CORDON is one of the stand-ins that on_tier.cpp makes.
+makes_a_vm() { [[ ${binary##*/} == cordon-on-* ]]; }
+
 # inside SCRIPT [OPTION...]
 inside() { cordon 'do' "${@:2}" -- sh -c "$1"; }
 
