@@ -16,5 +16,6 @@ if(NOT CORDON_SANITIZE)
   # calls such as getpwnam, which would load the host's NSS modules into a static binary.
   target_link_options(cordon PRIVATE -static-pie
     LINKER:--gc-sections,--fatal-warnings,-z,relro,-z,now,-z,noexecstack)
+  target_link_libraries(cordon PRIVATE cordon_microvm_shortcuts)
 endif()
 install(TARGETS cordon)
