@@ -29,7 +29,8 @@ Stop GuestThread::run(Registers& registers) {
     const bool recalled = rider_.answer_recall();
     if (dead()) return {Stop::Reason::kDied};
     if (recalled) return {Stop::Reason::kInterrupted};
-    const std::optional<Stop> stop = handle(run_once(registers), registers, host_faults);
+    const std::optional<Stop> stop =
+        handle(corrected(run_once(registers), registers), registers, host_faults);
     if (stop) return dead() ? Stop{Stop::Reason::kDied} : *stop;
   }
 }
@@ -57,6 +58,23 @@ std::optional<Exit> GuestThread::try_entry(Vcpu& vcpu, Registers& registers) {
   const Exit exit = vcpu.run(registers, {memory_.root(), version, entries});
   if (exit.reached_guest() && !entries.empty()) vm_.tables.confirm(backlog->end);
   return exit;
+}
+
+// Some hosts (PVM) take `int` for an invalid instruction, which no CPU does.
+Exit GuestThread::corrected(const Exit& exit, Registers& registers) {
+  constexpr uint8_t kInt = 0xcd;
+  std::array<uint8_t, 2> code{};
+  if (exit.exception.vector != Exception::kInvalidOpcode ||
+      memory_.read({registers.rip}, mutable_bytes_of(code)) != code.size() || code[0] != kInt) {
+    return exit;
+  }
+  const uint64_t vector = code[1];
+  if (!Exception::is_open_to_guest(vector)) {
+    return {Exit::Reason::kException, {Exception::kProtection, vector * 8 + 2}};
+  }
+  registers.rip += code.size();
+  if (vector == Exception::kOldSyscall) return {Exit::Reason::kSyscall32};
+  return {Exit::Reason::kException, {vector}};
 }
 
 std::optional<Stop> GuestThread::handle(const Exit& exit, const Registers& registers,

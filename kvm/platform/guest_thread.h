@@ -31,6 +31,7 @@ class GuestThread final : public platform::Context {
   [[nodiscard]] bool dead() const { return killed_ || memory_.occupancy().closed(); }
   Vcpu::Exit run_once(Registers& registers);
   std::optional<Vcpu::Exit> try_entry(Vcpu& vcpu, Registers& registers);
+  Vcpu::Exit corrected(const Vcpu::Exit& exit, Registers& registers);
   // These return nothing if the guest should go on.
   std::optional<platform::Stop> handle(const Vcpu::Exit& exit, const Registers& registers,
                                        HostFaults& host_faults);

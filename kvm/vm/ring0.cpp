@@ -38,10 +38,10 @@ Descriptors Descriptors::make() {
   made.segments[kUserCodeSegment / 8] = 0x00affb000000ffff;
 
   for (uint64_t vector = 0; vector < made.gates.size(); ++vector) {
-    const bool open = vector == Exception::kBreakpoint || vector == Exception::kOverflow;
-    made.gates[vector] = gate_to(vector < DOOR_SYSCALL ? vector : Exception::kProtection, open);
+    uint64_t door = vector < DOOR_SYSCALL ? vector : Exception::kProtection;
+    if (vector == Exception::kOldSyscall) door = DOOR_INT80;
+    made.gates[vector] = gate_to(door, Exception::is_open_to_guest(vector));
   }
-  made.gates[0x80] = gate_to(DOOR_INT80, true);
   return made;
 }
 

@@ -25,6 +25,15 @@ pid_t this_thread() {
   return id;
 }
 
+// Some hosts (PVM) let the guest use the host thread's own DS and ES. Elsewhere these stay null.
+void exchange_host_selectors(Vcpu::HostSelectors& other) {
+  Vcpu::HostSelectors own{};
+  asm volatile("mov %%ds, %0; mov %%es, %1" : "=r"(own[0]), "=r"(own[1]));
+  if (own == other) return;
+  asm volatile("mov %0, %%ds; mov %1, %%es" : : "r"(other[0]), "r"(other[1]));
+  other = own;
+}
+
 bool is_canonical(uint64_t address) { return (address + (uint64_t{1} << 47)) >> 48 == 0; }
 
 // Both types name the registers alike.
@@ -49,6 +58,13 @@ void read_registers(Registers& registers, const kvm_sync_regs& state) {
 }
 
 bool in_ring0(uint64_t code_segment) { return (code_segment & 3) == 0; }
+
+// Whether ring 3 has raised an exception that KVM has yet to deliver. Going on then leads straight
+// to a door. KVM does not report a pending breakpoint, but this shows that too.
+bool is_amid_exception(const kvm_run& shared) {
+  return shared.ready_for_interrupt_injection == 0 && shared.if_flag != 0 &&
+         shared.s.regs.events.interrupt.shadow == 0 && !in_ring0(shared.s.regs.sregs.cs.selector);
+}
 
 bool is_syscall_door(uint64_t door) { return door == DOOR_SYSCALL || door == DOOR_SYSCALL32; }
 
@@ -82,8 +98,10 @@ void Vcpu::kick() {
 
 Result<void> Vcpu::enter() {
   running_thread_ = last_thread_ = this_thread();
+  exchange_host_selectors(host_selectors_);
   const int result = ioctl(fd_.get(), KVM_RUN, uint64_t{0});
   const Errno error = Errno::last();
+  exchange_host_selectors(host_selectors_);
   running_thread_ = 0;
   __atomic_store_n(&shared_->immediate_exit, 0, __ATOMIC_SEQ_CST);
   if (result != 0) return error;
@@ -136,7 +154,9 @@ Vcpu::Exit Vcpu::run(Registers& registers, const View& view) {
     return {Reason::kRefused};
   }
   prepare_entry(registers, view);
-  const Exit exit = read_exit(enter(), registers);
+  Result<void> entered = enter();
+  while (entered.failed_with(EINTR) && is_amid_exception(*shared_)) entered = enter();
+  const Exit exit = read_exit(entered, registers);
   version_ = exit.reached_guest() ? std::optional(view.version) : std::nullopt;
   // On some hosts (PVM) `syscall` goes to its door but stays in ring 3, and so faults there. A jump
   // to the door cannot pass for that, since it cannot turn interrupts off.

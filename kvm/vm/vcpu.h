@@ -14,10 +14,13 @@ namespace cordon::kvm {
 // A virtual CPU that runs ring-3 code. One thread uses it at a time, but any may `kick` it.
 class Vcpu {
  public:
+  using HostSelectors = std::array<uint16_t, 2>;
+
   // What a guest thread has apart from its Registers. It stays in the vCPU between runs.
   struct ThreadState {
     FpState fp;
     std::array<kvm_segment, 4> segments = null_segments();  // DS, ES, FS and GS.
+    HostSelectors host_selectors{};
   };
 
   // The address space to run in.
@@ -87,6 +90,7 @@ class Vcpu {
   Page* page_ = nullptr;
   Address page_address_;
   kvm_sregs ring0_state_{};
+  HostSelectors host_selectors_{};
   std::optional<uint64_t> version_;  // Of the translations that the TLB may hold.
   pid_t process_ = 0;
   pid_t last_thread_ = 0;

@@ -6,7 +6,7 @@
 namespace cordon::kvm {
 namespace {
 
-// How long the first in the queue waits before it takes a vCPU from a running thread.
+// How long the first in the queue waits before it takes vCPUs from running threads.
 constexpr std::chrono::milliseconds kPatience{10};
 
 }  // namespace
@@ -36,37 +36,40 @@ VcpuPool::Slot* VcpuPool::choose_slot() {
   return add_slot().value_or(best.busy ? nullptr : &best);
 }
 
-bool VcpuPool::try_seat(Rider& rider) {
-  if (rider.slot_ == nullptr) {
-    Slot* slot = choose_slot();
-    if (slot == nullptr) return false;
-    if (Rider* previous = std::exchange(slot->owner, &rider)) {
-      slot->vcpu->save(previous->state_);
-      previous->slot_ = nullptr;
+void VcpuPool::seat(Rider& rider, Slot& slot) {
+  if (slot.owner != &rider) {
+    if (slot.owner != nullptr) {
+      slot.vcpu->save(slot.owner->state_);
+      slot.owner->slot_ = nullptr;
     }
-    slot->vcpu->load(rider.state_);
-    rider.slot_ = slot;
+    slot.vcpu->load(rider.state_);
+    slot.owner = &rider;
+    rider.slot_ = &slot;
   }
-  rider.slot_->busy = true;
-  rider.slot_->boarded_at = ++boardings_;
-  return true;
+  slot.busy = true;
+  slot.boarded_at = ++boardings_;
 }
 
-bool VcpuPool::wait_for_seat(Rider& rider, std::unique_lock<std::mutex>& lock) {
+// Never most of them, or a thread could lose its vCPU before the host had let it run.
+void VcpuPool::preempt() {
+  std::vector<const Slot*> by_age;
+  for (const Slot& slot : slots_) by_age.push_back(&slot);
+  std::ranges::sort(by_age, {}, &Slot::boarded_at);
+  by_age.resize(std::min(queue_.size(), slots_.size() / 4 + 1));
+  for (const Slot* slot : by_age) slot->vcpu->kick();
+}
+
+void VcpuPool::wait_for_seat(Rider& rider, std::unique_lock<std::mutex>& lock) {
+  const auto over = [&] { return rider.slot_ != nullptr || rider.recalled(); };
   queue_.push_back(&rider);
-  bool seated = false;
-  while (!seated && !rider.recalled()) {
-    if (queue_.front() != &rider) {
-      rider.turn_.wait(lock);
-    } else if (try_seat(rider)) {
-      seated = true;
-    } else if (rider.turn_.wait_for(lock, kPatience) == std::cv_status::timeout) {
-      std::ranges::min_element(slots_, {}, &Slot::boarded_at)->vcpu->kick();
-    }
-  }
+  rider.turn_.wait(lock, [&] { return over() || queue_.front() == &rider; });
+  while (!rider.turn_.wait_for(lock, kPatience, over)) preempt();
+  if (rider.slot_ == nullptr) leave_queue(rider);
+}
+
+void VcpuPool::leave_queue(Rider& rider) {
   std::erase(queue_, &rider);
   if (!queue_.empty()) queue_.front()->turn_.notify_one();
-  return seated;
 }
 
 VcpuPool::Rider::~Rider() {
@@ -76,15 +79,22 @@ VcpuPool::Rider::~Rider() {
 
 Vcpu* VcpuPool::Rider::board() {
   std::unique_lock lock(pool_.mutex_);
-  const bool seated =
-      (pool_.queue_.empty() && pool_.try_seat(*this)) || pool_.wait_for_seat(*this, lock);
-  return seated ? slot_->vcpu.get() : nullptr;
+  if (Slot* slot = slot_ != nullptr ? slot_ : pool_.choose_slot()) {
+    pool_.seat(*this, *slot);
+  } else {
+    pool_.wait_for_seat(*this, lock);
+  }
+  return slot_ != nullptr ? slot_->vcpu.get() : nullptr;
 }
 
 void VcpuPool::Rider::alight() {
   const std::lock_guard lock(pool_.mutex_);
   slot_->busy = false;
-  if (!pool_.queue_.empty()) pool_.queue_.front()->turn_.notify_one();
+  if (pool_.queue_.empty()) return;
+  Rider& next = *pool_.queue_.front();
+  pool_.seat(next, *slot_);
+  next.turn_.notify_one();
+  pool_.leave_queue(next);
 }
 
 void VcpuPool::Rider::recall() {

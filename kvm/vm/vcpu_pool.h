@@ -63,15 +63,17 @@ class VcpuPool {
 
   Result<Slot*> add_slot();
   Slot* choose_slot();
-  bool try_seat(Rider& rider);
-  bool wait_for_seat(Rider& rider, std::unique_lock<std::mutex>& lock);
+  void seat(Rider& rider, Slot& slot);
+  void preempt();
+  void wait_for_seat(Rider& rider, std::unique_lock<std::mutex>& lock);
+  void leave_queue(Rider& rider);
 
   const Machine& machine_;
   SystemRegion& system_;
   bool shares_counter_ = false;
   std::mutex mutex_;
   std::deque<Slot> slots_;
-  std::deque<Rider*> queue_;
+  std::deque<Rider*> queue_;  // Empty unless every slot is busy.
   uint32_t next_index_ = 0;
   uint64_t boardings_ = 0;
 };

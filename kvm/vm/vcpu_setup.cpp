@@ -150,6 +150,7 @@ void Vcpu::save(ThreadState& state) const {
   state.fp.features_in_use &= fp_layout_.features;
   const kvm_sregs& special = shared_->s.regs.sregs;
   state.segments = {special.ds, special.es, special.fs, special.gs};
+  state.host_selectors = host_selectors_;
 }
 
 void Vcpu::load_fp(const FpState& state) {
@@ -160,6 +161,7 @@ void Vcpu::load_fp(const FpState& state) {
 
 void Vcpu::load(const ThreadState& state) {
   load_fp(state.fp);
+  host_selectors_ = state.host_selectors;
   kvm_sregs& special = shared_->s.regs.sregs;
   std::tie(special.ds, special.es, special.fs, special.gs) = std::tuple_cat(state.segments);
   shared_->kvm_dirty_regs |= KVM_SYNC_X86_SREGS;
