@@ -1,5 +1,7 @@
 #include "kvm/vm/vcpu_pool.h"
 
+#include <sched.h>
+
 #include <algorithm>
 #include <chrono>
 
@@ -9,9 +11,19 @@ namespace {
 // How long the first in the queue waits before it takes vCPUs from running threads.
 constexpr std::chrono::milliseconds kPatience{10};
 
+// A thread in the queue waits for each of its syscalls, so the limit is generous. But a kick, too,
+// waits until the host has given every running vCPU its turn.
+size_t most_running_at_once() {
+  constexpr int kPerProcessor = 32;
+  cpu_set_t processors;
+  if (sched_getaffinity(0, sizeof processors, &processors) != 0) return SystemRegion::kMaxVcpus;
+  return static_cast<size_t>(kPerProcessor * CPU_COUNT(&processors));
+}
+
 }  // namespace
 
 Result<void> VcpuPool::open() {
+  max_busy_ = most_running_at_once();
   shares_counter_ = TRY(add_slot())->vcpu->share_counter().ok();
   return {};
 }
@@ -36,35 +48,36 @@ VcpuPool::Slot* VcpuPool::choose_slot() {
   return add_slot().value_or(best.busy ? nullptr : &best);
 }
 
-void VcpuPool::seat(Rider& rider, Slot& slot) {
-  if (slot.owner != &rider) {
-    if (slot.owner != nullptr) {
-      slot.vcpu->save(slot.owner->state_);
-      slot.owner->slot_ = nullptr;
+bool VcpuPool::try_seat(Rider& rider) {
+  if (busy_.size() == max_busy_) return false;
+  if (rider.slot_ == nullptr) {
+    Slot* slot = choose_slot();
+    if (slot == nullptr) return false;
+    if (Rider* previous = std::exchange(slot->owner, &rider)) {
+      slot->vcpu->save(previous->state_);
+      previous->slot_ = nullptr;
     }
-    slot.vcpu->load(rider.state_);
-    slot.owner = &rider;
-    rider.slot_ = &slot;
+    slot->vcpu->load(rider.state_);
+    rider.slot_ = slot;
   }
-  slot.busy = true;
-  slot.boarded_at = ++boardings_;
+  rider.slot_->busy = true;
+  rider.slot_->boarded_at = ++boardings_;
+  busy_.push_back(rider.slot_);
+  return true;
 }
 
 // Never most of them, or a thread could lose its vCPU before the host had let it run.
 void VcpuPool::preempt() {
-  std::vector<const Slot*> by_age;
-  for (const Slot& slot : slots_) by_age.push_back(&slot);
-  std::ranges::sort(by_age, {}, &Slot::boarded_at);
-  by_age.resize(std::min(queue_.size(), slots_.size() / 4 + 1));
-  for (const Slot* slot : by_age) slot->vcpu->kick();
+  const size_t count = std::min(queue_.size(), (busy_.size() + 3) / 4);
+  for (const Slot* slot : std::span(busy_).first(count)) slot->vcpu->kick();
 }
 
 void VcpuPool::wait_for_seat(Rider& rider, std::unique_lock<std::mutex>& lock) {
-  const auto over = [&] { return rider.slot_ != nullptr || rider.recalled(); };
+  const auto over = [&] { return rider.aboard() || rider.recalled(); };
   queue_.push_back(&rider);
   rider.turn_.wait(lock, [&] { return over() || queue_.front() == &rider; });
   while (!rider.turn_.wait_for(lock, kPatience, over)) preempt();
-  if (rider.slot_ == nullptr) leave_queue(rider);
+  if (!rider.aboard()) leave_queue(rider);
 }
 
 void VcpuPool::leave_queue(Rider& rider) {
@@ -79,20 +92,19 @@ VcpuPool::Rider::~Rider() {
 
 Vcpu* VcpuPool::Rider::board() {
   std::unique_lock lock(pool_.mutex_);
-  if (Slot* slot = slot_ != nullptr ? slot_ : pool_.choose_slot()) {
-    pool_.seat(*this, *slot);
-  } else {
-    pool_.wait_for_seat(*this, lock);
-  }
-  return slot_ != nullptr ? slot_->vcpu.get() : nullptr;
+  if (!pool_.try_seat(*this)) pool_.wait_for_seat(*this, lock);
+  return aboard() ? slot_->vcpu.get() : nullptr;
 }
+
+bool VcpuPool::Rider::aboard() const { return slot_ != nullptr && slot_->busy; }
 
 void VcpuPool::Rider::alight() {
   const std::lock_guard lock(pool_.mutex_);
   slot_->busy = false;
+  std::erase(pool_.busy_, slot_);
   if (pool_.queue_.empty()) return;
   Rider& next = *pool_.queue_.front();
-  pool_.seat(next, *slot_);
+  CHECK(pool_.try_seat(next));
   next.turn_.notify_one();
   pool_.leave_queue(next);
 }
@@ -101,7 +113,7 @@ void VcpuPool::Rider::recall() {
   const std::lock_guard lock(pool_.mutex_);
   recalled_ = true;
   turn_.notify_one();
-  if (slot_ != nullptr && slot_->busy) slot_->vcpu->kick();
+  if (aboard()) slot_->vcpu->kick();
 }
 
 void VcpuPool::Rider::save_fp(FpState& state) {

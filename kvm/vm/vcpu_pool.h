@@ -39,6 +39,8 @@ class VcpuPool {
    private:
     friend VcpuPool;
 
+    [[nodiscard]] bool aboard() const;
+
     VcpuPool& pool_;
     Slot* slot_ = nullptr;     // Where its state is,
     Vcpu::ThreadState state_;  // or else here.
@@ -63,7 +65,7 @@ class VcpuPool {
 
   Result<Slot*> add_slot();
   Slot* choose_slot();
-  void seat(Rider& rider, Slot& slot);
+  bool try_seat(Rider& rider);
   void preempt();
   void wait_for_seat(Rider& rider, std::unique_lock<std::mutex>& lock);
   void leave_queue(Rider& rider);
@@ -71,9 +73,11 @@ class VcpuPool {
   const Machine& machine_;
   SystemRegion& system_;
   bool shares_counter_ = false;
+  size_t max_busy_ = 0;
   std::mutex mutex_;
   std::deque<Slot> slots_;
-  std::deque<Rider*> queue_;  // Empty unless every slot is busy.
+  std::vector<Slot*> busy_;   // The one that has run longest comes first.
+  std::deque<Rider*> queue_;  // Empty unless no more can be busy.
   uint32_t next_index_ = 0;
   uint64_t boardings_ = 0;
 };
