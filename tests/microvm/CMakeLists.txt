@@ -18,7 +18,10 @@ target_compile_definitions(microvm_tests PRIVATE
   PUPPET_PATH="$<TARGET_FILE:microvm_puppet>" MIRROR_PATH="$<TARGET_FILE:microvm_mirror>"
   SOURCE_PATH="${PROJECT_SOURCE_DIR}")
 target_link_libraries(microvm_tests PRIVATE
-  cordon_microvm_monitor cordon_seccomp_platform GTest::gtest)
+  cordon_microvm_monitor cordon_microvm_shim cordon_seccomp_platform GTest::gtest)
+# Compiled again, since the library that has it would bring in the whole sentry.
+cordon_seccomp_program(microvm_tests
+  ${PROJECT_SOURCE_DIR}/tools/cordon/sandbox/kvm_sentry_policy.cpp cordon::microvm::test::kKvmSentryFilter)
 
 cordon_kvm_test(microvm.monitor microvm $<TARGET_FILE:microvm_tests> --gtest_brief=1)
 # The monitor knows only the platform interface, so a host without KVM can test all but its jail.

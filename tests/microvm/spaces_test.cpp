@@ -185,13 +185,14 @@ TEST_F(Spaces, AForkIsACopy) {
 }
 
 TEST_F(Spaces, MeasuresWhatIsResident) {
+  const Range range = pages(kVacant.start, 16 * kMiB / kPageSize);
   const Address resident = vm.put_text("?");
-  write_guest(kGuestData, "x");
-  vm.run(guest.context, vm.prepare_run(kGuestCalls));
-  EXPECT_GT(vm.call(kMeasure, space, kGuestData, resident, 1), 0);
+  ASSERT_EQ(vm.change(space, {{Kind::kMap, Change::kPopulated, range, kReadWrite}}), 0);
+  vm.done(kMeasure, space, range.start, resident, 1);
   EXPECT_EQ(vm.get<uint8_t>(resident), 1);
-  ASSERT_EQ(vm.change(space, {{Kind::kDiscard, 0, kData}}), 0);
-  EXPECT_GT(vm.call(kMeasure, space, kGuestData, resident, 1), 0);
+  ASSERT_EQ(vm.change(space, {{Kind::kDiscard, 0, range}}), 0);
+  // A host's count may lag.
+  EXPECT_GT(vm.call(kMeasure, space, range.start, resident, 1), range.size() / 2);
   EXPECT_EQ(vm.get<uint8_t>(resident), 0);
 }
 
@@ -215,13 +216,25 @@ TEST_F(Spaces, AGuestGetsNoPrivilegeFromItsRegisters) {
   EXPECT_EQ(stopped.registers.ss, kUserStackSegment);
 }
 
-TEST_F(Spaces, RegistersThatNoThreadCanHaveAreTheGuestsFault) {
-  constexpr uint16_t kRing0Code = 0x10;
-  for (const auto& stopped : {run_with([](Registers& r) { r.cs = kRing0Code; }),
-                              run_with([](Registers& r) { r.rip = uint64_t{1} << 62; }),
-                              run_with([](Registers& r) { r.rip = raw(kVacant.start); })}) {
-    EXPECT_EQ(stopped.stop.reason, Stop::Reason::kFault);
+// A platform may put the usual selectors in their place, or fault.
+TEST_F(Spaces, AGuestDoesNotRunWithRing0sSelectors) {
+  const auto stopped = run_with([](Registers& registers) {
+    registers.cs = 0x10;
+    registers.ss = 0x18;
+  });
+  if (stopped.stop.reason == Stop::Reason::kFault) {
     EXPECT_EQ(stopped.stop.signal, SIGSEGV);
+  } else {
+    EXPECT_EQ(stopped.stop.reason, Stop::Reason::kSyscall);
+    EXPECT_EQ(stopped.registers.cs, kUserCodeSegment);
+  }
+}
+
+TEST_F(Spaces, AGuestThatStartsNowhereFaults) {
+  for (const Address start : {kVacant.start, vm.boot.guest.end, Address{uint64_t{1} << 62}}) {
+    const Stop stop = vm.run(guest.context, vm.prepare_run(start)).stop;
+    EXPECT_EQ(stop.reason, Stop::Reason::kFault);
+    EXPECT_EQ(stop.signal, SIGSEGV);
   }
 }
 

@@ -1,7 +1,13 @@
 // Numbers that are not monitor calls, and instructions that are not for ring 3.
 #include <fcntl.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 
+#include <linux/kvm.h>
+
+#include "kvm/microvm/shim/image.h"
 #include "tests/microvm/harness.h"
 
 namespace cordon::microvm::test {
@@ -64,6 +70,26 @@ TEST(Numbers, TheShimGetsTheHostsAndTheMonitorDoesNotAct) {
   }
   EXPECT_EQ(vm.call(SYS_write, STDERR_FILENO, vm.put_text("out"), 3), SYS_write + STDERR_FILENO);
   EXPECT_EQ(try_number(vm, SYS_write, Verb::kForeignCall), -ENOSYS);
+}
+
+TEST(Numbers, CordonsOwnShimOffersNoWayOut) {
+  Vm vm({.shim = std::string(as_text(shim_image()))});
+  // It does serve what a sentry needs.
+  EXPECT_EQ(vm.call(SYS_getrandom, vm.reserve(8), 8, 0), 8);
+
+  const Address path = vm.put(std::to_array("/no/such/file"));
+  EXPECT_EQ(vm.call(SYS_open, path, O_RDONLY), -ENOSYS);
+  EXPECT_EQ(vm.call(SYS_openat, AT_FDCWD, path, O_RDONLY), -ENOSYS);
+  EXPECT_EQ(vm.call(SYS_execve, path, 0, 0), -ENOSYS);
+  EXPECT_EQ(vm.call(SYS_socket, AF_UNIX, SOCK_STREAM, 0), -ENOSYS);
+  for (const int number :
+       {SYS_fork, SYS_kill, SYS_tgkill, SYS_ptrace, SYS_process_vm_readv, SYS_mount, SYS_unshare,
+        SYS_prctl, SYS_fcntl, SYS_fchmod, SYS_bpf, SYS_io_uring_setup}) {
+    EXPECT_EQ(try_number(vm, number), -ENOSYS) << number;
+  }
+  EXPECT_EQ(vm.call(SYS_clone, SIGCHLD, 0, 0, 0, 0), -EINVAL);
+  EXPECT_EQ(vm.call(SYS_mmap, 0, kPageSize, PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), -EPERM);
+  EXPECT_EQ(vm.call(SYS_ioctl, kFirstFile, KVM_GET_API_VERSION, 0), -ENOTTY);
 }
 
 TEST(Numbers, AMonitorCallNeedsTheSyscallInstruction) {
