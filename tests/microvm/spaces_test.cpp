@@ -231,7 +231,7 @@ TEST_F(Spaces, AGuestDoesNotRunWithRing0sSelectors) {
 }
 
 TEST_F(Spaces, AGuestThatStartsNowhereFaults) {
-  for (const Address start : {kVacant.start, vm.boot.guest.end, Address{uint64_t{1} << 62}}) {
+  for (const Address start : {kVacant.start, kGuestData, Address{uint64_t{1} << 62}}) {
     const Stop stop = vm.run(guest.context, vm.prepare_run(start)).stop;
     EXPECT_EQ(stop.reason, Stop::Reason::kFault);
     EXPECT_EQ(stop.signal, SIGSEGV);
