@@ -60,19 +60,21 @@ std::optional<Exit> GuestThread::try_entry(Vcpu& vcpu, Registers& registers) {
   return exit;
 }
 
-// Some hosts (PVM) take `int` for an invalid instruction, which no CPU does.
+// KVM's emulator takes `int` for an invalid instruction, which no CPU does. Some hosts (PVM) use
+// it.
 Exit GuestThread::corrected(const Exit& exit, Registers& registers) {
+  constexpr uint8_t kInt3 = 0xcc;
   constexpr uint8_t kInt = 0xcd;
+  if (exit.exception.vector != Exception::kInvalidOpcode) return exit;
   std::array<uint8_t, 2> code{};
-  if (exit.exception.vector != Exception::kInvalidOpcode ||
-      memory_.read({registers.rip}, mutable_bytes_of(code)) != code.size() || code[0] != kInt) {
-    return exit;
-  }
-  const uint64_t vector = code[1];
+  memory_.read({registers.rip}, mutable_bytes_of(code));
+  if (code[0] != kInt && code[0] != kInt3) return exit;
+
+  const uint64_t vector = code[0] == kInt ? code[1] : uint64_t{Exception::kBreakpoint};
   if (!Exception::is_open_to_guest(vector)) {
     return {Exit::Reason::kException, {Exception::kProtection, vector * 8 + 2}};
   }
-  registers.rip += code.size();
+  registers.rip += code[0] == kInt ? 2 : 1;
   if (vector == Exception::kOldSyscall) return {Exit::Reason::kSyscall32};
   return {Exit::Reason::kException, {vector}};
 }

@@ -12,8 +12,10 @@ Result<void> Rewriter::shorten_log(Vcpu& vcpu) {
   if (runs.empty()) return {};
   for (EntryRun& run : runs) run.first += SYSTEM_TABLES;
 
-  Registers registers{
-      .rsi = SYSTEM_REWRITER_LIST, .rdx = runs.size(), .rip = ring0::rewriter_address()};
+  Registers registers{.rsi = SYSTEM_REWRITER_LIST,
+                      .rdx = runs.size(),
+                      .rip = ring0::rewriter_address(),
+                      .cs = kUserCodeSegment};
   for (;;) {
     const Reason reason = vcpu.run(registers, {.root = system_.rewriter_root()}).reason;
     if (reason == Reason::kSyscall) break;

@@ -1,5 +1,7 @@
 #include "kvm/vm/ring0.h"
 
+#include <algorithm>
+
 #include "kvm/vm/exception.h"
 #include "kvm/vm/layout.h"
 #include "platform/base/cpu_state.h"
@@ -31,8 +33,10 @@ Descriptors::Gate gate_to(uint64_t door, bool open_to_guest) {
 Descriptors Descriptors::make() {
   Descriptors made{};
   // Each is marked as accessed already, so the CPU never writes here.
+  // Ring 0's stack segment also fills the gaps, since KVM's emulator names the fault wrongly when a
+  // guest loads an empty one.
+  std::ranges::fill(std::span(made.segments).subspan(1), 0x00cf93000000ffff);
   made.segments[kCodeSegment / 8] = 0x00af9b000000ffff;
-  made.segments[kStackSegment / 8] = 0x00cf93000000ffff;
   made.segments[kUserCode32Segment / 8] = 0x00cffb000000ffff;
   made.segments[kUserStackSegment / 8] = 0x00cff3000000ffff;
   made.segments[kUserCodeSegment / 8] = 0x00affb000000ffff;

@@ -19,6 +19,7 @@ constexpr uint64_t kGuestFlags = 0x254dd5;
 constexpr uint64_t kFixedFlags = 0x202;
 constexpr uint64_t kRing0Flags = 0x2;
 constexpr uint64_t kInterruptFlag = 0x200;
+constexpr uint64_t kRing3 = 3;  // In a selector.
 
 pid_t this_thread() {
   static thread_local const pid_t id = gettid();
@@ -35,6 +36,13 @@ void exchange_host_selectors(Vcpu::HostSelectors& other) {
 }
 
 bool is_canonical(uint64_t address) { return (address + (uint64_t{1} << 47)) >> 48 == 0; }
+
+bool are_possible(const Registers& registers) {
+  const uint64_t code = registers.cs | kRing3;
+  return (code == kUserCodeSegment || code == ring0::kUserCode32Segment) &&
+         is_canonical(registers.rip) && is_canonical(registers.fs_base) &&
+         is_canonical(registers.gs_base);
+}
 
 // Both types name the registers alike.
 template <class To, class From>
@@ -57,7 +65,7 @@ void read_registers(Registers& registers, const kvm_sync_regs& state) {
   registers.gs_base = special.gs.base;
 }
 
-bool in_ring0(uint64_t code_segment) { return (code_segment & 3) == 0; }
+bool in_ring0(uint64_t code_segment) { return (code_segment & kRing3) == 0; }
 
 // Whether ring 3 has raised an exception that KVM has yet to deliver. Going on then leads straight
 // to a door. KVM does not report a pending breakpoint, but this shows that too.
@@ -132,7 +140,7 @@ void Vcpu::prepare_entry(const Registers& registers, const View& view) {
   stack.root = view.root;
   stack.rax = registers.rax;
   stack.rip = registers.rip;
-  stack.cs = registers.cs == ring0::kUserCode32Segment ? registers.cs : kUserCodeSegment;
+  stack.cs = registers.cs | kRing3;
   stack.rflags = (registers.rflags & kGuestFlags) | kFixedFlags;
   stack.rsp = registers.rsp;
   stack.ss = kUserStackSegment;
@@ -149,10 +157,7 @@ void Vcpu::prepare_entry(const Registers& registers, const View& view) {
 }
 
 Vcpu::Exit Vcpu::run(Registers& registers, const View& view) {
-  if (!std::ranges::all_of(std::array{registers.rip, registers.fs_base, registers.gs_base},
-                           is_canonical)) {
-    return {Reason::kRefused};
-  }
+  if (!are_possible(registers)) return {Reason::kRefused};
   prepare_entry(registers, view);
   Result<void> entered = enter();
   while (entered.failed_with(EINTR) && is_amid_exception(*shared_)) entered = enter();

@@ -93,7 +93,7 @@ class Vcpu {
   HostSelectors host_selectors_{};
   std::optional<uint64_t> version_;  // Of the translations that the TLB may hold.
   pid_t process_ = 0;
-  pid_t last_thread_ = 0;
+  std::atomic<pid_t> last_thread_ = 0;
   std::atomic<pid_t> running_thread_ = 0;
 };
 

@@ -23,10 +23,14 @@ constexpr uint64_t kAlignmentCheck = 0x40000;
 constexpr uint64_t kNonCanonical = 1UL << 62;
 constexpr uint64_t kKernelHalf = ~0UL << 47;
 constexpr uint64_t kUserCode = 0x33;
+constexpr int kBiosClock = 0x1a;
 
 // Where its privilege allows, this ends in SIGTRAP. Otherwise it is SIGSEGV, in 32-bit mode too.
 constexpr auto kReadCr3 = "\x0f\x20\xd8\xcc"sv;
 constexpr auto kDisableInterrupts = "\xfa\xcc"sv;
+
+// That hypervisor differs from a CPU in two ways that nothing in or above the VM gets to see.
+bool in_vm_on_pvm() { return getenv("TEST_ON_PVM") != nullptr; }
 
 greg_t* registers(void* context) { return static_cast<ucontext_t*>(context)->uc_mcontext.gregs; }
 
@@ -112,15 +116,24 @@ TEST(Privilege, HypercallsAreRefused) {
   }
 }
 
+siginfo_t fault_raising(int vector) {
+  return fault_calling(assemble(std::string{'\xcd', static_cast<char>(vector)}));
+}
+
 TEST(Privilege, OnlyTheBreakpointsInterruptIsNotAnError) {
   constexpr int kOldSyscall = 0x80;
   for (int vector = 0; vector < 256; ++vector) {
-    if (vector == kOldSyscall) continue;
-    const siginfo_t info = fault_calling(assemble(std::string{'\xcd', static_cast<char>(vector)}));
+    if (vector == kOldSyscall || vector == kBiosClock) continue;
+    const siginfo_t info = fault_raising(vector);
     EXPECT_EQ(info.si_signo, vector == 3 ? SIGTRAP : SIGSEGV) << vector;
     EXPECT_EQ(info.si_code, SI_KERNEL) << vector;
   }
   EXPECT_EQ(fault_calling(assemble("\xf1")).si_signo, SIGTRAP) << "int1";
+}
+
+TEST(Privilege, TheBiosClocksInterruptIsAnErrorToo) {
+  need(!in_vm_on_pvm(), "a hypervisor that does not answer it");
+  EXPECT_TRUE(is_protection_fault(fault_raising(kBiosClock)));
 }
 
 TEST(Privilege, TheOlderWaysToMakeACallComeBackWithout) {
@@ -303,10 +316,10 @@ TEST(HostileEntry, KeepsAnyBaseThatTheCpuAccepts) {
   })));
 }
 
-TEST(HostileEntry, FlagsSurviveACallAndAPageFault) {
+void expect_to_survive_a_call_and_a_page_fault(std::initializer_list<uint64_t> sets_of_flags) {
   constexpr uint64_t kAll = kNestedTask | kAlignmentCheck | kDirectionFlag;
   const Pipe pipe = make_pipe();
-  for (const uint64_t wanted : {kNestedTask, kAlignmentCheck, kDirectionFlag, kAll}) {
+  for (const uint64_t wanted : sets_of_flags) {
     char* untouched = map_pages(1);
     uint64_t flags = wanted;
     long result = SYS_write;
@@ -324,6 +337,17 @@ TEST(HostileEntry, FlagsSurviveACallAndAPageFault) {
     EXPECT_EQ(flags & kAll, wanted);
     EXPECT_EQ(read_some(pipe.reader), "forwards");
   }
+}
+
+TEST(HostileEntry, FlagsSurviveACallAndAPageFault) {
+  expect_to_survive_a_call_and_a_page_fault(
+      {kAlignmentCheck, kDirectionFlag, kAlignmentCheck | kDirectionFlag});
+}
+
+TEST(HostileEntry, SoDoesTheNestedTaskFlag) {
+  need(!in_vm_on_pvm(), "a hypervisor that keeps it");
+  expect_to_survive_a_call_and_a_page_fault(
+      {kNestedTask, kNestedTask | kAlignmentCheck | kDirectionFlag});
 }
 
 // Single-steps through the instructions, with getpid's number in rax, and returns rax.

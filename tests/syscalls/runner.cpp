@@ -3,6 +3,7 @@
 //   TEST_TMPDIR    where scratch directories go; /tmp by default
 //   TEST_TIMEOUT   seconds before a test is killed; 30 by default
 //   TEST_NO_FORK   if set, the first selected test runs in this very process, for a debugger
+//   TEST_ON_PVM    set in a VM whose host has no hardware support for it
 
 #include <dirent.h>
 #include <sys/auxv.h>
