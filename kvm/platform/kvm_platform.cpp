@@ -1,6 +1,7 @@
 #include "kvm/platform/kvm_platform.h"
 
 #include <sys/auxv.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -15,6 +16,16 @@ namespace cordon::kvm {
 namespace {
 
 using platform::AddressSpace;
+
+// The VM's own, and those that a monitor has for itself. The rest are one for each vCPU.
+constexpr uint64_t kOtherDescriptors = 16;
+
+uint32_t affordable_vcpus() {
+  rlimit limit{};
+  CHECK(getrlimit(RLIMIT_NOFILE, &limit) == 0);
+  const uint64_t taken = std::max(descriptors_taken(limit.rlim_max), kOtherDescriptors + 1);
+  return static_cast<uint32_t>(taken - kOtherDescriptors);
+}
 
 class KvmAddressSpace final : public AddressSpace {
  public:
@@ -82,13 +93,18 @@ class KvmPlatform final : public platform::Platform {
 
 }  // namespace
 
+// Threads can share fewer vCPUs, so under a low limit files come first.
+uint64_t descriptors_taken(uint64_t limit) {
+  return std::min(SystemRegion::kMaxVcpus + kOtherDescriptors, limit / 3);
+}
+
 Outcome<Backend> create_backend(UniqueFd device) {
   if ((getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE) == 0) {
     return Failure{"this CPU or kernel lacks FSGSBASE; run `cordon doctor`"};
   }
   TRY(membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED)
           .context("this host refuses the membarrier syscall"));
-  std::unique_ptr<Vm> vm = TRY(Vm::create(device, vdso_image()));
+  std::unique_ptr<Vm> vm = TRY(Vm::create(device, vdso_image(), affordable_vcpus()));
   device.reset();
   auto host = create_clock_host(platform::create_native_host(), vm->system.clock_page(),
                                 vm->vcpus.shares_counter());

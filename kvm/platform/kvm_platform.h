@@ -14,6 +14,9 @@ struct Backend {
   std::unique_ptr<platform::Host> host;  // Its clocks are those of the platform's vDSO.
 };
 
+// How many descriptors the platform may hold, in a process whose hard limit is `limit`.
+uint64_t descriptors_taken(uint64_t limit);
+
 // Makes a VM, and closes `device`, which is /dev/kvm. It installs handlers for SIGBUS and SIGURG,
 // and unblocks both in this thread, from which every thread that uses the platform must descend.
 // From then on the platform makes only the host calls in policy_rules.h, and the C library's.

@@ -70,7 +70,7 @@ Result<void> VirtualMemory::residency_in(const Area& area, MutableBytes pages) {
     if (!entry.empty()) {
       TRY(vm_.memory.residency(entry.address(), {&answer, 1}));
     } else if (area.is_file()) {
-      acquired.push_back(TRY(vm_.windows.acquire(area.file, area.offset_of(page))));
+      acquired.push_back(TRY(acquire_file_page(area, page)));
       TRY(vm_.memory.residency(acquired.back(), {&answer, 1}));
     }
     page = page + kPageSize;

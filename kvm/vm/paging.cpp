@@ -129,11 +129,15 @@ Result<void> VirtualMemory::map_zeros(const Area& area, Address page, Touch touc
 }
 
 Result<Physical> VirtualMemory::acquire_file_page(const Area& area, Address page) {
-  const auto acquire = [&] { return vm_.windows.acquire(area.file, area.offset_of(page)); };
-  Result<Physical> place = acquire();
-  if (place.failed_with(ENOMEM) && drop_pages(kGuestRange, Entry::kFile) != 0) place = acquire();
-  if (place.ok() || place.failed_with(ENOMEM)) return place;
-  return Errno{EFAULT};
+  constexpr int kMaxEvictions = 1000;
+  for (int evictions = 0; evictions < kMaxEvictions; ++evictions) {
+    const Result<Physical> place = vm_.windows.acquire(area.file, area.offset_of(page));
+    if (place.ok()) return place;
+    if (!place.failed_with(ENOMEM)) return Errno{EFAULT};
+    drop_pages(kGuestRange, Entry::kFile);
+    vm_.file_users.evict_all_but(*this);
+  }
+  return Errno{ENOMEM};
 }
 
 // When the host cannot supply a page, KVM does not say which it was. So the page that faulted is

@@ -22,14 +22,15 @@ size_t most_running_at_once() {
 
 }  // namespace
 
-Result<void> VcpuPool::open() {
+Result<void> VcpuPool::open(uint32_t max_vcpus) {
+  max_vcpus_ = std::min({max_vcpus, machine_.max_vcpus(), SystemRegion::kMaxVcpus});
   max_busy_ = most_running_at_once();
   shares_counter_ = TRY(add_slot())->vcpu->share_counter().ok();
   return {};
 }
 
 Result<VcpuPool::Slot*> VcpuPool::add_slot() {
-  if (next_index_ == std::min(machine_.max_vcpus(), SystemRegion::kMaxVcpus)) return Errno{ENOSPC};
+  if (next_index_ == max_vcpus_) return Errno{ENOSPC};
   // A failure may use up the index, since KVM never removes a vCPU.
   std::unique_ptr<Vcpu> vcpu = TRY(Vcpu::create(machine_, system_, next_index_++));
   if (shares_counter_) TRY(vcpu->share_counter());

@@ -51,7 +51,7 @@ class VcpuPool {
   VcpuPool(const Machine& machine, SystemRegion& system) : machine_(machine), system_(system) {}
 
   // Makes the first vCPU, so that there is always one to wait for.
-  Result<void> open();
+  Result<void> open(uint32_t max_vcpus);
   // Whether vCPUs read the host's own time-stamp counter.
   [[nodiscard]] bool shares_counter() const { return shares_counter_; }
 
@@ -73,6 +73,7 @@ class VcpuPool {
   const Machine& machine_;
   SystemRegion& system_;
   bool shares_counter_ = false;
+  uint32_t max_vcpus_ = 0;
   size_t max_busy_ = 0;
   std::mutex mutex_;
   std::deque<Slot> slots_;

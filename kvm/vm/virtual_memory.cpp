@@ -8,10 +8,12 @@ Result<std::unique_ptr<VirtualMemory>> VirtualMemory::create(Vm& vm) {
   TRY(memory->table_.open(vm.system));
   // The log has grown since the root's last use, so no vCPU takes this version for one that it has.
   memory->occupancy_.advance(vm.tables.end_of_log());
+  vm.file_users.add(*memory);
   return memory;
 }
 
 VirtualMemory::~VirtualMemory() {
+  vm_.file_users.remove(*this);
   drop_pages(kGuestRange);
   Revocation revocation;
   table_.close(revocation);
@@ -57,6 +59,12 @@ bool VirtualMemory::forget_files() {
   return drop_pages(kGuestRange, Entry::kFile) != 0;
 }
 
+// Its lock may be held by a thread that is waiting to do the same to the caller.
+void VirtualMemory::try_forget_files() {
+  const std::unique_lock lock(mutex_, std::chrono::milliseconds(10));
+  if (lock) drop_pages(kGuestRange, Entry::kFile);
+}
+
 Result<void> VirtualMemory::copy_pages_to(VirtualMemory& child) {
   Result<void> result;
   Revocation revocation;
@@ -79,6 +87,7 @@ Result<void> VirtualMemory::copy_pages_to(VirtualMemory& child) {
 Result<std::unique_ptr<VirtualMemory>> VirtualMemory::fork() {
   std::unique_ptr<VirtualMemory> child = TRY(create(vm_));
   const std::lock_guard lock(mutex_);
+  const std::lock_guard child_lock(child->mutex_);
   if (occupancy_.closed()) return Errno{ESRCH};
   child->areas_ = areas_;
   TRY(copy_pages_to(*child));

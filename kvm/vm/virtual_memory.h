@@ -14,7 +14,7 @@
 
 namespace cordon::kvm {
 
-class VirtualMemory {
+class VirtualMemory final : FileUser {
  public:
   static constexpr Range kGuestRange{{0x10000}, {SYSTEM_BASE}};
   static constexpr Range kVdsoRange{{SYSTEM_VDSO}, {SYSTEM_VDSO_END}};
@@ -47,6 +47,8 @@ class VirtualMemory {
 
  private:
   explicit VirtualMemory(Vm& vm) : vm_(vm), table_(vm.memory, vm.tables) {}
+
+  void try_forget_files() override;
 
   // All of these need the lock.
 
@@ -84,7 +86,7 @@ class VirtualMemory {
   Result<void> residency_in(const Area& area, MutableBytes pages);
 
   Vm& vm_;
-  std::mutex mutex_;
+  std::timed_mutex mutex_;
   Areas areas_;
   PageTable table_;
   Occupancy occupancy_;

@@ -19,12 +19,12 @@ void accept_signals() {
 
 }  // namespace
 
-Outcome<std::unique_ptr<Vm>> Vm::create(const UniqueFd& device, Bytes vdso) {
+Outcome<std::unique_ptr<Vm>> Vm::create(const UniqueFd& device, Bytes vdso, uint32_t max_vcpus) {
   accept_signals();
   auto vm = std::make_unique<Vm>(TRY(Machine::create(device)));
   TRY(vm->memory.reserve().context("cannot reserve 8 GiB of addresses for a VM (see ulimit -Hv)"));
   TRY(vm->system.build(vdso).context("cannot give memory to a VM"));
-  TRY(vm->vcpus.open().context("KVM cannot make a virtual CPU"));
+  TRY(vm->vcpus.open(max_vcpus).context("KVM cannot make a virtual CPU"));
   return vm;
 }
 

@@ -156,6 +156,22 @@ TEST_P(FileMapping, AThousandFilesAtOnce) {
   EXPECT_EQ(space().count_unlike(pages(kData, 1000), 0), 0);
 }
 
+TEST_P(FileMapping, OneAddressSpaceThatTouchesMuchOfAFileLeavesRoomForOthers) {
+  // As many places, this far apart, as a VM has windows on files.
+  constexpr uint64_t kPlaces = 16384;
+  constexpr uint64_t kStride = 2 * kMiB;
+  const File vast(kPlaces * kStride);
+  vast.write(kStride, 7);
+  for (uint64_t index = 0; index < kPlaces; ++index) {
+    space().apply(vast.mapped_shared(pages(page(index), 1), index * kStride));
+    ASSERT_TRUE(space().can_read(page(index)));
+  }
+  Space other(platform());
+  other.apply(numbered_file(1).mapped_private(pages(kData, 1)));
+  EXPECT_EQ(other.try_load(kData), Access::kDone);
+  EXPECT_EQ(space().load(page(1)), 7);
+}
+
 TEST_P(FileMapping, AReadOnlyDescriptorNeverWritesTheFile) {
   const File file = numbered_file(1);
   // What this mapping may do must not rub off on the others.

@@ -1,14 +1,8 @@
 #include "tools/cordon/sandbox/isolation.h"
 
-#include <algorithm>
+#include "kvm/platform/kvm_platform.h"
 
 namespace cordon::sandbox {
-namespace {
-
-// One for each of up to 256 vCPUs, and a few for the VM and its memory.
-constexpr uint64_t kDescriptorsOfVm = 256 + 16;
-
-}  // namespace
 
 std::string_view name_of(Isolation isolation) {
   if (isolation == Isolation::kSeccomp) return "seccomp";
@@ -24,9 +18,7 @@ std::string_view holder_of_sentry(Isolation isolation) {
 }
 
 uint64_t descriptors_for_sentry(Isolation isolation, uint64_t limit) {
-  if (isolation == Isolation::kSeccomp) return limit;
-  // Threads can share fewer vCPUs, so under a low limit files come first.
-  return limit - std::min(kDescriptorsOfVm, limit / 3);
+  return isolation == Isolation::kSeccomp ? limit : limit - kvm::descriptors_taken(limit);
 }
 
 }  // namespace cordon::sandbox
