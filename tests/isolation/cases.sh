@@ -300,8 +300,10 @@ case_a_host_that_refuses_a_vm_gets_no_weaker_tier() {
     return
   fi
   expect "the outcome" "$status $(<output)" '125 '
-  [[ $(<errors) == "cordon: --isolation $tier cannot start: "*busy* ]] || fail "it said: $(<errors)"
-  "$top/without" kvm-vm "$top/cordon" doctor | grep -qE "^warn +isolation $tier .*busy"
+  [[ $(<errors) == "cordon: --isolation $tier cannot start: "*"another hypervisor"* ]] ||
+    fail "it said: $(<errors)"
+  "$top/without" kvm-vm "$top/cordon" doctor |
+    grep -qE "^warn +isolation $tier .*another hypervisor"
 }
 
 case_roles_hold_nothing_of_the_callers() {
