@@ -111,5 +111,9 @@ TEST(Descriptors, AVmLeavesTheSentryMostOfThem) {
   }
 }
 
+TEST(Descriptors, AMicrovmPromisesNoMoreThanItsMonitorCanName) {
+  EXPECT_LT(descriptors_for_sentry(sandbox::Isolation::kMicrovm, 1 << 30), microvm::kMaxHandles);
+}
+
 }  // namespace
 }  // namespace cordon::jail

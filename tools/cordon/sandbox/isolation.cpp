@@ -1,5 +1,8 @@
 #include "tools/cordon/sandbox/isolation.h"
 
+#include <algorithm>
+
+#include "kvm/microvm/protocol/calls.h"
 #include "kvm/platform/kvm_platform.h"
 
 namespace cordon::sandbox {
@@ -18,7 +21,9 @@ std::string_view holder_of_sentry(Isolation isolation) {
 }
 
 uint64_t descriptors_for_sentry(Isolation isolation, uint64_t limit) {
-  return isolation == Isolation::kSeccomp ? limit : limit - kvm::descriptors_taken(limit);
+  if (isolation == Isolation::kSeccomp) return limit;
+  if (isolation == Isolation::kMicrovm) limit = std::min(limit, uint64_t{microvm::kMaxHandles});
+  return limit - kvm::descriptors_taken(limit);
 }
 
 }  // namespace cordon::sandbox
