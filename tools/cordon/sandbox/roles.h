@@ -16,7 +16,5 @@ inline constexpr const char* kGatewayRole = "cordon-gateway";
 
 // For kKvmSentryRole and kMonitorRole: /dev/kvm.
 inline constexpr int kDeviceHandle = jail::kFirstHandle + 1;
-// For kMonitorRole: this binary, read-only.
-inline constexpr int kBinaryHandle = jail::kFirstHandle + 2;
 
 }  // namespace cordon::sandbox

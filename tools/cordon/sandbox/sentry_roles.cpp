@@ -49,8 +49,13 @@ Outcome<T> on_tier(Isolation isolation, Outcome<T> outcome) {
 
 // The VM gets a copy of `channel`, and this binary as it is on disk.
 Outcome<std::unique_ptr<microvm::Monitor>> load_sentry(const Channel& channel) {
-  microvm::Monitor::Payload payload{UniqueFd(kBinaryHandle), kMicrovmSentryRole,
-                                    microvm::shim_image()};
+  UniqueFd binary(open("/proc/self/exe", O_RDONLY | O_CLOEXEC));
+  if (!binary.valid()) {
+    Failure reason = failure("cannot read /proc/self/exe, to load it into the VM", Errno::last());
+    reason.message += "; make cordon's own file readable";
+    return reason;
+  }
+  microvm::Monitor::Payload payload{std::move(binary), kMicrovmSentryRole, microvm::shim_image()};
   if (!payload.files.emplace_back(fcntl(channel.fd(), F_DUPFD_CLOEXEC, 0)).valid()) {
     return failure("cannot pass on the channel", Errno::last());
   }
