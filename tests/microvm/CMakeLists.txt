@@ -10,7 +10,7 @@ microvm_image(microvm_puppet puppet/puppet.cpp)
 microvm_image(microvm_mirror puppet/mirror.S)
 
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
-add_executable(microvm_tests harness.cpp main.cpp samples.cpp ${sources})
+add_executable(microvm_tests harness.cpp main.cpp samples.cpp watched_platform.cpp ${sources})
 add_dependencies(microvm_tests microvm_puppet microvm_mirror)
 # GoogleTest's macros are slow to optimize, and these tests do not need it.
 target_compile_options(microvm_tests PRIVATE -O0)
@@ -25,5 +25,6 @@ cordon_seccomp_program(microvm_tests
 
 cordon_kvm_test(microvm.monitor microvm $<TARGET_FILE:microvm_tests> --gtest_brief=1)
 # The monitor knows only the platform interface, so a host without KVM can test all but its jail.
+# This run also counts the monitor's reads: see watched_platform.h.
 add_test(NAME microvm.monitor.seccomp
   COMMAND microvm_tests --gtest_brief=1 --gtest_filter=-Jail.* --over-seccomp)

@@ -7,6 +7,7 @@
 #include "platform/native/native_host.h"
 #include "platform/seccomp/seccomp_platform.h"
 #include "tests/microvm/harness.h"
+#include "tests/microvm/watched_platform.h"
 
 namespace cordon::microvm::test {
 namespace {
@@ -27,8 +28,9 @@ Outcome<void> run_over_seccomp(Monitor::Payload payload, Limits limits) {
   const auto vdso = platform::seccomp::HostVdso::locate();
   TRY(TRY(jail::Cell::enter()).lock());
   const auto platform = TRY(platform::seccomp::create_platform(vdso));
+  const auto watched = watch_reads(*platform);
   const auto host = platform::create_native_host();
-  TRY(Monitor::create(*platform, *host, std::move(payload), limits))->run();
+  TRY(Monitor::create(*watched, *host, std::move(payload), limits))->run();
   return {};
 }
 
