@@ -58,6 +58,8 @@ class Vcpu {
 
   // Makes the vCPU read the host's own time-stamp counter. Needs Linux 5.16.
   Result<void> share_counter();
+  // Whether it still does. On a host whose counter is unstable, KVM undoes that at each request.
+  [[nodiscard]] bool shares_counter() const;
 
   // Any values are safe in `registers`. It leaves there the state in which the guest stopped.
   Exit run(Registers& registers, const View& view);

@@ -25,7 +25,8 @@ size_t most_running_at_once() {
 Result<void> VcpuPool::open(uint32_t max_vcpus) {
   max_vcpus_ = std::min({max_vcpus, machine_.max_vcpus(), SystemRegion::kMaxVcpus});
   max_busy_ = most_running_at_once();
-  shares_counter_ = TRY(add_slot())->vcpu->share_counter().ok();
+  Vcpu& first = *TRY(add_slot())->vcpu;
+  shares_counter_ = first.share_counter().ok() && first.shares_counter();
   return {};
 }
 

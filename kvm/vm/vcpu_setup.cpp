@@ -70,6 +70,14 @@ Result<void> aim_syscalls(const UniqueFd& vcpu) {
   return {};
 }
 
+Result<void> control_counter_offset(const UniqueFd& vcpu, uint64_t request, uint64_t& offset) {
+  const kvm_device_attr attribute{.group = KVM_VCPU_TSC_CTRL,
+                                  .attr = KVM_VCPU_TSC_OFFSET,
+                                  .addr = reinterpret_cast<uint64_t>(&offset)};
+  TRY(control(vcpu, request, &attribute));
+  return {};
+}
+
 // KVM's image is longer than ours, for components that no guest is given.
 struct XsaveImage {
   FpState fp;
@@ -134,12 +142,13 @@ Vcpu::~Vcpu() {
 }
 
 Result<void> Vcpu::share_counter() {
-  const uint64_t offset = 0;
-  const kvm_device_attr attribute{.group = KVM_VCPU_TSC_CTRL,
-                                  .attr = KVM_VCPU_TSC_OFFSET,
-                                  .addr = reinterpret_cast<uint64_t>(&offset)};
-  TRY(control(fd_, KVM_SET_DEVICE_ATTR, &attribute));
-  return {};
+  uint64_t offset = 0;
+  return control_counter_offset(fd_, KVM_SET_DEVICE_ATTR, offset);
+}
+
+bool Vcpu::shares_counter() const {
+  uint64_t offset = 0;
+  return control_counter_offset(fd_, KVM_GET_DEVICE_ATTR, offset).ok() && offset == 0;
 }
 
 void Vcpu::save(ThreadState& state) const {
