@@ -12,7 +12,8 @@ namespace cordon::kvm {
 // faults.
 class GuestThread final : public platform::Context {
  public:
-  GuestThread(Vm& vm, VirtualMemory& memory) : vm_(vm), memory_(memory), rider_(vm.vcpus) {}
+  GuestThread(Vm& vm, VirtualMemory& memory)
+      : vm_(vm), memory_(memory), rider_(vm.vcpus, memory.rank()) {}
 
   platform::Stop run(Registers& registers) override;
   void interrupt() override { rider_.recall(); }

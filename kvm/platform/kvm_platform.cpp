@@ -67,7 +67,7 @@ Result<void> membarrier(int command) {
   return {};
 }
 
-class KvmPlatform final : public platform::Platform {
+class KvmPlatform final : public VmPlatform {
  public:
   explicit KvmPlatform(std::unique_ptr<Vm> vm)
       : vm_(std::move(vm)),
@@ -80,7 +80,10 @@ class KvmPlatform final : public platform::Platform {
   [[nodiscard]] const Layout& layout() const override { return layout_; }
 
   Result<std::unique_ptr<AddressSpace>> create_address_space() override {
-    return KvmAddressSpace::wrap(*vm_, VirtualMemory::create(*vm_));
+    return KvmAddressSpace::wrap(*vm_, VirtualMemory::create(*vm_, Rank::kGuest));
+  }
+  Result<std::unique_ptr<AddressSpace>> create_kernel_space() override {
+    return KvmAddressSpace::wrap(*vm_, VirtualMemory::create(*vm_, Rank::kKernel));
   }
 
   // It interrupts this process's running threads, whether or not they are inside the VM.

@@ -9,8 +9,14 @@
 
 namespace cordon::kvm {
 
+class VmPlatform : public platform::Platform {
+ public:
+  // For a sentry inside the VM. Guests cannot use up its memory, or keep it from running.
+  virtual Result<std::unique_ptr<platform::AddressSpace>> create_kernel_space() = 0;
+};
+
 struct Backend {
-  std::unique_ptr<platform::Platform> platform;
+  std::unique_ptr<VmPlatform> platform;
   std::unique_ptr<platform::Host> host;  // Its clocks are those of the platform's vDSO.
 };
 

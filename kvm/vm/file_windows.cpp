@@ -33,7 +33,6 @@ Result<MappedFile> MappedFile::check(SharedFd fd, bool wants_writing) {
 }
 
 Result<Physical> FileWindows::open(const MappedFile& file, uint64_t offset) {
-  if (windows_.size() == kMaxWindows) return Errno{ENOMEM};
   if (vacant_.empty()) {
     const Physical chunk = TRY(memory_.add_chunk(PhysicalMemory::Use::kFileWindows));
     for (uint64_t end = PhysicalMemory::kChunkSize; end != 0; end -= kSize) {

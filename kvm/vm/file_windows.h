@@ -36,9 +36,6 @@ class FileWindows {
   void release(std::span<const Physical> pages);
 
  private:
-  // Each is a host mapping, of which a process may have 65,530.
-  static constexpr size_t kMaxWindows = 16384;
-
   using Places = std::map<std::pair<MappedFile, uint64_t>, Physical>;
   struct Window {
     Places::iterator place;

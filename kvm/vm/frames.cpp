@@ -29,12 +29,16 @@ Result<Physical> Frames::take_cold() {
   return frame;
 }
 
-Result<Physical> Frames::allocate(Need need) {
+Result<Physical> Frames::allocate(Need need, Rank rank) {
   std::unique_lock lock(mutex_);
+  if (taken_ >= ceiling_for(rank, memory_.span_for(PhysicalMemory::Use::kFrames))) {
+    return Errno{ENOMEM};
+  }
   const bool warm = need != Need::kPerhaps && !warm_.empty();
   const Physical frame = warm ? warm_.back() : TRY(take_cold());
   if (warm) warm_.pop_back();
   users(frame) = 1;
+  taken_ += kPageSize;
   lock.unlock();
   if (warm && need == Need::kZeros) std::memset(memory_.host(frame), 0, kPageSize);
   return frame;
@@ -62,6 +66,7 @@ void Frames::release(std::vector<Physical> frames) {
   std::erase_if(frames, [&](Physical frame) { return --users(frame) != 0; });
   for (; !frames.empty() && warm_.size() < kMaxWarm; frames.pop_back()) {
     warm_.push_back(frames.back());
+    taken_ -= kPageSize;
   }
   lock.unlock();
   if (frames.empty()) return;
@@ -74,6 +79,7 @@ void Frames::release(std::vector<Physical> frames) {
   });
   lock.lock();
   cold_.insert(cold_.end(), runs.rbegin(), runs.rend());
+  taken_ -= frames.size() * kPageSize;
 }
 
 }  // namespace cordon::kvm

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "kvm/vm/physical_memory.h"
+#include "kvm/vm/rank.h"
 
 namespace cordon::kvm {
 
@@ -19,7 +20,7 @@ class Frames {
   explicit Frames(PhysicalMemory& memory) : memory_(memory) {}
 
   // The frame has one user.
-  Result<Physical> allocate(Need need);
+  Result<Physical> allocate(Need need, Rank rank);
   // Has the host supply them now, which is much cheaper than a fault from inside the VM for each.
   void prefault(std::span<const Physical> frames) const;
 
@@ -45,6 +46,7 @@ class Frames {
   std::vector<std::vector<uint32_t>> users_;  // By chunk, and then by page.
   std::vector<Physical> warm_;
   std::vector<Run> cold_;
+  uint64_t taken_ = 0;  // The bytes of the frames that are in neither.
 };
 
 }  // namespace cordon::kvm

@@ -26,7 +26,7 @@ void Revocation::add_entry(Physical entry) {
 }
 
 Result<void> PageTable::open(const SystemRegion& system) {
-  root_ = TRY(pool_.allocate());
+  root_ = TRY(pool_.allocate(rank_));
   for (const SystemRegion::Part& part : system.parts())
     store(*TRY(slot(part.start, 2)), part.entry);
   return {};
@@ -60,7 +60,7 @@ Result<uint64_t*> PageTable::slot(Address address, int level) {
   Physical table = root();
   for (int above = kRootLevel; above > level; --above) {
     uint64_t& link = table_at(table)[index_of(address, above)];
-    if (load(link).empty()) store(link, Entry::link(TRY(pool_.allocate())));
+    if (load(link).empty()) store(link, Entry::link(TRY(pool_.allocate(rank_))));
     table = load(link).address();
   }
   return &table_at(table)[index_of(address, level)];

@@ -27,7 +27,8 @@ class PageTable {
  public:
   using Edit = FunctionRef<Entry(Address, Entry)>;
 
-  PageTable(PhysicalMemory& memory, TablePool& pool) : memory_(memory), pool_(pool) {}
+  PageTable(PhysicalMemory& memory, TablePool& pool, Rank rank)
+      : memory_(memory), pool_(pool), rank_(rank) {}
 
   // Makes the root, with the system region in it.
   Result<void> open(const SystemRegion& system);
@@ -51,6 +52,7 @@ class PageTable {
 
   PhysicalMemory& memory_;
   TablePool& pool_;
+  Rank rank_;
   std::optional<Physical> root_;
 };
 

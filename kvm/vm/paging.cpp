@@ -107,7 +107,7 @@ Result<void> VirtualMemory::map_zeros(const Area& area, Address page, Touch touc
   const bool writing = touch == Touch::kWrite;
   const auto map_one = [&](Address at, Frames::Need need) -> Result<Physical> {
     TRY(table_.prepare(at));
-    const Physical frame = TRY(vm_.frames.allocate(need));
+    const Physical frame = TRY(vm_.frames.allocate(need, rank_));
     add_page(at, Entry::page(frame, Entry::kFrame, area.protection));
     return frame;
   };
@@ -179,7 +179,7 @@ void VirtualMemory::reclaim_around(const Area& area, Address page) {
 
 Result<void> VirtualMemory::make_private(const Area& area, Address page) {
   TRY(table_.prepare(page));
-  const Physical frame = TRY(vm_.frames.allocate(Frames::Need::kScratch));
+  const Physical frame = TRY(vm_.frames.allocate(Frames::Need::kScratch, rank_));
   const Entry old = table_.find(page);
   if (old.has(Entry::kFrame)) {
     std::memcpy(vm_.memory.host(frame), vm_.memory.host(old.address()), kPageSize);

@@ -19,21 +19,31 @@ Result<void> PhysicalMemory::reserve() {
 
 PhysicalMemory::~PhysicalMemory() { munmap(range_.data(), range_.size()); }
 
+uint64_t PhysicalMemory::span_for(Use use) const {
+  if (use == Use::kTables) return kTableSpan;
+  const uint64_t data =
+      std::min(range_.size() - kDataStart, machine_.max_slots() * kChunkSize - kTableSpan);
+  const uint64_t windows = std::min(kMaxWindowSpan, align_down(data / 4, kChunkSize));
+  return use == Use::kFileWindows ? windows : data - windows;
+}
+
 Result<Physical> PhysicalMemory::add_chunk(Use use) {
   const std::lock_guard lock(mutex_);
-  Physical& end = use == Use::kTables ? tables_end_ : data_end_;
-  const uint64_t limit = use == Use::kTables ? kTableSpan : range_.size();
-  if (end == limit || slots_ == machine_.max_slots()) return Errno{ENOMEM};
+  uint64_t& taken = taken_[static_cast<size_t>(use)];
+  if (taken == span_for(use)) return Errno{ENOMEM};
 
-  const MutableBytes chunk = range_.subspan(end, kChunkSize);
+  const Physical start = use == Use::kTables ? taken : data_end_;
+  const MutableBytes chunk = range_.subspan(start, kChunkSize);
   if (use != Use::kFileWindows) {
     if (mprotect(chunk.data(), chunk.size(), PROT_READ | PROT_WRITE) != 0) return Errno{ENOMEM};
     // Pages come and go one by one. This fails only where there are no huge pages.
     madvise(chunk.data(), chunk.size(), MADV_NOHUGEPAGE);
   }
-  if (!machine_.add_memory(slots_, end, chunk).ok()) return Errno{ENOMEM};
+  if (!machine_.add_memory(slots_, start, chunk).ok()) return Errno{ENOMEM};
   ++slots_;
-  return std::exchange(end, end + kChunkSize);
+  taken += kChunkSize;
+  if (use != Use::kTables) data_end_ += kChunkSize;
+  return start;
 }
 
 void PhysicalMemory::discard(Physical start, uint64_t size) const {

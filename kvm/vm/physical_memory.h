@@ -4,6 +4,7 @@
 // time.
 #pragma once
 
+#include <array>
 #include <mutex>
 
 #include "kvm/vm/machine.h"
@@ -16,6 +17,8 @@ class PhysicalMemory {
   static constexpr uint64_t kChunkSize = 32 * kMiB;
   // Page tables lie together from address 0, so that one window shows them all.
   static constexpr uint64_t kTableSpan = kGiB;
+  // Each window is a host mapping, of which a process may have 65,530.
+  static constexpr uint64_t kMaxWindowSpan = 32 * kGiB;
 
   enum class Use { kTables, kFrames, kFileWindows };
 
@@ -27,6 +30,9 @@ class PhysicalMemory {
 
   // A chunk for file windows starts with no access, and any other as zeros.
   Result<Physical> add_chunk(Use use);
+
+  // The most that there can be for this use, whatever the others take.
+  [[nodiscard]] uint64_t span_for(Use use) const;
 
   [[nodiscard]] std::byte* host(Physical address) const { return range_.data() + address; }
   template <class T>
@@ -47,7 +53,7 @@ class PhysicalMemory {
   MutableBytes range_;
   std::mutex mutex_;
   uint32_t slots_ = 0;
-  Physical tables_end_ = 0;
+  std::array<uint64_t, 3> taken_{};  // By use.
   Physical data_end_ = kDataStart;
 };
 

@@ -16,7 +16,7 @@ Result<uint64_t*> SystemRegion::slot(Address address, int level) {
   Physical table = rewriter_root_;
   for (int above = kRootLevel; above > level; --above) {
     uint64_t& link = memory_.as<Table>(table)[index_of(address, above)];
-    if (link == 0) link = Entry::link(TRY(tables_.allocate())).bits;
+    if (link == 0) link = Entry::link(TRY(tables_.allocate(Rank::kKernel))).bits;
     table = Entry{link}.address();
   }
   return &memory_.as<Table>(table)[index_of(address, level)];
@@ -24,7 +24,7 @@ Result<uint64_t*> SystemRegion::slot(Address address, int level) {
 
 Result<MutableBytes> SystemRegion::add_page(Address address, uint64_t access, Bytes contents) {
   uint64_t* entry = TRY(slot(address, 0));
-  const Physical frame = TRY(frames_.allocate(Frames::Need::kZeros));
+  const Physical frame = TRY(frames_.allocate(Frames::Need::kZeros, Rank::kKernel));
   const MutableBytes page(memory_.host(frame), kPageSize);
   copy_bytes(page, contents);
   *entry = frame | access | Entry::kPresent | Entry::kUsed;
@@ -39,7 +39,7 @@ Result<void> SystemRegion::add_table_window() {
 }
 
 Result<void> SystemRegion::build(Bytes vdso) {
-  rewriter_root_ = TRY(tables_.allocate());
+  rewriter_root_ = TRY(tables_.allocate(Rank::kKernel));
   clock_page_ = TRY(add_page({SYSTEM_CLOCK}, kRead | Entry::kUser));
   vdso_.resize(SYSTEM_VDSO_END - SYSTEM_VDSO);
   CHECK(copy_bytes(vdso_, vdso) == vdso.size());

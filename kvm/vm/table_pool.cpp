@@ -4,8 +4,10 @@
 
 namespace cordon::kvm {
 
-Result<Physical> TablePool::allocate() {
+Result<Physical> TablePool::allocate(Rank rank) {
   const std::lock_guard lock(mutex_);
+  const uint64_t taken = fresh_ - (warm_.size() + cold_.size()) * kPageSize;
+  if (taken >= ceiling_for(rank, PhysicalMemory::kTableSpan)) return Errno{ENOMEM};
   if (std::vector<Physical>& used = warm_.empty() ? cold_ : warm_; !used.empty()) {
     const Physical table = used.back();
     used.pop_back();

@@ -12,6 +12,7 @@
 
 #include "kvm/vm/layout.h"
 #include "kvm/vm/physical_memory.h"
+#include "kvm/vm/rank.h"
 
 namespace cordon::kvm {
 
@@ -38,7 +39,7 @@ class TablePool {
   explicit TablePool(PhysicalMemory& memory) : memory_(memory) {}
 
   // A table of zeros, of which KVM remembers nothing else.
-  Result<Physical> allocate();
+  Result<Physical> allocate(Rank rank);
   // The tables are zeros again, their old entries are in the log, and no vCPU still walks them.
   void retire(std::span<const Physical> tables);
 

@@ -24,7 +24,7 @@ size_t most_running_at_once() {
 
 Result<void> VcpuPool::open(uint32_t max_vcpus) {
   max_vcpus_ = std::min({max_vcpus, machine_.max_vcpus(), SystemRegion::kMaxVcpus});
-  max_busy_ = most_running_at_once();
+  max_busy_ = std::min(most_running_at_once(), ceiling_for(Rank::kGuest, max_vcpus_));
   Vcpu& first = *TRY(add_slot())->vcpu;
   shares_counter_ = first.share_counter().ok() && first.shares_counter();
   return {};
@@ -51,7 +51,7 @@ VcpuPool::Slot* VcpuPool::choose_slot() {
 }
 
 bool VcpuPool::try_seat(Rider& rider) {
-  if (busy_.size() == max_busy_) return false;
+  if (rider.rank_ == Rank::kGuest && busy_.size() >= max_busy_) return false;
   if (rider.slot_ == nullptr) {
     Slot* slot = choose_slot();
     if (slot == nullptr) return false;
@@ -76,9 +76,12 @@ void VcpuPool::preempt() {
 
 void VcpuPool::wait_for_seat(Rider& rider, std::unique_lock<std::mutex>& lock) {
   const auto over = [&] { return rider.aboard() || rider.recalled(); };
-  queue_.push_back(&rider);
-  rider.turn_.wait(lock, [&] { return over() || queue_.front() == &rider; });
-  while (!rider.turn_.wait_for(lock, kPatience, over)) preempt();
+  const auto behind = [&](const Rider* other) { return other->rank_ < rider.rank_; };
+  queue_.insert(std::ranges::find_if(queue_, behind), &rider);
+  do {
+    rider.turn_.wait(lock, [&] { return over() || queue_.front() == &rider; });
+    if (!rider.turn_.wait_for(lock, kPatience, over)) preempt();
+  } while (!over());
   if (!rider.aboard()) leave_queue(rider);
 }
 
@@ -106,7 +109,7 @@ void VcpuPool::Rider::alight() {
   std::erase(pool_.busy_, slot_);
   if (pool_.queue_.empty()) return;
   Rider& next = *pool_.queue_.front();
-  CHECK(pool_.try_seat(next));
+  if (!pool_.try_seat(next)) return;
   next.turn_.notify_one();
   pool_.leave_queue(next);
 }

@@ -8,6 +8,7 @@
 #include <deque>
 #include <mutex>
 
+#include "kvm/vm/rank.h"
 #include "kvm/vm/vcpu.h"
 
 namespace cordon::kvm {
@@ -19,7 +20,7 @@ class VcpuPool {
   // One guest thread's use of the pool.
   class Rider {
    public:
-    explicit Rider(VcpuPool& pool) : pool_(pool) {}
+    Rider(VcpuPool& pool, Rank rank) : pool_(pool), rank_(rank) {}
     ~Rider();
 
     // Waits for a vCPU that has this thread's state. Null if the thread is recalled meanwhile.
@@ -42,6 +43,7 @@ class VcpuPool {
     [[nodiscard]] bool aboard() const;
 
     VcpuPool& pool_;
+    Rank rank_;
     Slot* slot_ = nullptr;     // Where its state is,
     Vcpu::ThreadState state_;  // or else here.
     std::condition_variable turn_;
@@ -74,11 +76,11 @@ class VcpuPool {
   SystemRegion& system_;
   bool shares_counter_ = false;
   uint32_t max_vcpus_ = 0;
-  size_t max_busy_ = 0;
+  size_t max_busy_ = 0;  // Past this, only a kernel boards.
   std::mutex mutex_;
   std::deque<Slot> slots_;
   std::vector<Slot*> busy_;   // The one that has run longest comes first.
-  std::deque<Rider*> queue_;  // Empty unless no more can be busy.
+  std::deque<Rider*> queue_;  // Empty unless the first cannot board. A kernel goes ahead.
   uint32_t next_index_ = 0;
   uint64_t boardings_ = 0;
 };

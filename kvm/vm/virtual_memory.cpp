@@ -3,8 +3,8 @@
 
 namespace cordon::kvm {
 
-Result<std::unique_ptr<VirtualMemory>> VirtualMemory::create(Vm& vm) {
-  std::unique_ptr<VirtualMemory> memory(new VirtualMemory(vm));
+Result<std::unique_ptr<VirtualMemory>> VirtualMemory::create(Vm& vm, Rank rank) {
+  std::unique_ptr<VirtualMemory> memory(new VirtualMemory(vm, rank));
   TRY(memory->table_.open(vm.system));
   // The log has grown since the root's last use, so no vCPU takes this version for one that it has.
   memory->occupancy_.advance(vm.tables.end_of_log());
@@ -85,7 +85,7 @@ Result<void> VirtualMemory::copy_pages_to(VirtualMemory& child) {
 }
 
 Result<std::unique_ptr<VirtualMemory>> VirtualMemory::fork() {
-  std::unique_ptr<VirtualMemory> child = TRY(create(vm_));
+  std::unique_ptr<VirtualMemory> child = TRY(create(vm_, rank_));
   const std::lock_guard lock(mutex_);
   const std::lock_guard child_lock(child->mutex_);
   if (occupancy_.closed()) return Errno{ESRCH};

@@ -23,7 +23,7 @@ class VirtualMemory final : FileUser {
   // Whether to map a page's neighbours along with it, in the hope of saving their faults.
   enum class Reach { kExact, kAround };
 
-  static Result<std::unique_ptr<VirtualMemory>> create(Vm& vm);
+  static Result<std::unique_ptr<VirtualMemory>> create(Vm& vm, Rank rank);
   ~VirtualMemory();
 
   // These are as in platform::AddressSpace.
@@ -41,12 +41,13 @@ class VirtualMemory final : FileUser {
   // Makes every page of a file fault again. Returns whether any was mapped.
   bool forget_files();
 
+  [[nodiscard]] Rank rank() const { return rank_; }
   [[nodiscard]] Physical root() const { return table_.root(); }
   // It is closed when the address space is dead.
   Occupancy& occupancy() { return occupancy_; }
 
  private:
-  explicit VirtualMemory(Vm& vm) : vm_(vm), table_(vm.memory, vm.tables) {}
+  VirtualMemory(Vm& vm, Rank rank) : vm_(vm), rank_(rank), table_(vm.memory, vm.tables, rank) {}
 
   void try_forget_files() override;
 
@@ -86,6 +87,7 @@ class VirtualMemory final : FileUser {
   Result<void> residency_in(const Area& area, MutableBytes pages);
 
   Vm& vm_;
+  Rank rank_;
   std::timed_mutex mutex_;
   Areas areas_;
   PageTable table_;

@@ -23,7 +23,7 @@ Outcome<std::unique_ptr<Vm>> Vm::create(const UniqueFd& device, Bytes vdso, uint
   accept_signals();
   auto vm = std::make_unique<Vm>(TRY(Machine::create(device)));
   TRY(vm->memory.reserve().context("cannot reserve 8 GiB of addresses for a VM (see ulimit -Hv)"));
-  TRY(vm->system.build(vdso).context("cannot give memory to a VM"));
+  TRY(vm->system.build(vdso).context("cannot give memory to a VM (see ulimit -Hd)"));
   TRY(vm->vcpus.open(max_vcpus).context("KVM cannot make a virtual CPU"));
   return vm;
 }

@@ -30,7 +30,8 @@ Outcome<void> run_over_seccomp(Monitor::Payload payload, Limits limits) {
   const auto platform = TRY(platform::seccomp::create_platform(vdso));
   const auto watched = watch_reads(*platform);
   const auto host = platform::create_native_host();
-  TRY(Monitor::create(*watched, *host, std::move(payload), limits))->run();
+  auto space = TRY(watched->create_address_space().context("cannot make the puppet's memory"));
+  TRY(Monitor::create(*watched, *host, std::move(space), std::move(payload), limits))->run();
   return {};
 }
 

@@ -35,7 +35,10 @@ Outcome<std::unique_ptr<Monitor>> Monitor::create_jailed(UniqueFd device, Payloa
   tune_malloc();
   TRY(TRY(jail::Cell::enter()).lock());
   kvm::Backend backend = TRY(kvm::create_backend(std::move(device)));
-  auto monitor = TRY(create(*backend.platform, *backend.host, std::move(payload), limits));
+  auto space =
+      TRY(backend.platform->create_kernel_space().context("cannot make the sentry's memory"));
+  auto monitor =
+      TRY(create(*backend.platform, *backend.host, std::move(space), std::move(payload), limits));
   // Nothing in the VM has run, and the monitor reads no message itself.
   TRY(kMonitorFilter.install({static_cast<uint32_t>(getpid())}));
   return std::make_unique<JailedMonitor>(std::move(backend), std::move(monitor));

@@ -51,10 +51,10 @@ Result<void> issue_first_handles(HandleTable& handles, std::vector<UniqueFd> fil
 }  // namespace
 
 Outcome<std::unique_ptr<Monitor>> Monitor::create(platform::Platform& platform,
-                                                  platform::Host& host, Payload payload,
-                                                  Limits limits) {
+                                                  platform::Host& host,
+                                                  std::unique_ptr<platform::AddressSpace> space,
+                                                  Payload payload, Limits limits) {
   constexpr std::string_view kStarting = "cannot start the microVM's monitor";
-  auto space = TRY(platform.create_address_space().context(kStarting));
   auto events = TRY(EventSet::create(host).context(kStarting));
   std::unique_ptr<Machine> machine(
       new Machine{.platform = platform,

@@ -34,11 +34,13 @@ class Monitor {
     std::vector<UniqueFd> files;  // They become the handles from kFirstFile on.
   };
 
-  // Loads the payload, and runs none of it. Call this before installing the filter, with SIGPIPE
-  // and SIGXFSZ blocked, and with malloc held to one arena, since for more it would read /sys.
+  // Loads the payload into `space`, an empty one of the platform's, and runs none of it. Call this
+  // before installing the filter, with SIGPIPE and SIGXFSZ blocked, and with malloc held to one
+  // arena, since for more it would read /sys.
   static Outcome<std::unique_ptr<Monitor>> create(platform::Platform& platform,
-                                                  platform::Host& host, Payload payload,
-                                                  Limits limits = {});
+                                                  platform::Host& host,
+                                                  std::unique_ptr<platform::AddressSpace> space,
+                                                  Payload payload, Limits limits = {});
 
   // The same for a process that `jail::Role::start` has made, and on its only thread: enters a
   // cell, makes a VM of `device`, which is /dev/kvm, loads the payload, and installs the filter.
