@@ -11,8 +11,8 @@ namespace {
 // How long the first in the queue waits before it takes vCPUs from running threads.
 constexpr std::chrono::milliseconds kPatience{10};
 
-// A thread in the queue waits for each of its syscalls, so the limit is generous. But a kick, too,
-// waits until the host has given every running vCPU its turn.
+// Each vCPU that changes hands costs a save and a load, so the limit is generous. But a kick waits
+// until the host has given every running vCPU its turn.
 size_t most_running_at_once() {
   constexpr int kPerProcessor = 32;
   cpu_set_t processors;
@@ -50,8 +50,15 @@ VcpuPool::Slot* VcpuPool::choose_slot() {
   return add_slot().value_or(best.busy ? nullptr : &best);
 }
 
+// Threads that never stop by themselves leave some room, so that one which does need not queue
+// behind them all after each syscall.
+bool VcpuPool::has_room_for(const Rider& rider) const {
+  if (rider.rank_ == Rank::kKernel) return true;
+  return busy_.size() < (rider.preempted_ ? max_busy_ - max_busy_ / 4 : max_busy_);
+}
+
 bool VcpuPool::try_seat(Rider& rider) {
-  if (rider.rank_ == Rank::kGuest && busy_.size() >= max_busy_) return false;
+  if (!has_room_for(rider)) return false;
   if (rider.slot_ == nullptr) {
     Slot* slot = choose_slot();
     if (slot == nullptr) return false;
@@ -62,6 +69,7 @@ bool VcpuPool::try_seat(Rider& rider) {
     slot->vcpu->load(rider.state_);
     rider.slot_ = slot;
   }
+  rider.preempted_ = false;
   rider.slot_->busy = true;
   rider.slot_->boarded_at = ++boardings_;
   busy_.push_back(rider.slot_);
@@ -71,7 +79,10 @@ bool VcpuPool::try_seat(Rider& rider) {
 // Never most of them, or a thread could lose its vCPU before the host had let it run.
 void VcpuPool::preempt() {
   const size_t count = std::min(queue_.size(), (busy_.size() + 3) / 4);
-  for (const Slot* slot : std::span(busy_).first(count)) slot->vcpu->kick();
+  for (const Slot* slot : std::span(busy_).first(count)) {
+    slot->owner->preempted_ = true;
+    slot->vcpu->kick();
+  }
 }
 
 void VcpuPool::wait_for_seat(Rider& rider, std::unique_lock<std::mutex>& lock) {
@@ -107,11 +118,11 @@ void VcpuPool::Rider::alight() {
   const std::lock_guard lock(pool_.mutex_);
   slot_->busy = false;
   std::erase(pool_.busy_, slot_);
-  if (pool_.queue_.empty()) return;
-  Rider& next = *pool_.queue_.front();
-  if (!pool_.try_seat(next)) return;
-  next.turn_.notify_one();
-  pool_.leave_queue(next);
+  while (!pool_.queue_.empty() && pool_.try_seat(*pool_.queue_.front())) {
+    Rider& next = *pool_.queue_.front();
+    next.turn_.notify_one();
+    pool_.leave_queue(next);
+  }
 }
 
 void VcpuPool::Rider::recall() {

@@ -47,6 +47,7 @@ class VcpuPool {
     Slot* slot_ = nullptr;     // Where its state is,
     Vcpu::ThreadState state_;  // or else here.
     std::condition_variable turn_;
+    bool preempted_ = false;  // Since it last boarded.
     std::atomic<bool> recalled_ = false;
   };
 
@@ -67,6 +68,7 @@ class VcpuPool {
 
   Result<Slot*> add_slot();
   Slot* choose_slot();
+  [[nodiscard]] bool has_room_for(const Rider& rider) const;
   bool try_seat(Rider& rider);
   void preempt();
   void wait_for_seat(Rider& rider, std::unique_lock<std::mutex>& lock);
