@@ -136,9 +136,17 @@ std::vector<int> namespace_choices(bool keeps_identity) {
   return {CLONE_NEWPID, kBoth, 0};
 }
 
+bool cpu_time_is_limited() {
+  rlimit limit{};
+  return getrlimit(RLIMIT_CPU, &limit) == 0 && limit.rlim_max != RLIM_INFINITY;
+}
+
 std::string describe(const siginfo_t& end) {
   if (end.si_code == CLD_EXITED) return fmt::format("exited with status {}", end.si_status);
   if (end.si_status == SIGSYS) return "was killed for a host call that its filter forbids";
+  if (end.si_status == SIGKILL && cpu_time_is_limited()) {
+    return "was killed by SIGKILL, perhaps for its CPU time (see ulimit -Ht)";
+  }
   const char* name = sigabbrev_np(end.si_status);
   if (name == nullptr) return fmt::format("was killed by signal {}", end.si_status);
   return fmt::format("was killed by SIG{}", name);

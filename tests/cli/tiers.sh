@@ -31,4 +31,14 @@ test_busy_processes_leave_descriptors_for_files() {
   done
 }
 
+# The host sees one process, and so holds all the guests together to the caller's hard limits.
+test_a_sandbox_that_runs_out_of_cpu_time_says_so() {
+  local tier
+  ulimit -t 1
+  for tier in kvm microvm; do
+    refuses 125 'see ulimit -Ht' 'do' --isolation "$tier" bash -c '
+      for ((;;)); do bash -c "for ((i = 0; i < 10000; ++i)); do :; done"; done'
+  done
+}
+
 run_tests

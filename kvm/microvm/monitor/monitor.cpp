@@ -1,24 +1,13 @@
 #include "kvm/microvm/monitor/monitor.h"
 
 #include <fcntl.h>
-#include <signal.h>
 #include <unistd.h>
-
-#include <new>
 
 #include "kvm/microvm/monitor/machine.h"
 #include "kvm/microvm/protocol/boot.h"
-#include "platform/base/host_io.h"
 
 namespace cordon::microvm {
 namespace {
-
-// An exception would end in abort, which the filter forbids, and so look like an attempt to escape.
-[[noreturn]] void leave_for_lack_of_memory() {
-  // There is nowhere to report a failure to report.
-  ignore(host::write(STDERR_FILENO, text_bytes("cordon: the monitor is out of memory\n")));
-  _exit(128 + SIGKILL);
-}
 
 class LoadedMonitor final : public Monitor {
  public:
@@ -26,7 +15,6 @@ class LoadedMonitor final : public Monitor {
       : machine_(std::move(machine)), first_(std::move(first)) {}
 
   void run() override {
-    std::set_new_handler(leave_for_lack_of_memory);
     std::exchange(first_, nullptr)->run();
     // The sentry's other threads go on.
     const auto parker = machine_->host.create_parker();

@@ -4,9 +4,12 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <new>
+
 #include "gofer/server/role.h"
 #include "kvm/microvm/protocol/boot.h"
 #include "netstack/gateway/server/role.h"
+#include "platform/base/host_io.h"
 #include "platform/base/log.h"
 #include "tools/cordon/sandbox/sandbox.h"
 #include "tools/cordon/sandbox/sentry_roles.h"
@@ -30,10 +33,19 @@ template <class Config>
   _exit(serve(*config, std::move(channel)));
 }
 
+// An exception would end in abort, which the filters forbid, and so look like an attempt to escape.
+[[noreturn]] void leave_for_lack_of_memory() {
+  // There is nowhere to report a failure to report.
+  ignore(
+      host::write(STDERR_FILENO, text_bytes("cordon: out of memory (see ulimit -Hd and -Hv)\n")));
+  _exit(1);
+}
+
 // Gives the process the name that ps shows, which would be "exe", and returns its first handle.
-Channel begin_as(const char* name) {
+Channel begin_as(const char* name, int first_handle = jail::kFirstHandle) {
   prctl(PR_SET_NAME, name);
-  return Channel(UniqueFd(jail::kFirstHandle));
+  std::set_new_handler(leave_for_lack_of_memory);
+  return Channel(UniqueFd(first_handle));
 }
 
 }  // namespace
@@ -43,7 +55,7 @@ void run_role_if_asked(int argc, char** argv) {
   if (name == kSentryRole) run_seccomp_sentry(begin_as(kSentryRole));
   if (name == kKvmSentryRole) run_kvm_sentry(begin_as(kSentryRole));
   if (name == kMonitorRole) run_monitor(begin_as(kMonitorRole));
-  if (name == kMicrovmSentryRole) run_microvm_sentry(Channel(UniqueFd(microvm::kFirstFile)));
+  if (name == kMicrovmSentryRole) run_microvm_sentry(begin_as(kSentryRole, microvm::kFirstFile));
   if (name == kGoferRole) run_server("gofer", gofer::run_gofer, begin_as(kGoferRole));
   if (name == kGatewayRole) run_server("gateway", gateway::run_gateway, begin_as(kGatewayRole));
 }
