@@ -8,7 +8,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
   build_packages=(g++ cmake ninja-build ccache libseccomp-dev libfmt-dev libcli11-dev
     libc-ares-dev libgtest-dev libgmock-dev dpkg-dev python3)
   test_packages=(bash busybox-static curl gcc git golang-go iproute2 iputils-ping make musl-tools
-    net-tools nodejs openssl procps python3-pip redis-tools sqlite3 tar)
+    net-tools nodejs openssl procps python3-pip qemu-system-x86 redis-tools sqlite3 tar)
   bench_packages=(bubblewrap gcc git iproute2 make nodejs redis-tools sqlite3 tar)
   lint_packages=(clang-format clang-tidy git shellcheck)
 }
@@ -57,9 +57,18 @@ need_test_packages() {
   # NodeSource's nodejs includes npm, and conflicts with Debian's package of it.
   [[ -x /usr/bin/npm ]] || need npm
   [[ -x /usr/sbin/nginx || -x $root/build/unpacked/usr/sbin/nginx ]] || unpack nginx
+  [[ -d $root/build/unpacked/boot ]] || unpack_kernel
 }
 
-# unpack PACKAGE: into build/unpacked, for a server that would be started if it were installed.
+# For tests/qemu, which is skipped where apt knows no kernel of Debian's.
+unpack_kernel() {
+  local package
+  package=$({ LC_ALL=C apt-cache depends linux-image-cloud-amd64 2>/dev/null || true; } |
+    awk '$1 == "Depends:" && $2 ~ /^linux-image-/ { print $2 }')
+  [[ -z $package ]] || unpack "$package"
+}
+
+# unpack PACKAGE: into build/unpacked, for what would be started or booted if it were installed.
 unpack() {
   if ! command -v apt-get >/dev/null; then
     need "$1"
