@@ -101,6 +101,10 @@ std::optional<Stop> GuestThread::handle(const Exit& exit, const Registers& regis
       if (exit.exception.vector != Exception::kPageFault) return fault(exit.exception);
       return handle_page_fault(exit.exception, host_faults.reach);
     case Exit::Reason::kRefused: return fault({Exception::kProtection});
+    case Exit::Reason::kLostAccess:
+      // KVM gives only the physical address.
+      return Stop{.reason = Stop::Reason::kFault,
+                  .fault = name_page_fault({Exception::kPageFault}, Errno{EFAULT})};
     case Exit::Reason::kKicked:
     case Exit::Reason::kTurnedBack: return std::nullopt;
     case Exit::Reason::kHostFault:

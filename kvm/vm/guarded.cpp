@@ -13,7 +13,9 @@ extern const char cordon_guarded_copy_access[], cordon_guarded_copy_recovery[],
 namespace cordon::kvm::guarded {
 namespace {
 
-void recover(int /*signal*/, siginfo_t* /*info*/, void* context) {
+void recover(int /*signal*/, siginfo_t* info, void* context) {
+  // The host forbids a guest's split lock. KVM reports that too, which ends the guest's thread.
+  if (info->si_code == BUS_ADRALN) return;
   greg_t& rip = static_cast<ucontext_t*>(context)->uc_mcontext.gregs[REG_RIP];
   const auto* at = reinterpret_cast<const char*>(rip);
   const bool copying = at == cordon_guarded_copy_access;

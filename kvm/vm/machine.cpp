@@ -43,6 +43,7 @@ Result<void> Machine::learn_features(const UniqueFd& device) {
   uint64_t saved_by_kvm = FpState::kLegacyFeatures;
   for (const kvm_cpuid_entry2& entry : std::span(cpuid_->entries).first(cpuid_->count)) {
     if (entry.function == 1) basic_features_ = entry.edx;
+    if (entry.function == 7 && entry.index == 0) has_smep_ = (entry.ebx & 1 << 7) != 0;
     if (entry.function == 0xd && entry.index == 0) saved_by_kvm |= entry.eax;
     if (entry.function != 0x80000008) continue;
     // The second figure, if there is one, is what nested paging can reach.

@@ -38,6 +38,7 @@ class Machine {
   [[nodiscard]] const FpLayout& fp_layout() const { return fp_layout_; }
   // EDX of CPUID leaf 1, which Linux gives as AT_HWCAP.
   [[nodiscard]] uint32_t basic_features() const { return basic_features_; }
+  [[nodiscard]] bool has_smep() const { return has_smep_; }
   [[nodiscard]] uint64_t physical_size() const { return physical_size_; }
   [[nodiscard]] uint32_t max_slots() const { return max_slots_; }
   [[nodiscard]] uint32_t max_vcpus() const { return max_vcpus_; }
@@ -51,6 +52,7 @@ class Machine {
   FpLayout fp_layout_{};
   uint64_t physical_size_ = uint64_t{1} << 36;
   uint32_t basic_features_ = 0;
+  bool has_smep_ = false;
   uint32_t max_slots_ = 0;
   uint32_t max_vcpus_ = 0;
 };

@@ -34,7 +34,11 @@ class PhysicalMemory {
   // The most that there can be for this use, whatever the others take.
   [[nodiscard]] uint64_t span_for(Use use) const;
 
-  [[nodiscard]] std::byte* host(Physical address) const { return range_.data() + address; }
+  // Addresses come from page tables, which ring 0 could forge.
+  [[nodiscard]] std::byte* host(Physical address) const {
+    CHECK(address < range_.size());
+    return &range_[address];
+  }
   template <class T>
   [[nodiscard]] T& as(Physical address) const {
     return *reinterpret_cast<T*>(host(address));

@@ -74,6 +74,12 @@ bool is_amid_exception(const kvm_run& shared) {
          shared.s.regs.events.interrupt.shadow == 0 && !in_ring0(shared.s.regs.sregs.cs.selector);
 }
 
+// KVM may have been about to deliver one, and the next run may be another thread's.
+void forget_events(kvm_run& shared) {
+  shared.s.regs.events = {.flags = KVM_VCPUEVENT_VALID_SHADOW};
+  shared.kvm_dirty_regs |= KVM_SYNC_X86_EVENTS;
+}
+
 bool is_syscall_door(uint64_t door) { return door == DOOR_SYSCALL || door == DOOR_SYSCALL32; }
 
 // `registers` are as `syscall` left them. Makes them what they will be when it returns.
@@ -157,6 +163,7 @@ void Vcpu::prepare_entry(const Registers& registers, const View& view) {
 }
 
 Vcpu::Exit Vcpu::run(Registers& registers, const View& view) {
+  if (ruined_) return {Reason::kBroken};
   if (!are_possible(registers)) return {Reason::kRefused};
   prepare_entry(registers, view);
   Result<void> entered = enter();
@@ -172,19 +179,40 @@ Vcpu::Exit Vcpu::run(Registers& registers, const View& view) {
   return exit;
 }
 
+// KVM has asked for a device, or given up. It may be halfway through an instruction, and would
+// finish that at the start of the next run: on top of ring 0's state, and with the guest's own RIP.
+// So it is made to finish now, without entering the VM, and the outcome is thrown away.
+Vcpu::Exit Vcpu::abandon_exit(Registers& registers) {
+  // One instruction can make a thousand accesses, each in several parts.
+  constexpr int kMaxParts = 1 << 16;
+  kvm_sync_regs& state = shared_->s.regs;
+  const bool lost_access =
+      shared_->exit_reason == KVM_EXIT_MMIO && !in_ring0(state.sregs.cs.selector);
+  if (lost_access) read_registers(registers, state);
+
+  bool settled = false;
+  for (int part = 0; part < kMaxParts && !settled; ++part) {
+    std::ranges::fill(shared_->mmio.data, 0);
+    __atomic_store_n(&shared_->immediate_exit, 1, __ATOMIC_SEQ_CST);
+    settled = enter().failed_with(EINTR);
+  }
+  forget_events(*shared_);
+  shared_->kvm_dirty_regs |= KVM_SYNC_X86_SREGS;
+  // After a triple fault, KVM resets some vCPUs.
+  ruined_ = !settled || !aim_syscalls().ok();
+  return {lost_access && !ruined_ ? Reason::kLostAccess : Reason::kBroken};
+}
+
 Vcpu::Exit Vcpu::read_exit(const Result<void>& entered, Registers& registers) {
   kvm_sync_regs& state = shared_->s.regs;
   const uint64_t door = state.regs.rip - SYSTEM_CODE;
   if (entered.ok() && shared_->exit_reason == KVM_EXIT_HLT) return read_trap(door - 1, registers);
-
-  // KVM may have been about to deliver an event, and the next run may be another thread's. A fault
-  // will happen again, but a debug trap will not.
-  const auto event = state.events.exception;
-  state.events = {.flags = KVM_VCPUEVENT_VALID_SHADOW};
-  shared_->kvm_dirty_regs |= KVM_SYNC_X86_EVENTS;
-
   const bool kicked = entered.failed_with(EINTR);
-  if (!kicked && !entered.failed_with(EFAULT)) return {Reason::kBroken};
+  if (!kicked && !entered.failed_with(EFAULT)) return abandon_exit(registers);
+
+  // A fault will happen again, but a debug trap will not.
+  const auto event = state.events.exception;
+  forget_events(*shared_);
   if (in_ring0(state.sregs.cs.selector)) {
     if (!kicked) return {Reason::kBroken};
     return door < DOOR_COUNT ? read_trap(door, registers) : Exit{Reason::kTurnedBack};

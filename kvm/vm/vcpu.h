@@ -38,6 +38,7 @@ class Vcpu {
       kException,
       kKicked,
       kHostFault,   // The guest touched memory that the host could not supply.
+      kLostAccess,  // The same, in an instruction that KVM emulated. It cannot be tried again.
       kTurnedBack,  // Kicked on the way in.
       kRefused,     // No CPU can have these registers.
       kBroken,
@@ -80,9 +81,11 @@ class Vcpu {
   static std::array<kvm_segment, 4> null_segments();
 
   Vcpu(UniqueFd fd, const FpLayout& layout) : fd_(std::move(fd)), fp_layout_(layout) {}
-  Result<void> set_up(SystemRegion& system, uint32_t index);
+  Result<void> set_up(const Machine& machine, SystemRegion& system, uint32_t index);
+  Result<void> aim_syscalls();
   void prepare_entry(const Registers& registers, const View& view);
   Result<void> enter();
+  Exit abandon_exit(Registers& registers);
   Exit read_exit(const Result<void>& entered, Registers& registers);
   Exit read_trap(uint64_t door, Registers& registers);
 
@@ -94,6 +97,7 @@ class Vcpu {
   kvm_sregs ring0_state_{};
   HostSelectors host_selectors_{};
   std::optional<uint64_t> version_;  // Of the translations that the TLB may hold.
+  bool ruined_ = false;
   pid_t process_ = 0;
   std::atomic<pid_t> last_thread_ = 0;
   std::atomic<pid_t> running_thread_ = 0;

@@ -15,6 +15,8 @@ namespace {
 constexpr uint64_t kCr0 = 0x80050033;
 // PAE, FXSAVE, SIMD exceptions, FSGSBASE and XSAVE.
 constexpr uint64_t kCr4 = 0x50620;
+// Keeps ring 0 from running a guest's code, whatever mistake might lead it there.
+constexpr uint64_t kSmep = 1 << 20;
 // SYSCALL, long mode and no-execute.
 constexpr uint64_t kEfer = 0xd01;
 constexpr uint64_t kApicBase = 0xfee00000;
@@ -52,22 +54,6 @@ kvm_sregs ring0_state(Address task, uint32_t task_size) {
           .cr4 = kCr4,
           .efer = kEfer,
           .apic_base = kApicBase};
-}
-
-Result<void> aim_syscalls(const UniqueFd& vcpu) {
-  constexpr uint32_t kStar = 0xc0000081;
-  // A syscall clears every flag that ring 3 can set, the trap flag above all.
-  constexpr uint64_t kClearedFlags = 0x257fd5;
-  const RequestList<kvm_msr_entry, 4> registers{
-      .entries = {{
-          {.index = kStar, .data = uint64_t{ring0::kCodeSegment} << 32},
-          {.index = kStar + 1, .data = SYSTEM_CODE + DOOR_SYSCALL},
-          {.index = kStar + 2, .data = SYSTEM_CODE + DOOR_SYSCALL32},
-          {.index = kStar + 3, .data = kClearedFlags},
-      }}};
-  const int set = TRY(control(vcpu, kSetMsrs, &registers));
-  if (static_cast<uint32_t>(set) != registers.count) return Errno{EINVAL};
-  return {};
 }
 
 Result<void> control_counter_offset(const UniqueFd& vcpu, uint64_t request, uint64_t& offset) {
@@ -112,16 +98,16 @@ Result<std::unique_ptr<Vcpu>> Vcpu::create(const Machine& machine, SystemRegion&
                                            uint32_t index) {
   UniqueFd fd = TRY(machine.add_vcpu(index));
   std::unique_ptr<Vcpu> vcpu(new Vcpu(std::move(fd), machine.fp_layout()));
-  TRY(vcpu->set_up(system, index));
+  TRY(vcpu->set_up(machine, system, index));
   return vcpu;
 }
 
-Result<void> Vcpu::set_up(SystemRegion& system, uint32_t index) {
+Result<void> Vcpu::set_up(const Machine& machine, SystemRegion& system, uint32_t index) {
   void* shared = mmap(nullptr, sizeof(kvm_run), PROT_READ | PROT_WRITE, MAP_SHARED, fd_.get(), 0);
   if (shared == MAP_FAILED) return Errno::last();
   shared_ = static_cast<kvm_run*>(shared);
   process_ = getpid();
-  TRY(aim_syscalls(fd_));
+  TRY(aim_syscalls());
 
   page_ = new (TRY(system.add_vcpu(index)).data()) Page{};
   page_address_ = SystemRegion::vcpu_page(index);
@@ -131,9 +117,26 @@ Result<void> Vcpu::set_up(SystemRegion& system, uint32_t index) {
                         page_address_ + offsetof(Page, debug) + sizeof(Page::debug));
 
   ring0_state_ = ring0_state(page_address_ + offsetof(Page, task), sizeof(Page::task));
+  if (machine.has_smep()) ring0_state_.cr4 |= kSmep;
   shared_->s.regs.sregs = ring0_state_;
   shared_->kvm_valid_regs = KVM_SYNC_X86_VALID_FIELDS;
   shared_->kvm_dirty_regs = KVM_SYNC_X86_SREGS;
+  return {};
+}
+
+Result<void> Vcpu::aim_syscalls() {
+  constexpr uint32_t kStar = 0xc0000081;
+  // A syscall clears every flag that ring 3 can set, the trap flag above all.
+  constexpr uint64_t kClearedFlags = 0x257fd5;
+  const RequestList<kvm_msr_entry, 4> registers{
+      .entries = {{
+          {.index = kStar, .data = uint64_t{ring0::kCodeSegment} << 32},
+          {.index = kStar + 1, .data = SYSTEM_CODE + DOOR_SYSCALL},
+          {.index = kStar + 2, .data = SYSTEM_CODE + DOOR_SYSCALL32},
+          {.index = kStar + 3, .data = kClearedFlags},
+      }}};
+  const int set = TRY(control(fd_, kSetMsrs, &registers));
+  if (static_cast<uint32_t>(set) != registers.count) return Errno{EINVAL};
   return {};
 }
 

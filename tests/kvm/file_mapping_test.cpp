@@ -315,5 +315,40 @@ TEST_P(EndOfFile, MayMoveWhileGuestAndHostUseThePages) {
   }
 }
 
+// KVM emulates `movbe` for a CPU that has refused it, as one does that saw `ud2` there a moment
+// before. The emulator takes a lost page for a device, and leaves the VM in the middle of the
+// instruction.
+TEST_P(EndOfFile, AnEmulatedReadBeyondItIsNotFinishedByTheNextThread) {
+  constexpr uint64_t kMovbe = 0x0b0f'07f0'380f;  // movbe eax, [rdi]; ud2
+  constexpr uint64_t kUd2 = 0x0b0f'07f0'0b0f;
+  const File code(kPageSize);
+  code.write(0, kUd2);
+  Map map = code.mapped_shared(pages(kElsewhere, 1));
+  map.protection |= PROT_EXEC;
+  space().apply(map);
+  const File file(0);
+  space().apply(file.mapped_shared(pages(kData, 1)));
+
+  Space other = space().fork();
+  Thread flipper = other.create_thread();
+  flipper.registers.rdi = kElsewhere.value;
+  flipper.registers.rsi = kMovbe ^ kUd2;
+  const auto flipping = flipper.start(GUEST_CODE("1: lock xor [rdi], rsi; jmp 1b"));
+  for (int round = 0; round < 500 && !HasFailure(); ++round) {
+    file.resize(kPageSize);
+    space().store(kData, 1);
+    file.resize(0);
+    {
+      Thread reader = space().create_thread();
+      reader.registers.rdi = kData.value;
+      const int signal = reader.run(kElsewhere).fault.signal;
+      EXPECT_TRUE(signal == SIGILL || signal == SIGBUS) << signal;
+    }
+    Thread next = space().create_thread();
+    EXPECT_EQ(next.run(GUEST_CODE("mov eax, cs; syscall")).syscall_number, kUserCodeSegment);
+  }
+  flipper.context->kill();
+}
+
 }  // namespace
 }  // namespace cordon::platform::contract
