@@ -120,11 +120,13 @@ Result<void> VirtualMemory::map_zeros(const Area& area, Address page, Touch touc
   std::vector<Physical> frames;
   for (Address at = range.start; at < range.end; at = at + kPageSize) {
     if (!table_.find(at).empty()) continue;
-    const auto frame = map_one(at, ahead != 0 ? Frames::Need::kZeros : Frames::Need::kPerhaps);
+    // The last is left to the guest, to show whether it is still filling.
+    const bool now = ahead != 0 && at + kPageSize != range.end;
+    const auto frame = map_one(at, now ? Frames::Need::kZeros : Frames::Need::kPerhaps);
     if (!frame.ok()) break;
-    frames.push_back(*frame);
+    if (now) frames.push_back(*frame);
   }
-  if (ahead != 0) vm_.frames.prefault(frames);
+  vm_.frames.prefault(frames);
   return {};
 }
 

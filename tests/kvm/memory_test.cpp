@@ -1,4 +1,6 @@
 // Private memory: paging on demand, each kind of change, and access from the host's side.
+#include <algorithm>
+
 #include "tests/kvm/harness.h"
 
 namespace cordon::platform::contract {
@@ -117,6 +119,16 @@ TEST_P(Paging, ResidencyFollowsTouches) {
   EXPECT_EQ(std::string({flags[1], flags[2000], flags[4000]}), "101");
   space().apply(Discard{pages(kData, 4096)});
   EXPECT_EQ(residency_of(space(), pages(kData, 4096)), std::string(4096, '0'));
+}
+
+TEST_P(Paging, SparseTouchesAfterDenseOnesStaySparse) {
+  constexpr uint64_t kPages = 16384;
+  constexpr uint64_t kStride = 16;
+  if (GetParam() == Tier::kSeccomp) GTEST_SKIP() << "the host may use huge pages";
+  space().map(kData, kPages);
+  space().fill(pages(kData, 2 * kStride), 1);
+  for (uint64_t index = 0; index < kPages; index += kStride) space().store(page(index), 1);
+  EXPECT_LT(std::ranges::count(residency_of(space(), pages(kData, kPages)), '1'), kPages / 8);
 }
 
 TEST_P(Paging, PeakResidentSizeOutlastsThePages) {
