@@ -109,8 +109,9 @@ Outcome<Backend> create_backend(UniqueFd device) {
           .context("this host refuses the membarrier syscall"));
   std::unique_ptr<Vm> vm = TRY(Vm::create(device, vdso_image(), affordable_vcpus()));
   device.reset();
-  auto host = create_clock_host(platform::create_native_host(), vm->system.clock_page(),
-                                vm->vcpus.shares_counter());
+  // Threads are kept, because a vCPU is slow to move to a new one (vcpu_pool.cpp).
+  auto host = create_clock_host(platform::create_native_host(SystemRegion::kMaxVcpus),
+                                vm->system.clock_page(), vm->vcpus.shares_counter());
   return Backend{std::make_unique<KvmPlatform>(std::move(vm)), std::move(host)};
 }
 

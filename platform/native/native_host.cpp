@@ -42,6 +42,8 @@ class FutexParker final : public Parker {
 // Threads that have finished one body wait for another, since a guest makes and ends tasks all day.
 class NativeHost final : public Host {
  public:
+  explicit NativeHost(size_t max_idle) : max_idle_(max_idle) {}
+
   ~NativeHost() override {
     std::unique_lock lock(mutex_);
     closing_ = true;
@@ -78,7 +80,6 @@ class NativeHost final : public Host {
   std::unique_ptr<Parker> create_parker() override { return std::make_unique<FutexParker>(); }
 
  private:
-  static constexpr size_t kMaxIdleThreads = 8;
   static constexpr size_t kStackSize = kMiB;
 
   Result<void> add_thread() {
@@ -102,8 +103,7 @@ class NativeHost final : public Host {
   void serve() {
     std::unique_lock lock(mutex_);
     for (;;) {
-      work_arrived_.wait(lock,
-                         [&] { return !work_.empty() || closing_ || idle_ > kMaxIdleThreads; });
+      work_arrived_.wait(lock, [&] { return !work_.empty() || closing_ || idle_ > max_idle_; });
       --idle_;
       if (work_.empty()) break;
       std::function<void()> body = std::move(work_.front());
@@ -117,6 +117,7 @@ class NativeHost final : public Host {
     thread_left_.notify_all();
   }
 
+  size_t max_idle_;
   std::mutex mutex_;
   std::condition_variable work_arrived_;
   std::condition_variable thread_left_;
@@ -128,6 +129,8 @@ class NativeHost final : public Host {
 
 }  // namespace
 
-std::unique_ptr<Host> create_native_host() { return std::make_unique<NativeHost>(); }
+std::unique_ptr<Host> create_native_host(size_t max_idle_threads) {
+  return std::make_unique<NativeHost>(max_idle_threads);
+}
 
 }  // namespace cordon::platform
