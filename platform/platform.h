@@ -2,7 +2,7 @@
 // sentry never asks which implementation it has.
 //
 // Calls marked "slow" may wait for the host; make them without the kernel lock. No destructor
-// waits.
+// waits for a guest, but an address space's may take as long as freeing its pages does.
 #pragma once
 
 #include <functional>

@@ -134,6 +134,7 @@ Result<void> Task::start(std::function<void(Task&)> prologue) {
       if (work->prologue) std::exchange(work->prologue, nullptr)(*task);
       task->run();
       task->finish();
+      if (auto space = std::move(task->abandoned_space_)) unlocked(*task, [&] { space.reset(); });
     }
     kernel.release_doomed();
     Census& census = kernel.subsystem<Census>();
@@ -178,7 +179,10 @@ void Task::run() {
 
 platform::Stop Task::run_guest() {
   state_ = State::kInGuest;
-  const platform::Stop stop = unlocked(*this, [&] { return context_->run(registers); });
+  const platform::Stop stop = unlocked(*this, [&] {
+    abandoned_space_.reset();
+    return context_->run(registers);
+  });
   state_ = State::kInKernel;
   woken_ = false;
   return stop;
@@ -197,6 +201,8 @@ void Task::leave_address_space() {
     if (!duties.clear_tid.is_null() && resources.memory.use_count() > 1) {
       clear_and_wake(*this, duties.clear_tid);
     }
+    if (resources.memory.use_count() == 1) abandoned_space_ = memory().take_space();
+    resources.memory.reset();
   }
   if (duties.vfork_parent) duties.vfork_parent->wake();
 }
@@ -226,7 +232,6 @@ void Task::finish() {
   signals.pending.discard(~SignalSet{});
   resources.fds.reset();
   resources.fs.reset();
-  resources.memory.reset();
   resources.namespaces.mounts.reset();
   // Its files must be closed before its parent hears of the exit.
   kernel_.release_doomed();

@@ -105,7 +105,7 @@ class Task : public std::enable_shared_from_this<Task> {
   void request_exit(WaitStatus status);
   // Lets go of everything and leaves the process. For a started task, its own thread does this.
   void finish();
-  // Does the exit duties. For exit and for exec.
+  // Does the exit duties, and lets go of the memory. For exit and for exec.
   void leave_address_space();
 
   Resources resources;
@@ -133,6 +133,8 @@ class Task : public std::enable_shared_from_this<Task> {
   uint64_t call_id_;
   std::shared_ptr<Process> process_;
   std::unique_ptr<platform::Context> context_;
+  // One that it was the last to leave. Freeing its pages takes long, so that is done unlocked.
+  std::unique_ptr<platform::AddressSpace> abandoned_space_;
   std::unique_ptr<platform::Parker> parker_;
   State state_ = State::kInKernel;
   bool killed_ = false;

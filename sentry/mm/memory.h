@@ -63,6 +63,8 @@ class Memory : public std::enable_shared_from_this<Memory> {
 
   // For reading and writing the guest's bytes, which needs no lock.
   [[nodiscard]] platform::AddressSpace& space() const { return *space_; }
+  // For the last owner, just before it lets go.
+  std::unique_ptr<platform::AddressSpace> take_space() { return std::move(space_); }
   [[nodiscard]] const MappingTable& mappings() const { return table_; }
   [[nodiscard]] Address program_break() const { return break_; }
   [[nodiscard]] uint64_t locked_size() const;
