@@ -1,11 +1,19 @@
 # qemu_test(NAME PAGING COMMAND...): a test on an emulated machine, which needs no /dev/kvm here.
 function(qemu_test name paging)
-  add_test(NAME qemu.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/boot
-    ${PROJECT_BINARY_DIR}/unpacked ${paging} $<TARGET_FILE:cordon> $<TARGET_FILE:syscall_tests>
-    ${CMAKE_CURRENT_SOURCE_DIR}/conformance -- ${ARGN})
-  set_tests_properties(qemu.${name} PROPERTIES
-    SKIP_RETURN_CODE 77 TIMEOUT 1800 FAIL_REGULAR_EXPRESSION "] 0 tests from")
+  add_test(NAME qemu.${name}.${paging} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/boot
+    ${PROJECT_BINARY_DIR}/unpacked ${paging} ${CMAKE_CURRENT_SOURCE_DIR}/conformance
+    $<TARGET_FILE:cordon> $<TARGET_FILE:syscall_tests> $<TARGET_FILE:kvm_tests> -- ${ARGN})
+  # The cost has them start first, since they take longest.
+  set_tests_properties(qemu.${name}.${paging} PROPERTIES
+    SKIP_RETURN_CODE 77 TIMEOUT 1200 COST 100 FAIL_REGULAR_EXPRESSION "] 0 tests from")
 endfunction()
 
-qemu_test(nested nested conformance seccomp kvm microvm)
-qemu_test(shadow shadow conformance kvm)
+qemu_test(conformance nested conformance seccomp kvm microvm)
+
+# QEMU 7.2 raises no stack fault, alignment check or SSE exception. The last is only slow.
+set(left_out *.ProtectionFaultsHaveNoAddress/* *.AlignmentIsCheckedOnRequest/*
+  *.FloatingPointErrorsSayWhichTheyAre/* Kvm/Kernel.*)
+list(JOIN left_out : left_out)
+foreach(paging IN ITEMS nested shadow)
+  qemu_test(platform ${paging} kvm_tests --gtest_brief=1 --gtest_filter=Kvm*-${left_out})
+endforeach()

@@ -18,7 +18,8 @@ int timeout_until(Duration deadline, Duration now) {
 }  // namespace
 
 Result<uint64_t> poll(Thread& caller, const SharedFd& file, uint64_t events, Duration deadline) {
-  pollfd request{.fd = file->get(), .events = static_cast<int16_t>(TRY(host_events(events)))};
+  const auto wanted = static_cast<int16_t>(TRY(host_events(events)));
+  pollfd request{.fd = file->get(), .events = wanted};
   for (;;) {
     const int timeout = timeout_until(deadline, caller.machine.now());
     const int count = ::poll(&request, 1, timeout);
