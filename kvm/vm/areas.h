@@ -2,7 +2,6 @@
 #pragma once
 
 #include <map>
-#include <ranges>
 
 #include "kvm/vm/file_windows.h"
 #include "platform/base/address.h"
@@ -34,7 +33,6 @@ class Areas {
   [[nodiscard]] const Area* find(Address address) const;
   // Copies of the areas in `range`, clipped to it. ENOMEM if part of it is not mapped.
   Result<std::vector<Area>> covering(Range range) const;
-  [[nodiscard]] auto all() const { return std::views::values(by_end_); }
 
   // Replaces whatever was in the area's range.
   void put(Area area);

@@ -1,5 +1,7 @@
 #include "kvm/vm/machine.h"
 
+#include <cpuid.h>
+
 #include <linux/kvm.h>
 
 namespace cordon::kvm {
@@ -11,6 +13,14 @@ constexpr uint64_t kShadowPages = 16384;
 
 uint32_t capability(const UniqueFd& device, uint64_t name) {
   return static_cast<uint32_t>(control(device, KVM_CHECK_EXTENSION, name).value_or(0));
+}
+
+// KVM lays its images out as the host's CPU does.
+uint32_t offset_of_component(uint32_t component) {
+  uint32_t offset = 0;
+  uint32_t unused = 0;
+  __cpuid_count(0xd, component, unused, offset, unused, unused);
+  return offset;
 }
 
 }  // namespace
@@ -39,7 +49,7 @@ Result<void> Machine::learn_features(const UniqueFd& device) {
   TRY(control(device, kGetSupportedCpuid, cpuid_.get()));
 
   // The sentry offers no protection keys, and nothing uses MPX.
-  constexpr uint64_t kUnwanted = 1 << 9 | 3 << 3;
+  constexpr uint64_t kUnwanted = 1 << kKeyRights | 3 << 3;
   uint64_t saved_by_kvm = FpState::kLegacyFeatures;
   for (const kvm_cpuid_entry2& entry : std::span(cpuid_->entries).first(cpuid_->count)) {
     if (entry.function == 1) basic_features_ = entry.edx;
@@ -50,6 +60,7 @@ Result<void> Machine::learn_features(const UniqueFd& device) {
     const uint32_t reachable = entry.eax >> 16 & 0xff;
     physical_size_ = uint64_t{1} << (reachable != 0 ? reachable : entry.eax & 0xff);
   }
+  if ((saved_by_kvm >> kKeyRights & 1) != 0) key_rights_offset_ = offset_of_component(kKeyRights);
   fp_layout_ = FpLayout::detect();
   fp_layout_.features &= saved_by_kvm & ~kUnwanted;
   return {};

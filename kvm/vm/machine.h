@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 
 #include <memory>
+#include <optional>
 
 #include "kvm/vm/requests.h"
 #include "platform/base/bytes.h"
@@ -15,6 +16,9 @@ namespace cordon::kvm {
 
 // An address in the VM's physical memory.
 using Physical = uint64_t;
+
+// The XSAVE component that holds PKRU.
+inline constexpr uint32_t kKeyRights = 9;
 
 // An ioctl that does not run a vCPU.
 template <class Argument>
@@ -36,6 +40,8 @@ class Machine {
   Result<UniqueFd> add_vcpu(uint32_t index) const;
 
   [[nodiscard]] const FpLayout& fp_layout() const { return fp_layout_; }
+  // Where PKRU is in KVM's XSAVE image, if KVM keeps one for each vCPU.
+  [[nodiscard]] std::optional<uint32_t> key_rights_offset() const { return key_rights_offset_; }
   // EDX of CPUID leaf 1, which Linux gives as AT_HWCAP.
   [[nodiscard]] uint32_t basic_features() const { return basic_features_; }
   [[nodiscard]] bool has_smep() const { return has_smep_; }
@@ -50,6 +56,7 @@ class Machine {
   UniqueFd fd_;
   std::unique_ptr<CpuidList> cpuid_ = std::make_unique<CpuidList>();
   FpLayout fp_layout_{};
+  std::optional<uint32_t> key_rights_offset_;
   uint64_t physical_size_ = uint64_t{1} << 36;
   uint32_t basic_features_ = 0;
   bool has_smep_ = false;

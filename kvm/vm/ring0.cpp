@@ -59,6 +59,10 @@ uint64_t rewrite_address(size_t count) {
 
 uint64_t resume_address() { return SYSTEM_CODE + offset_of(cordon_ring0_resume); }
 
+bool is_on_the_way_out(uint64_t address) {
+  return address >= rewrite_address(MAX_INLINE_REWRITES) && address <= resume_address();
+}
+
 uint64_t rewriter_address() { return SYSTEM_REWRITER_CODE + offset_of(cordon_ring0_rewriter); }
 
 }  // namespace cordon::kvm::ring0

@@ -38,6 +38,8 @@ Bytes code();
 uint64_t rewrite_address(size_t count);
 // Where to start, in order only to resume it.
 uint64_t resume_address();
+// Whether the address lies between the first of those and the last.
+bool is_on_the_way_out(uint64_t address);
 uint64_t rewriter_address();
 
 }  // namespace cordon::kvm::ring0

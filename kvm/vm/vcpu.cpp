@@ -181,7 +181,8 @@ Vcpu::Exit Vcpu::run(Registers& registers, const View& view) {
 
 // KVM has asked for a device, or given up. It may be halfway through an instruction, and would
 // finish that at the start of the next run: on top of ring 0's state, and with the guest's own RIP.
-// So it is made to finish now, without entering the VM, and the outcome is thrown away.
+// So it is made to finish now, without entering the VM. It reads zeros, and may store them in the
+// guest's memory or vector registers. What it does to the other registers is thrown away.
 Vcpu::Exit Vcpu::abandon_exit(Registers& registers) {
   // One instruction can make a thousand accesses, each in several parts.
   constexpr int kMaxParts = 1 << 16;
@@ -226,8 +227,11 @@ Vcpu::Exit Vcpu::read_exit(const Result<void>& entered, Registers& registers) {
 
 Vcpu::Exit Vcpu::read_trap(uint64_t door, Registers& registers) {
   kvm_sync_regs& state = shared_->s.regs;
-  // After `mov ss`, a single step can end at the door that the next instruction led to.
   if (door == Exception::kDebug && in_ring0(page_->debug.cs)) {
+    // Intel's CPUs keep a single step pending across an exit, where KVM neither shows nor clears
+    // it.
+    if (ring0::is_on_the_way_out(page_->debug.rip)) return {Reason::kTurnedBack};
+    // After `mov ss`, one can end at the door that the next instruction led to.
     door = page_->debug.rip - SYSTEM_CODE;
     state.regs.rsp = page_->debug.rsp;
   }

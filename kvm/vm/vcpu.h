@@ -21,6 +21,8 @@ class Vcpu {
     FpState fp;
     std::array<kvm_segment, 4> segments = null_segments();  // DS, ES, FS and GS.
     HostSelectors host_selectors{};
+    // PKRU. No guest is offered protection keys, but some hosts (PVM) let it write this register.
+    uint32_t key_rights = 0;
   };
 
   // The address space to run in.
@@ -74,13 +76,18 @@ class Vcpu {
   void load_fp(const FpState& state);
 
   [[nodiscard]] bool last_ran_on_this_thread() const;
+  // If so, KVM's state is in doubt, and every run ends in kBroken.
+  [[nodiscard]] bool ruined() const { return ruined_; }
 
  private:
   struct Page;
 
   static std::array<kvm_segment, 4> null_segments();
 
-  Vcpu(UniqueFd fd, const FpLayout& layout) : fd_(std::move(fd)), fp_layout_(layout) {}
+  Vcpu(UniqueFd fd, const Machine& machine)
+      : fd_(std::move(fd)),
+        fp_layout_(machine.fp_layout()),
+        key_rights_offset_(machine.key_rights_offset()) {}
   Result<void> set_up(const Machine& machine, SystemRegion& system, uint32_t index);
   Result<void> aim_syscalls();
   void prepare_entry(const Registers& registers, const View& view);
@@ -91,6 +98,7 @@ class Vcpu {
 
   UniqueFd fd_;
   FpLayout fp_layout_;
+  std::optional<uint32_t> key_rights_offset_;
   kvm_run* shared_ = nullptr;  // With KVM. The guest cannot reach it.
   Page* page_ = nullptr;
   Address page_address_;

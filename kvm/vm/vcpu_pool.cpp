@@ -14,10 +14,10 @@ constexpr std::chrono::milliseconds kPatience{10};
 // Each vCPU that changes hands costs a save and a load, so the limit is generous. But a kick waits
 // until the host has given every running vCPU its turn.
 size_t most_running_at_once() {
-  constexpr int kPerProcessor = 32;
+  constexpr size_t kPerProcessor = 32;
   cpu_set_t processors;
   if (sched_getaffinity(0, sizeof processors, &processors) != 0) return SystemRegion::kMaxVcpus;
-  return static_cast<size_t>(kPerProcessor * CPU_COUNT(&processors));
+  return kPerProcessor * static_cast<size_t>(CPU_COUNT(&processors));
 }
 
 }  // namespace
@@ -42,12 +42,15 @@ Result<VcpuPool::Slot*> VcpuPool::add_slot() {
 // takes far longer than making a new one.
 VcpuPool::Slot* VcpuPool::choose_slot() {
   const auto rank = [](const Slot& slot) {
-    return std::tuple(slot.busy, slot.owner != nullptr, !slot.vcpu->last_ran_on_this_thread(),
-                      slot.boarded_at);
+    // Only a vCPU that is not running may be asked.
+    return std::tuple(slot.busy, !slot.busy && slot.vcpu->ruined(), slot.owner != nullptr,
+                      !slot.vcpu->last_ran_on_this_thread(), slot.boarded_at);
   };
   Slot& best = *std::ranges::min_element(slots_, {}, rank);
-  if (!best.busy && best.owner == nullptr && best.vcpu->last_ran_on_this_thread()) return &best;
-  return add_slot().value_or(best.busy ? nullptr : &best);
+  const bool usable = !best.busy && !best.vcpu->ruined();
+  if (usable && best.owner == nullptr && best.vcpu->last_ran_on_this_thread()) return &best;
+  // With only a ruined one to take and none to wait for, the thread dies rather than hangs.
+  return add_slot().value_or(usable || busy_.empty() ? &best : nullptr);
 }
 
 // Threads that never stop by themselves leave some room, so that one which does need not queue

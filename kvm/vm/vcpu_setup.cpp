@@ -88,6 +88,11 @@ void spell_out_legacy_parts(FpState& state) {
   state.features_in_use |= kX87 | kSse;
 }
 
+void load_image(const UniqueFd& vcpu, XsaveImage& image) {
+  spell_out_legacy_parts(image.fp);
+  CHECK(control(vcpu, kSetXsave, &image).ok());
+}
+
 }  // namespace
 
 std::array<kvm_segment, 4> Vcpu::null_segments() {
@@ -97,7 +102,7 @@ std::array<kvm_segment, 4> Vcpu::null_segments() {
 Result<std::unique_ptr<Vcpu>> Vcpu::create(const Machine& machine, SystemRegion& system,
                                            uint32_t index) {
   UniqueFd fd = TRY(machine.add_vcpu(index));
-  std::unique_ptr<Vcpu> vcpu(new Vcpu(std::move(fd), machine.fp_layout()));
+  std::unique_ptr<Vcpu> vcpu(new Vcpu(std::move(fd), machine));
   TRY(vcpu->set_up(machine, system, index));
   return vcpu;
 }
@@ -157,6 +162,10 @@ bool Vcpu::shares_counter() const {
 void Vcpu::save(ThreadState& state) const {
   XsaveImage image;
   CHECK(control(fd_, kGetXsave, &image).ok());
+  state.key_rights = 0;
+  if (key_rights_offset_ && (image.fp.features_in_use >> kKeyRights & 1) != 0) {
+    state.key_rights = cordon::load<uint32_t>(bytes_of(image), *key_rights_offset_).value_or(0);
+  }
   state.fp = image.fp;
   state.fp.description = {};
   state.fp.features_in_use &= fp_layout_.features;
@@ -167,12 +176,17 @@ void Vcpu::save(ThreadState& state) const {
 
 void Vcpu::load_fp(const FpState& state) {
   XsaveImage image{state};
-  spell_out_legacy_parts(image.fp);
-  CHECK(control(fd_, kSetXsave, &image).ok());
+  load_image(fd_, image);
 }
 
 void Vcpu::load(const ThreadState& state) {
-  load_fp(state.fp);
+  XsaveImage image{state.fp};
+  // KVM leaves PKRU as it was unless the image names it.
+  if (key_rights_offset_) {
+    image.fp.features_in_use |= uint64_t{1} << kKeyRights;
+    copy_bytes(mutable_bytes_of(image).subspan(*key_rights_offset_), bytes_of(state.key_rights));
+  }
+  load_image(fd_, image);
   host_selectors_ = state.host_selectors;
   kvm_sregs& special = shared_->s.regs.sregs;
   std::tie(special.ds, special.es, special.fs, special.gs) = std::tuple_cat(state.segments);

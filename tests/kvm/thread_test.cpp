@@ -68,6 +68,27 @@ TEST_P(ThreadState, StartsInitialWhateverRanBefore) {
   }
 }
 
+TEST_P(ThreadState, ProtectionKeyRightsAreEachThreadsOwn) {
+  // Rights to key 0, which every page has, are in the lowest two bits.
+  const auto rights_of = [](uint64_t index) { return (index + 1) << 2; };
+  const Address exchange =
+      GUEST_CODE("xor ecx, ecx; rdpkru; mov ebx, eax; mov eax, esi; wrpkru; syscall");
+  std::vector<Thread> threads = create_threads(space(), kCrowd);
+  for (uint64_t index = 0; index < kCrowd; ++index) {
+    threads[index].registers.rsi = rights_of(index);
+    const Stop stop = threads[index].run(exchange);
+    if (stop.reason == Reason::kFault && stop.fault.signal == SIGILL) {
+      GTEST_SKIP() << "a guest cannot reach PKRU here";
+    }
+    ASSERT_EQ(stop.reason, Reason::kSyscall);
+    ASSERT_EQ(threads[index].registers.rbx, threads[0].registers.rbx) << index;
+  }
+  for (uint64_t index = 0; index < kCrowd; ++index) {
+    threads[index].run(exchange);
+    ASSERT_EQ(threads[index].registers.rbx, rights_of(index));
+  }
+}
+
 TEST_P(ThreadState, VectorRegistersAreSavedAndLoaded) {
   Thread& thread = space().thread();
   thread.registers.rsi = 11;
