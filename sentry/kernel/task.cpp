@@ -134,7 +134,7 @@ Result<void> Task::start(std::function<void(Task&)> prologue) {
       if (work->prologue) std::exchange(work->prologue, nullptr)(*task);
       task->run();
       task->finish();
-      if (auto space = std::move(task->abandoned_space_)) unlocked(*task, [&] { space.reset(); });
+      task->free_abandoned_space();
     }
     kernel.release_doomed();
     Census& census = kernel.subsystem<Census>();
@@ -150,6 +150,8 @@ void Task::run() {
   auto& dispatcher = kernel_.subsystem<Dispatcher>();
   std::optional<InterruptedCall> interrupted;
   for (;;) {
+    // First, since nothing is charged for it any more, and a signal could stop the task for good.
+    free_abandoned_space();
     deliver_signals(*this, std::exchange(interrupted, std::nullopt));
     kernel_.release_doomed();
     if (killed_) return;
@@ -179,10 +181,7 @@ void Task::run() {
 
 platform::Stop Task::run_guest() {
   state_ = State::kInGuest;
-  const platform::Stop stop = unlocked(*this, [&] {
-    abandoned_space_.reset();
-    return context_->run(registers);
-  });
+  const platform::Stop stop = unlocked(*this, [&] { return context_->run(registers); });
   state_ = State::kInKernel;
   woken_ = false;
   return stop;
@@ -205,6 +204,10 @@ void Task::leave_address_space() {
     resources.memory.reset();
   }
   if (duties.vfork_parent) duties.vfork_parent->wake();
+}
+
+void Task::free_abandoned_space() {
+  if (auto space = std::move(abandoned_space_)) unlocked(*this, [&] { space.reset(); });
 }
 
 // The signal is for the death of the thread that forked, even if its process lives on.

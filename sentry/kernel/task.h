@@ -125,6 +125,7 @@ class Task : public std::enable_shared_from_this<Task> {
 
   void run();
   platform::Stop run_guest();
+  void free_abandoned_space();
   void signal_orphans();
 
   Kernel& kernel_;
