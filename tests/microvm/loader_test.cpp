@@ -33,10 +33,12 @@ TEST(Loader, SaysWhatIsWrongWithAnImage) {
       {SPOILED(++code.p_memsz), "a read-only segment is longer than its bytes"},
       {SPOILED(code.p_vaddr = 0), "its segments overlap"},
   };
-  const std::string lead = "exited with status 1: cordon: cannot load the microVM's ";
+  const auto refusal = [](const std::string& part, const std::string& reason) {
+    return "exited with status 1: cordon: cannot load the microVM's " + part + ": " + reason + "\n";
+  };
   for (const auto& [image, reason] : cases) {
-    EXPECT_EQ(Vm::refusal_of({.program = image}), lead + ("program: " + reason + "\n"));
-    EXPECT_EQ(Vm::refusal_of({.shim = image}), lead + ("shim: " + reason + "\n"));
+    EXPECT_EQ(Vm::refusal_of({.program = image}), refusal("program", reason));
+    EXPECT_EQ(Vm::refusal_of({.shim = image}), refusal("shim", reason));
   }
 }
 

@@ -162,6 +162,7 @@ TEST(Random, NoSequenceOfCallsHarmsTheMonitorOrABystander) {
   const unsigned seed =
       GTEST_FLAG_GET(shuffle) ? testing::UnitTest::GetInstance()->random_seed() : 0;
   std::vector<std::future<std::set<Call>>> workers;
+  workers.reserve(kWorkers);
   for (int index = 0; index < kWorkers; ++index) {
     workers.push_back(
         std::async(std::launch::async, &Worker::work, Worker(vm, pool, seed * kWorkers + index)));

@@ -44,7 +44,7 @@ char* assemble(std::string_view instructions) {
 }
 
 // Calls it with `argument` in rdi, rsi and rdx, and 0 in rcx.
-siginfo_t fault_calling(const void* code, Argument argument = {}) {
+siginfo_t fault_calling(void* code, Argument argument = {}) {
   const auto function = reinterpret_cast<void (*)(long, long, long, long)>(code);
   return fault_of([&] { function(argument.value, argument.value, argument.value, 0); });
 }
@@ -94,8 +94,8 @@ TEST(Privilege, InstructionsOfRingZeroFault) {
 }
 
 TEST(Privilege, NoPortIsOpen) {
-  const char* in = assemble("\xec");
-  const char* out = assemble("\xee");
+  char* in = assemble("\xec");
+  char* out = assemble("\xee");
   for (long port = 0; port < 0x10000; port += port < 0x100 ? 1 : 0xff0) {
     EXPECT_TRUE(is_protection_fault(fault_calling(in, port))) << port;
     EXPECT_TRUE(is_protection_fault(fault_calling(out, port))) << port;
@@ -139,7 +139,7 @@ TEST(Privilege, TheBiosClocksInterruptIsAnErrorToo) {
 TEST(Privilege, TheOlderWaysToMakeACallComeBackWithout) {
   // Each asks for getpid. Whether it exists depends on the CPU and on how the kernel was built.
   for (const auto entry : {"\xcd\x80"sv, "\x0f\x34"sv}) {
-    const char* code = assemble(std::string("\xb8\x14\0\0\0"sv).append(entry).append(kReadCr3));
+    char* code = assemble(std::string("\xb8\x14\0\0\0"sv).append(entry).append(kReadCr3));
     const int status = status_of([&] { reinterpret_cast<void (*)()>(code)(); });
     EXPECT_TRUE(WIFSIGNALED(status) && (WTERMSIG(status) == SIGSEGV || WTERMSIG(status) == SIGILL))
         << status;
@@ -170,7 +170,7 @@ TEST(Privilege, NoSelectorLeadsToRingZero) {
 }
 
 TEST(Privilege, AProgramCannotRaiseItsIoLevel) {
-  const char* code = assemble(kDisableInterrupts);
+  char* code = assemble(kDisableInterrupts);
   const auto by_popf = [&] {
     __builtin_ia32_writeeflags_u64(kIoLevel);
     sys(SYS_getpid);
@@ -352,7 +352,7 @@ TEST(HostileEntry, SoDoesTheNestedTaskFlag) {
 
 // Single-steps through the instructions, with getpid's number in rax, and returns rax.
 long step_through(std::string_view instructions) {
-  static const char* start;
+  static char* start;
   static const char* end;
   static int steps;
   // mov eax, 39; mov edx, ss; pushfq; or dword ptr [rsp], 0x100; popfq
