@@ -72,12 +72,12 @@ TEST_P(ThreadState, ProtectionKeyRightsAreEachThreadsOwn) {
   // Rights to key 0, which every page has, are in the lowest two bits.
   const auto rights_of = [](uint64_t index) { return (index + 1) << 2; };
   const Address exchange =
-      GUEST_CODE("xor ecx, ecx; rdpkru; mov ebx, eax; mov eax, esi; wrpkru; syscall");
+      GUEST_CODE("xor ecx, ecx; rdpkru; mov ebx, eax; mov eax, esi; wrpkru; xor eax, eax; syscall");
   std::vector<Thread> threads = create_threads(space(), kCrowd);
   for (uint64_t index = 0; index < kCrowd; ++index) {
     threads[index].registers.rsi = rights_of(index);
     const Stop stop = threads[index].run(exchange);
-    if (stop.reason == Reason::kFault && stop.fault.signal == SIGILL) {
+    if (index == 0 && stop.reason == Reason::kFault && stop.fault.signal == SIGILL) {
       GTEST_SKIP() << "a guest cannot reach PKRU here";
     }
     ASSERT_EQ(stop.reason, Reason::kSyscall);
