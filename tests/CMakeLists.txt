@@ -13,6 +13,7 @@ if(CORDON_SANITIZE)
   return()
 endif()
 
+set(without_cgroups ${CMAKE_CURRENT_SOURCE_DIR}/without-cgroups)
 set(vm_tiers kvm microvm)
 foreach(tier IN LISTS vm_tiers)
   add_executable(cordon-on-${tier} on_tier.cpp)

@@ -55,6 +55,7 @@ struct Status {
   std::string link_target;
 
   [[nodiscard]] uint32_t type() const { return mode & S_IFMT; }
+  [[nodiscard]] uint64_t space() const { return blocks * 512; }
   WIRE_FIELDS(identity, mount, mode, links, uid, gid, represented_device, size, blocks, accessed,
               modified, changed, link_target);
 };
@@ -153,8 +154,9 @@ struct List {
   struct Reply {
     std::vector<Entry> entries;
     std::optional<int64_t> next;  // The position of the rest, if there is more.
+    bool has_hidden = false;      // Whether a rule of the user's has left an entry out.
 
-    WIRE_FIELDS(entries, next);
+    WIRE_FIELDS(entries, next, has_hidden);
   };
   Place directory;
   int64_t position = 0;
@@ -240,6 +242,28 @@ struct GetUsage {
   WIRE_FIELDS(file);
 };
 
+enum class Operation : uint8_t { kWrite, kCreate, kRemove, kRename, kLink, kAttributes };
+
+// A change to a file, by the names that lead to it from the root of its export.
+struct Intent {
+  Operation operation = Operation::kWrite;
+  uint32_t type = 0;  // The S_IFMT bits.
+  std::vector<std::string> path;
+  std::vector<std::string> destination;  // For kRename.
+
+  WIRE_FIELDS(operation, type, path, destination);
+};
+
+// Changes nothing. EROFS if the change, which the sentry would make in a private layer, is to a
+// protected path.
+struct Consult {
+  using Reply = Done;
+  Handle root = 0;
+  Intent intent;
+
+  WIRE_FIELDS(root, intent);
+};
+
 // The one request that gets no answer.
 struct Release {
   std::vector<Handle> pins;
@@ -248,7 +272,7 @@ struct Release {
 };
 
 using Request = std::variant<Lookup, Walk, GetStatus, SetStatus, List, Open, Create, Link, Remove,
-                             Rename, Sync, GetUsage, Release>;
+                             Rename, Sync, GetUsage, Consult, Release>;
 
 // An error number, or the reply.
 template <class Reply>
@@ -257,8 +281,9 @@ using Answer = std::variant<int32_t, Reply>;
 struct Root {
   Status status;
   bool writable = false;
+  bool has_protected_paths = false;
 
-  WIRE_FIELDS(status, writable);
+  WIRE_FIELDS(status, writable, has_protected_paths);
 };
 
 // Why the gofer could not start, or the root of each export.

@@ -9,12 +9,13 @@
 #include "gofer/server/server.h"
 #include "platform/base/log.h"
 #include "platform/jail/cell.h"
+#include "platform/jail/role.h"
 
 namespace cordon::gofer {
 namespace {
 
 constexpr size_t kMaxPins = 65536;
-// The standard three, the channel, the two directories, and those of the request in hand.
+// The standard three, the channels, the two directories, and those of the request in hand.
 constexpr size_t kWorkingDescriptors = 32;
 
 // In a user namespace these reach only the caller's own files, whose modes the caller could change
@@ -43,7 +44,9 @@ Outcome<Server::Resources> confine(const Config& config) {
   Server::Resources resources{
       .reopener = Reopener(TRY(cell.admit("/proc/self/fd", jail::Access::kRead)
                                    .context("the gofer needs /proc to be mounted"))),
-      .max_pins = max_pins};
+      .max_pins = max_pins,
+      .guard = {std::make_shared<Channel>(UniqueFd(jail::kFirstHandle + 1)), config.tells_of_writes,
+                config.asks}};
   for (const Export& tree : config.exports) {
     const auto access = tree.writable ? jail::Access::kReadWrite : jail::Access::kRead;
     UniqueFd root = TRY(cell.admit(tree.path, access).context("cannot mount " + tree.path));

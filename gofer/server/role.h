@@ -12,7 +12,7 @@ extern const jail::Program kFilter;
 // the peer goes. Returns the status to leave with, by _exit.
 //
 // The process comes from jail::Role::start. If it cannot start serving, the reason goes to the
-// peer, which gets it from Client::connect.
+// peer, which gets it from Client::connect. Its second handle is the channel for Notices.
 int run_gofer(const Config& config, Channel channel);
 
 }  // namespace cordon::gofer

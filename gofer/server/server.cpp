@@ -24,11 +24,10 @@ timespec host_time(const std::optional<Time>& time) {
   return {time->seconds, time->nanoseconds};
 }
 
-Result<HostFile> find_child(const Tree& tree, const HostFile& directory, const std::string& name,
-                            int if_hidden) {
-  HostFile child = TRY(HostFile::of(TRY(open_beneath(directory.fd(), name, O_PATH))));
-  if (tree.hides(child.status)) return Errno{if_hidden};
-  return child;
+std::vector<std::string> path_of(const Name& entry) {
+  std::vector<std::string> path = entry.directory.names;
+  path.push_back(entry.name);
+  return path;
 }
 
 // On a directory these bits give no privilege. Shared repositories need set-group-id, and chmod(1)
@@ -48,10 +47,10 @@ bool is_device(const Status& file) { return file.type() == S_IFCHR || file.type(
 Server::Server(Resources resources)
     : trees_(std::move(resources.trees)),
       reopener_(std::move(resources.reopener)),
-
       users_(resources.users),
       groups_(resources.groups),
-      max_pins_(resources.max_pins) {}
+      max_pins_(resources.max_pins),
+      guard_(std::move(resources.guard)) {}
 
 template <class R>
 Result<void> Server::answer(const Channel& channel, const R& request) {
@@ -72,7 +71,9 @@ Result<void> Server::answer(const Channel& /*channel*/, const Release& request) 
 Result<void> Server::serve(Channel& channel) {
   std::vector<Root> roots;
   roots.reserve(trees_.size());
-  for (const Tree& tree : trees_) roots.push_back({shown(tree.root().status), tree.writable()});
+  for (const Tree& tree : trees_) {
+    roots.push_back({shown(tree.root().status), tree.writable(), tree.has_protected_paths()});
+  }
 
   const auto answer_next = [&]() -> Result<void> {
     const Channel::Message message = TRY(channel.receive());
@@ -109,11 +110,28 @@ Result<Server::Found> Server::find_directory(const Place& place, Access access) 
   return found;
 }
 
-Result<Server::Found> Server::find_parent(const Name& entry, Access access, int if_hidden) const {
+Result<Server::Found> Server::find_parent(const Name& entry, Access access) const {
   TRY(check_name(entry.name));
-  Found parent = TRY(find_directory(entry.directory, access));
-  if (parent.tree->hides(entry.directory.names, entry.name)) return Errno{if_hidden};
-  return parent;
+  return find_directory(entry.directory, access);
+}
+
+Result<void> Server::check_visible(const Tree& tree, Names path, const Status& file,
+                                   int if_hidden) {
+  const Spot spot = tree.spot(path);
+  if (!tree.hides(spot, file)) return {};
+  if (spot.is_hidden(file.type()) && !spot.is_concealed()) guard_.note_look_at_hidden(tree, path);
+  return Errno{if_hidden};
+}
+
+Result<HostFile> Server::find_child(const Found& directory, Names path, int if_hidden) {
+  HostFile child = TRY(HostFile::of(TRY(open_beneath(directory.file.fd(), path.back(), O_PATH))));
+  TRY(check_visible(*directory.tree, path, child.status, if_hidden));
+  return child;
+}
+
+Standing Server::standing(const Place& place, const Found& found) const {
+  if (is_pin(place.start)) return pins_.at(place.start).standing;
+  return guard_.standing(*found.tree, place.names, found.file.status);
 }
 
 Status Server::shown(Status status) const {
@@ -126,27 +144,27 @@ Result<Status> Server::current_status(const HostFile& file) const {
   return shown(TRY(status_at(file.fd())));
 }
 
-Held Server::hold(const Found& found, bool pinned) {
+Held Server::hold(const Found& found, std::optional<Standing> standing) {
   // Some network file systems have nothing to say of a file that has just been removed.
   Held held{current_status(found.file).value_or(shown(found.file.status))};
-  if (!pinned || !has_room_for_pin()) return held;
+  if (!standing || !has_room_for_pin()) return held;
   do {
     ++last_pin_;
   } while (!is_pin(last_pin_) || pins_.contains(last_pin_));
-  pins_.emplace(last_pin_, Pin{found.tree, found.file.descriptor});
+  pins_.emplace(last_pin_, Pin{found.tree, found.file.descriptor, std::move(*standing)});
   held.pin = last_pin_;
   return held;
 }
 
 Result<Status> Server::handle(const Lookup& request) {
-  const auto [tree, directory] = TRY(find_parent(request.entry, Access::kRead, ENOENT));
-  if (TRY(tree->is_sealed(directory))) return Errno{ENOENT};
-  auto status = status_at(directory.fd(), request.entry.name);
+  const Found directory = TRY(find_parent(request.entry, Access::kRead));
+  if (TRY(directory.tree->is_sealed(directory.file))) return Errno{ENOENT};
+  auto status = status_at(directory.file.fd(), request.entry.name);
   // A symbolic link was replaced between its two readings. A descriptor holds still.
   if (status.failed_with(ESTALE)) {
-    status = TRY(find_child(*tree, directory, request.entry.name, ENOENT)).status;
+    status = TRY(find_child(directory, path_of(request.entry), ENOENT)).status;
   }
-  if (status.ok() && tree->hides(*status)) return Errno{ENOENT};
+  if (status.ok()) TRY(check_visible(*directory.tree, path_of(request.entry), *status, ENOENT));
   return shown(TRY(status));
 }
 
@@ -156,8 +174,9 @@ Result<Walk::Reply> Server::handle(const Walk& request) {
   std::vector<std::string> path = request.directory.names;
   const auto step = [&](const std::string& name) -> Result<HostFile> {
     TRY(check_name(name));
-    if (here.tree->hides(path, name) || TRY(here.tree->is_sealed(here.file))) return Errno{ENOENT};
-    return find_child(*here.tree, here.file, name, ENOENT);
+    if (TRY(here.tree->is_sealed(here.file))) return Errno{ENOENT};
+    path.push_back(name);
+    return find_child(here, path, ENOENT);
   };
 
   Walk::Reply reply{.files = {shown(here.file.status)}};
@@ -168,7 +187,6 @@ Result<Walk::Reply> Server::handle(const Walk& request) {
       break;
     }
     here.file = child.take();
-    path.push_back(name);
     reply.files.push_back(shown(here.file.status));
     if (here.file.status.type() != S_IFDIR) break;
   }
@@ -189,7 +207,8 @@ Result<List::Reply> Server::handle(const List& request) {
   const Tree& tree = *found.tree;
   List::Reply reply;
   if (TRY(tree.is_sealed(found.file))) return reply;
-  if (!tree.may_list(found.file.status)) return Errno{EACCES};
+  const Spot here = tree.spot(request.directory.names);
+  if (!tree.may_list(here, found.file.status)) return Errno{EACCES};
   const UniqueFd directory = TRY(open_beneath(found.file.fd(), ".", O_RDONLY | O_DIRECTORY));
 
   size_t size = 0;
@@ -197,17 +216,21 @@ Result<List::Reply> Server::handle(const List& request) {
     Entry entry{.name = record.d_name,
                 .identity = {found.file.status.identity.device, record.d_ino},
                 .type = static_cast<uint32_t>(DTTOIF(record.d_type))};
-    if (!check_name(entry.name).ok() || tree.hides(request.directory.names, entry.name)) {
-      return true;
-    }
+    if (!check_name(entry.name).ok()) return true;
+    const Spot spot = here.child(entry.name);
+    bool is_hidden = false;
     if (request.with_status || tree.hides_by_status() || record.d_type == DT_UNKNOWN) {
       if (auto status = status_at(directory.get(), entry.name); status.ok()) {
-        if (tree.hides(*status)) return true;
+        is_hidden = tree.hides(spot, *status);
         entry.identity = status->identity;
         entry.type = status->type();
         if (request.with_status) entry.status = shown(status.take());
       }
     }
+    // One whose type cannot be learned may be a regular file.
+    const bool is_ruled_out = spot.is_hidden(entry.type != 0 ? entry.type : S_IFREG);
+    reply.has_hidden = reply.has_hidden || (is_ruled_out && !spot.is_concealed());
+    if (is_hidden || is_ruled_out) return true;
     size += entry.footprint();
     reply.entries.push_back(std::move(entry));
     return size < kListingSize;
@@ -236,9 +259,12 @@ Result<Held> Server::handle(const Open& request) {
   }
   const bool pinned = found.tree->writable() && !is_pin(request.file.start);
   if (pinned && !has_room_for_pin()) return Errno{ENFILE};
+  Standing file = found.tree->writable() ? standing(request.file, found) : Standing{};
+  if (request.write) TRY(guard_.admit(file, Operation::kWrite));
   enclosure_ =
       TRY(request.write ? open_for_writing(found.file) : reopener_.open(found.file.fd(), O_RDONLY));
-  return hold(found, pinned);
+  if (request.write) guard_.note_done(*found.tree, Operation::kWrite, file.path);
+  return hold(found, pinned ? std::optional(std::move(file)) : std::nullopt);
 }
 
 // Owners that show as root may be anyone, so an id that stays as it shows is left alone.
@@ -255,10 +281,16 @@ Result<void> Server::set_owner(const HostFile& file, std::optional<uint32_t> uid
 }
 
 Result<Status> Server::handle(const SetStatus& request) {
-  const HostFile file = TRY(find(request.file, Access::kWrite)).file;
+  const Found found = TRY(find(request.file, Access::kWrite));
+  const HostFile& file = found.file;
   if (is_device(file.status)) return Errno{EPERM};
   if (request.permissions) TRY(check_permissions(file.status, *request.permissions));
   if (request.size && file.status.type() != S_IFREG) return Errno{EINVAL};
+  const Standing known = standing(request.file, found);
+  const Operation operation = request.size ? Operation::kWrite : Operation::kAttributes;
+  TRY(guard_.admit(known, operation));
+  // Even a failure may have changed a part.
+  guard_.note_done(*found.tree, operation, known.path);
 
   if (request.uid || request.gid) TRY(set_owner(file, request.uid, request.gid));
   if (request.size) {
@@ -307,53 +339,80 @@ Result<HostFile> Server::make(const HostFile& directory, const Create& request) 
 
 Result<Held> Server::handle(const Create& request) {
   const bool regular = (request.mode & S_IFMT) == S_IFREG;
-  const auto [tree, directory] = TRY(regular && request.entry.name.empty()
-                                         ? find_directory(request.entry.directory, Access::kWrite)
-                                         : find_parent(request.entry, Access::kWrite, EACCES));
+  const bool is_nameless = regular && request.entry.name.empty();
+  const auto [tree, directory] =
+      TRY(is_nameless ? find_directory(request.entry.directory, Access::kWrite)
+                      : find_parent(request.entry, Access::kWrite));
+  const std::vector<std::string> path = path_of(request.entry);
+  if (!is_nameless) TRY(guard_.admit_creation(*tree, path, request.mode & S_IFMT));
   const HostFile made = TRY(make(directory, request));
+  guard_.note_done(*tree, Operation::kCreate, path);
   if (users_.to_host(made.status.uid) != request.uid ||
       groups_.to_host(made.status.gid) != request.gid) {
     // Only root may give a file away. The reply says who the owner is.
     ignore(set_owner(made, request.uid, request.gid));
   }
-  return hold({tree, made}, regular);
+  if (!regular) return hold({tree, made}, std::nullopt);
+  Standing file = guard_.standing(*tree, path, made.status);
+  if (is_nameless) file.protection.reset();
+  return hold({tree, made}, std::move(file));
 }
 
 Result<Status> Server::handle(const Link& request) {
-  const auto [source_tree, file] = TRY(find(request.file, Access::kWrite));
-  const auto [tree, directory] = TRY(find_parent(request.entry, Access::kWrite, EACCES));
-  if (tree != source_tree) return Errno{EXDEV};
+  const Found source = TRY(find(request.file, Access::kWrite));
+  const HostFile& file = source.file;
+  const auto [tree, directory] = TRY(find_parent(request.entry, Access::kWrite));
+  if (tree != source.tree) return Errno{EXDEV};
   // A second name would keep such a file's powers after the host has removed the first.
   if (is_device(file.status) || (file.status.mode & kSetIdBits) != 0) return Errno{EPERM};
+  const std::vector<std::string> path = path_of(request.entry);
+  TRY(guard_.admit(standing(request.file, source), Operation::kLink));
+  TRY(guard_.admit_creation(*tree, path, file.status.type()));
   TRY(reopener_.link(file.fd(), directory.fd(), request.entry.name));
+  guard_.note_done(*tree, Operation::kLink, path);
   return current_status(file);
 }
 
 Result<Held> Server::handle(const Remove& request) {
-  const auto [tree, directory] = TRY(find_parent(request.entry, Access::kWrite, ENOENT));
-  const std::string& name = request.entry.name;
-  const HostFile removed = TRY(find_child(*tree, directory, name, ENOENT));
-  TRY(checked(unlinkat(directory.fd(), name.c_str(), request.directory ? AT_REMOVEDIR : 0)));
-  return hold({tree, removed}, true);
+  const Found directory = TRY(find_parent(request.entry, Access::kWrite));
+  const Tree& tree = *directory.tree;
+  const std::vector<std::string> path = path_of(request.entry);
+  const HostFile removed = TRY(find_child(directory, path, ENOENT));
+  Standing file = guard_.standing(tree, path, removed.status);
+  TRY(guard_.admit(file, Operation::kRemove));
+  const int flags = request.directory ? AT_REMOVEDIR : 0;
+  TRY(checked(unlinkat(directory.file.fd(), path.back().c_str(), flags)));
+  guard_.note_done(tree, Operation::kRemove, file.path);
+  return hold({&tree, removed}, std::move(file));
 }
 
 Result<Rename::Reply> Server::handle(const Rename& request) {
   const auto& [from, to, flags] = request;
   if (flags != 0 && flags != RENAME_NOREPLACE && flags != RENAME_EXCHANGE) return Errno{EINVAL};
-  const auto [tree, source] = TRY(find_parent(from, Access::kWrite, ENOENT));
-  const auto [target_tree, target] = TRY(find_parent(to, Access::kWrite, EACCES));
-  if (tree != target_tree) return Errno{EXDEV};
-  if (tree->hides_below(from.directory.names, from.name) ||
-      tree->hides_below(to.directory.names, to.name)) {
-    return Errno{EBUSY};
-  }
-  const HostFile moved = TRY(find_child(*tree, source, from.name, ENOENT));
-  auto displaced = find_child(*tree, target, to.name, EACCES);
+  const Found source = TRY(find_parent(from, Access::kWrite));
+  const Found target = TRY(find_parent(to, Access::kWrite));
+  const Tree& tree = *source.tree;
+  if (&tree != target.tree) return Errno{EXDEV};
+  const std::vector<std::string> old_path = path_of(from);
+  const std::vector<std::string> new_path = path_of(to);
+  const HostFile moved = TRY(find_child(source, old_path, ENOENT));
+  auto displaced = find_child(target, new_path, EACCES);
   if (!displaced.ok() && !displaced.failed_with(ENOENT)) return displaced.error();
 
-  TRY(checked(renameat2(source.fd(), from.name.c_str(), target.fd(), to.name.c_str(), flags)));
-  Rename::Reply reply{hold({tree, moved}, false).status};
-  if (displaced.ok()) reply.displaced = hold({tree, displaced.take()}, flags != RENAME_EXCHANGE);
+  std::optional<Standing> loser;
+  if (displaced.ok() && flags == RENAME_EXCHANGE) {
+    TRY(guard_.admit_move(tree, new_path, displaced->status, old_path));
+  } else if (displaced.ok()) {
+    if (flags == RENAME_NOREPLACE) return Errno{EEXIST};
+    loser = guard_.standing(tree, new_path, displaced->status);
+  }
+  TRY(guard_.admit_move(tree, old_path, moved.status, new_path, loser));
+
+  TRY(checked(
+      renameat2(source.file.fd(), from.name.c_str(), target.file.fd(), to.name.c_str(), flags)));
+  guard_.note_done(tree, Operation::kRename, old_path, new_path);
+  Rename::Reply reply{hold({&tree, moved}, std::nullopt).status};
+  if (displaced.ok()) reply.displaced = hold({&tree, displaced.take()}, std::move(loser));
   return reply;
 }
 
@@ -374,6 +433,12 @@ Result<GetUsage::Reply> Server::handle(const GetUsage& request) {
                          .free_bytes = usage.f_bavail * block_size,
                          .total_files = usage.f_files,
                          .free_files = usage.f_ffree};
+}
+
+Result<Done> Server::handle(const Consult& request) {
+  if (is_pin(request.root)) return Errno{EBADF};
+  TRY(guard_.admit_private(trees_[request.root], request.intent));
+  return Done{};
 }
 
 }  // namespace cordon::gofer

@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "gofer/server/tree.h"
+#include "gofer/server/guard.h"
 #include "platform/base/channel.h"
 
 namespace cordon::gofer {
@@ -37,6 +37,7 @@ class Server {
     IdMap users;
     IdMap groups;
     size_t max_pins = 0;  // Each takes a descriptor. Past this, opening gives ENFILE.
+    Guard::Options guard;
   };
 
   explicit Server(Resources resources);
@@ -48,6 +49,7 @@ class Server {
   struct Pin {
     const Tree* tree;
     std::shared_ptr<const UniqueFd> descriptor;
+    Standing standing;
   };
   struct Found {
     const Tree* tree;
@@ -71,12 +73,18 @@ class Server {
   Result<Rename::Reply> handle(const Rename& request);
   Result<Done> handle(const Sync& request);
   Result<GetUsage::Reply> handle(const GetUsage& request);
+  Result<Done> handle(const Consult& request);
 
   [[nodiscard]] bool is_pin(Handle handle) const { return handle >= trees_.size(); }
   [[nodiscard]] Result<Found> find(const Place& place, Access access) const;
   [[nodiscard]] Result<Found> find_directory(const Place& place, Access access) const;
-  // The directory of `entry`. Fails with `if_hidden` if the entry's name is hidden.
-  [[nodiscard]] Result<Found> find_parent(const Name& entry, Access access, int if_hidden) const;
+  // The directory of `entry`.
+  [[nodiscard]] Result<Found> find_parent(const Name& entry, Access access) const;
+  // What is at `path`, whose last name is in `directory`. Fails with `if_hidden` if that is hidden.
+  Result<HostFile> find_child(const Found& directory, Names path, int if_hidden);
+  Result<void> check_visible(const Tree& tree, Names path, const Status& file, int if_hidden);
+  // `found` is what is at `place`.
+  [[nodiscard]] Standing standing(const Place& place, const Found& found) const;
   [[nodiscard]] Result<UniqueFd> open_for_writing(const HostFile& file) const;
   Result<void> set_owner(const HostFile& file, std::optional<uint32_t> uid,
                          std::optional<uint32_t> gid) const;
@@ -86,14 +94,15 @@ class Server {
   [[nodiscard]] Status shown(Status status) const;
   [[nodiscard]] Result<Status> current_status(const HostFile& file) const;
   [[nodiscard]] bool has_room_for_pin() const { return pins_.size() < max_pins_; }
-  // The file's current status, with a pin if one is wanted and there is room.
-  Held hold(const Found& found, bool pinned);
+  // The file's current status, with a pin if it is given a standing and there is room.
+  Held hold(const Found& found, std::optional<Standing> standing);
 
   const std::vector<Tree> trees_;
   const Reopener reopener_;
   const IdMap users_;
   const IdMap groups_;
   const size_t max_pins_;
+  Guard guard_;
   std::unordered_map<Handle, Pin> pins_;
   Handle last_pin_ = 0;
   UniqueFd enclosure_;  // What goes with the reply in hand. Only ever a regular file.

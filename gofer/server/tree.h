@@ -1,17 +1,14 @@
 #pragma once
 
-#include <span>
-
-#include "gofer/server/config.h"
 #include "gofer/server/host_file.h"
+#include "gofer/server/rules.h"
 
 namespace cordon::gofer {
 
-// The way from the root of an export to a file.
-using Names = std::span<const std::string>;
-
 // EINVAL or ENAMETOOLONG unless `name` could be an entry of a directory, other than "." and "..".
 Result<void> check_name(std::string_view name);
+// The same for each name, and for their number.
+Result<void> check_names(Names names);
 
 // An open export. It alone decides which host files the sentry can reach.
 class Tree {
@@ -19,39 +16,42 @@ class Tree {
   // `root` is an O_PATH descriptor of what `description.path` names.
   static Outcome<Tree> open(const Export& description, UniqueFd root);
 
-  [[nodiscard]] bool writable() const { return writable_; }
+  [[nodiscard]] const Export& description() const { return *description_; }
+  [[nodiscard]] bool writable() const { return description_->writable; }
   [[nodiscard]] const HostFile& root() const { return root_; }
+  [[nodiscard]] Spot spot(Names names) const { return top_.descendant(names); }
 
   // ENOENT for what is hidden, as for what is missing.
   [[nodiscard]] Result<HostFile> find(Names names) const;
+  // Whether the directory at `names` has such an entry, hidden or not.
+  [[nodiscard]] bool has_entry(Names names, const std::string& name) const;
 
-  // Whether the entry `name` of `directory` is hidden, whatever it holds.
-  [[nodiscard]] bool hides(Names directory, std::string_view name) const;
-  // Whether a hidden path passes through that entry, so that moving it would move the path too.
-  [[nodiscard]] bool hides_below(Names directory, std::string_view name) const;
-  // Whether this file is hidden, by whichever name.
-  [[nodiscard]] bool hides(const Status& file) const;
-  [[nodiscard]] bool hides_by_status() const { return public_only_ || !hidden_files_.empty(); }
-  [[nodiscard]] bool may_list(const Status& directory) const;
+  // Whether this file is hidden at this spot, or by whichever name.
+  [[nodiscard]] bool hides(const Spot& spot, const Status& file) const;
+  [[nodiscard]] bool hides_by_status() const {
+    return description_->public_only || !hidden_files_.empty();
+  }
+  [[nodiscard]] bool may_list(const Spot& spot, const Status& directory) const;
+  [[nodiscard]] bool has_protected_paths() const;
+  // Whether this is another name for a file that a rule spells out.
+  [[nodiscard]] bool protects(const Status& file) const;
   // Whether the contents of `file` are off limits, as /proc's are in an export of "/".
   [[nodiscard]] Result<bool> is_sealed(const HostFile& file) const;
 
  private:
-  Tree(HostFile root, const Export& description)
-      : root_(std::move(root)),
-        writable_(description.writable),
-        public_only_(description.public_only) {}
+  Tree(HostFile root, std::shared_ptr<const Export> description)
+      : root_(std::move(root)), description_(std::move(description)), top_(description_->rules) {}
 
-  Outcome<void> hide(const std::string& path);
+  void follow_links_of(const Rule& rule);
   [[nodiscard]] Result<void> check_ancestors(Names names) const;
 
   HostFile root_;
-  bool writable_;
-  bool public_only_;
-  std::vector<std::vector<std::string>> hidden_paths_;
-  // What those paths held at the start. It stays hidden under another name: a link, or another
-  // spelling where the host ignores case. Holding it keeps its number from being used again.
+  std::shared_ptr<const Export> description_;  // Its rules include the hidden paths.
+  Spot top_;
+  // What some paths held at the start. It stays hidden, or protected, under another name. Holding
+  // it keeps its number from being used again.
   std::vector<HostFile> hidden_files_;
+  std::vector<HostFile> protected_files_;
 };
 
 }  // namespace cordon::gofer

@@ -56,6 +56,7 @@ class KvmAddressSpace final : public AddressSpace {
     return memory_->residency(start, pages);
   }
   Result<uint64_t> peak_resident_size() override { return memory_->peak_size(); }
+  Result<uint64_t> resident_size() override { return memory_->size(); }
 
  private:
   Vm& vm_;

@@ -99,4 +99,9 @@ uint64_t VirtualMemory::peak_size() {
   return peak_pages_ * kPageSize;
 }
 
+uint64_t VirtualMemory::size() {
+  const std::lock_guard lock(mutex_);
+  return pages_ * kPageSize;
+}
+
 }  // namespace cordon::kvm

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 
 #include "platform/base/result.h"
 
@@ -9,13 +10,19 @@ namespace cordon {
 // A limit on something that the sentry holds for the guest.
 class Budget {
  public:
-  Budget(uint64_t limit, Errno exhausted) : limit_(limit), exhausted_(exhausted) {}
+  Budget(uint64_t limit, Errno exhausted, std::function<void()> on_first_refusal = {})
+      : limit_(limit), exhausted_(exhausted), on_first_refusal_(std::move(on_first_refusal)) {}
   Budget(const Budget&) = delete;
   Budget& operator=(const Budget&) = delete;
 
   [[nodiscard]] uint64_t limit() const { return limit_; }
   [[nodiscard]] uint64_t used() const { return used_; }
   [[nodiscard]] uint64_t left() const { return used_ < limit_ ? limit_ - used_ : 0; }
+  // The error for a guest that asks for more than is left.
+  Errno refuse() {
+    if (on_first_refusal_) std::exchange(on_first_refusal_, nullptr)();
+    return exhausted_;
+  }
 
  private:
   friend class Charge;
@@ -23,6 +30,7 @@ class Budget {
   uint64_t limit_;
   uint64_t used_ = 0;
   Errno exhausted_;
+  std::function<void()> on_first_refusal_;
 };
 
 // A share of a budget, given back on destruction. Keep one beside whatever the guest can multiply
@@ -47,7 +55,7 @@ class Charge {
   [[nodiscard]] uint64_t amount() const { return amount_; }
   // Shrinking always succeeds.
   Result<void> resize(uint64_t amount) {
-    if (amount > amount_ && amount - amount_ > budget_->left()) return budget_->exhausted_;
+    if (amount > amount_ && amount - amount_ > budget_->left()) return budget_->refuse();
     overdraw(amount);
     return {};
   }

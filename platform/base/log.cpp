@@ -9,9 +9,7 @@
 #include "platform/base/check.h"
 
 namespace cordon {
-namespace {
 
-// The length of the printable character that `text` starts with, or 0.
 size_t printable_length(std::string_view text) {
   const auto lead = static_cast<uint8_t>(text[0]);
   if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
@@ -31,8 +29,6 @@ size_t printable_length(std::string_view text) {
       (code >= 0x202a && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
   return code >= lowest && code <= 0x10ffff && !surrogate && !reorders_text ? length : 0;
 }
-
-}  // namespace
 
 std::string printable(std::string_view text) {
   std::string result;

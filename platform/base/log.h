@@ -12,5 +12,7 @@ void log_line(std::string_view message);
 // `text` with control characters and invalid UTF-8 written as \xNN, so that it cannot drive a
 // terminal or forge a line in a log.
 std::string printable(std::string_view text);
+// The length of the printable character that `text`, which is not empty, starts with; or 0.
+size_t printable_length(std::string_view text);
 
 }  // namespace cordon

@@ -1,6 +1,7 @@
 #include "platform/jail/role.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -18,6 +19,7 @@
 
 #include "platform/base/arithmetic.h"
 #include "platform/base/host_io.h"
+#include "platform/base/kernel_text.h"
 #include "platform/jail/capabilities.h"
 #include "platform/jail/landlock.h"
 
@@ -31,6 +33,7 @@ struct Launch {
   bool maps_identity;
   std::string uid_map;
   std::string gid_map;
+  std::span<const int> cgroups;
   std::vector<int> descriptors;  // By the numbers that they are to have.
   int namespaces = 0;
 
@@ -45,20 +48,13 @@ Result<void> checked(int64_t status) {
   return {};
 }
 
-Result<void> write_setting(const char* path, std::string_view text) {
-  const UniqueFd file(open(path, O_WRONLY | O_CLOEXEC));
-  TRY(checked(file.get()));
-  TRY(host::write(file.get(), text_bytes(text)));
-  return {};
-}
-
 Result<void> settle_in_user_namespace(const Launch& launch) {
   // Ubuntu's AppArmor lets anyone make a user namespace, but then denies every capability in it.
   TRY(checked(unshare(CLONE_NEWUTS)));
   if (launch.maps_identity) {
-    TRY(write_setting("/proc/self/setgroups", "deny"));
-    TRY(write_setting("/proc/self/uid_map", launch.uid_map));
-    TRY(write_setting("/proc/self/gid_map", launch.gid_map));
+    TRY(host::write_text("/proc/self/setgroups", "deny"));
+    TRY(host::write_text("/proc/self/uid_map", launch.uid_map));
+    TRY(host::write_text("/proc/self/gid_map", launch.gid_map));
   }
   return keep_capabilities_across_exec();
 }
@@ -68,6 +64,7 @@ Result<void> set_limits() {
   for (const auto resource : {RLIMIT_NOFILE, RLIMIT_FSIZE, RLIMIT_AS, RLIMIT_DATA, RLIMIT_CPU}) {
     rlimit limit{};
     TRY(checked(getrlimit(resource, &limit)));
+    if (resource == RLIMIT_NOFILE) limit.rlim_max = std::min(limit.rlim_max, kMaxDescriptors);
     limit.rlim_cur = limit.rlim_max;
     TRY(checked(setrlimit(resource, &limit)));
   }
@@ -90,6 +87,8 @@ Result<void> become_role(Launch& launch) {
   launch.step = kUsingNamespaces;
   if ((launch.namespaces & CLONE_NEWUSER) != 0) TRY(settle_in_user_namespace(launch));
 
+  launch.step = "join its cgroup";
+  for (const int entrance : launch.cgroups) TRY(host::write(entrance, text_bytes("0")));
   launch.step = "leave the caller's session";
   TRY(checked(setsid()));
   // Ignored signals stay so across exec, and with SIGCHLD among them nothing could be waited for.
@@ -159,10 +158,10 @@ Outcome<Role> Role::start(const RoleOptions& options) {
   // them.
   TRY(checked(prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)).context("cannot become a subreaper"));
   Launch launch{options.name, options.keeps_identity, fmt::format("0 {} 1", geteuid()),
-                fmt::format("0 {} 1", getegid())};
+                fmt::format("0 {} 1", getegid()), options.surroundings.cgroups};
   for (const int namespaces : namespace_choices(options.keeps_identity)) {
     launch.namespaces = namespaces;
-    launch.descriptors.assign(kFirstHandle, options.diagnostics);
+    launch.descriptors.assign(kFirstHandle, options.surroundings.diagnostics);
     launch.descriptors.insert(launch.descriptors.end(), options.handles.begin(),
                               options.handles.end());
     launch.step = "be made";
@@ -191,6 +190,12 @@ Role::~Role() {
 void Role::kill() const {
   // Until it is reaped, no other process or group can have its number.
   if (pid_ != 0) killpg(pid_, SIGKILL);
+}
+
+Role::Ending Role::reap_after(int milliseconds) {
+  pollfd exit{.fd = pidfd(), .events = POLLIN};
+  poll(&exit, 1, milliseconds);
+  return reap();
 }
 
 Role::Ending Role::reap() {

@@ -5,6 +5,7 @@
 
 #include <span>
 #include <string>
+#include <vector>
 
 #include "platform/base/result.h"
 #include "platform/base/unique_fd.h"
@@ -14,11 +15,20 @@ namespace cordon::jail {
 // The number that a role's first handle has. The others follow.
 inline constexpr int kFirstHandle = 3;
 
-struct RoleOptions {
-  const char* name;  // Its argv[0], and its only argument.
+// However many the caller may have, a role may have no more.
+inline constexpr uint64_t kMaxDescriptors = 1 << 20;
+
+// What all the roles of a sandbox have in common.
+struct Surroundings {
   // The write end of a pipe that only the caller reads. It becomes descriptors 0, 1 and 2, and by
   // it a role tells whether the caller is still there.
   int diagnostics;
+  std::vector<int> cgroups;  // A Cgroup's entrances.
+};
+
+struct RoleOptions {
+  const char* name;  // Its argv[0], and its only argument.
+  Surroundings surroundings;
   std::span<const int> handles;
   // Whether it acts on host files as the caller. For root that rules out a user namespace. In
   // one, the caller is 0:0 and all other owners have the overflow ids (65534).
@@ -46,9 +56,13 @@ class Role {
 
   // Readable once the process has ended.
   [[nodiscard]] int pidfd() const { return pidfd_.get(); }
+  // Its id, and its process group's, until it is reaped.
+  [[nodiscard]] pid_t pid() const { return pid_; }
   void kill() const;
   // Kills what is left, and waits for all of it.
   Ending reap();
+  // For one that has closed its channel, and may be about to exit. A kill would hide its status.
+  Ending reap_after(int milliseconds);
 
  private:
   Role(pid_t pid, UniqueFd pidfd) : pid_(pid), pidfd_(std::move(pidfd)) {}

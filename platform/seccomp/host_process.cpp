@@ -56,15 +56,22 @@ pid_t pidfd_owner(int fd) {
 }
 
 pid_t pidfd_owner_by_stopping(int fd) {
-  // Another caller's SIGCONT could undo the stop before we had seen it.
+  // Two callers would take each other's SIGCHLD.
   static std::mutex one_at_a_time;
   const std::lock_guard lock(one_at_a_time);
-  if (!send_signal(fd, SIGSTOP)) return 0;
+  sigset_t news;
+  sigemptyset(&news);
+  sigaddset(&news, SIGCHLD);
+  constexpr timespec kPatience{.tv_nsec = 10'000'000};
+  constexpr int kAnyChange = WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL;
   siginfo_t info{};
-  const int result =
-      waitid(kByPidfd, static_cast<id_t>(fd), &info, WSTOPPED | WEXITED | WNOWAIT | __WALL);
+  // The launcher's SIGCONT, when it rations CPU time, can undo the stop before it has been seen.
+  while (send_signal(fd, SIGSTOP) &&
+         waitid(kByPidfd, static_cast<id_t>(fd), &info, kAnyChange) == 0 && info.si_pid == 0) {
+    sigtimedwait(&news, nullptr, &kPatience);
+  }
   send_signal(fd, SIGCONT);
-  return result == 0 ? info.si_pid : 0;
+  return info.si_pid;
 }
 
 void HostProcess::signal(int number) const { send_signal(pidfd_.get(), number); }

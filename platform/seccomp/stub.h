@@ -21,6 +21,7 @@ class Stub final : public AddressSpace {
   Result<bool> compare_exchange(Address word, uint32_t expected, uint32_t desired) override;
   Result<void> residency(Address start, MutableBytes pages) override;
   Result<uint64_t> peak_resident_size() override;
+  [[nodiscard]] int32_t host_process() const override { return controller_->pid(); }
 
  private:
   // A mailbox stays mapped for the life of the stub, and serves one thread after another.

@@ -41,6 +41,16 @@ Result<void> enter_directory(Task& task, std::string_view path) {
   return change_directory(task, TRY(resolve(task, kCurrentDirectory, path)));
 }
 
+control::Event event_for(control::CommandId id, WaitStatus status) {
+  switch (status.kind) {
+    case WaitStatus::Kind::kExited: return control::Exited{id, status.value, 0};
+    case WaitStatus::Kind::kKilled: return control::Exited{id, 0, status.value};
+    case WaitStatus::Kind::kStopped: return control::Stopped{id, status.value};
+    case WaitStatus::Kind::kContinued: break;
+  }
+  return control::Continued{id};
+}
+
 }  // namespace
 
 Command::Command(control::Spawn request, std::vector<UniqueFd> handles, Send send)
@@ -136,14 +146,7 @@ void Command::report(const SpawnRequest::Refusal& refusal) {
 }
 
 void Command::report(WaitStatus status) {
-  const control::CommandId id = request_.id;
-  control::Event event;
-  switch (status.kind) {
-    case WaitStatus::Kind::kExited: event = control::Exited{id, status.value, 0}; break;
-    case WaitStatus::Kind::kKilled: event = control::Exited{id, 0, status.value}; break;
-    case WaitStatus::Kind::kStopped: event = control::Stopped{id, status.value}; break;
-    case WaitStatus::Kind::kContinued: event = control::Continued{id}; break;
-  }
+  control::Event event = event_for(request_.id, status);
   if (terminal_) return terminal_->send_after_output(std::move(event));
   send_(event);
 }

@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 
+#include <map>
+
 #include <fmt/core.h>
 
 #include "sentry/fs/dev/dev.h"
@@ -44,6 +46,7 @@ class Builder {
 
   Result<std::vector<PrivateTree>> finish() && {
     for (const auto& [mount, flags] : final_flags_) mount->set_flags(flags);
+    for (const auto& [root, index] : guarded_) guard_overlay(*root, guard_for(index));
     for (PrivateTree& tree : private_trees_) {
       TRY(list_overlay_changes(task_, *tree.root, [&](const OverlayChange& change) {
         tree.prepared.insert(change.path);
@@ -57,8 +60,13 @@ class Builder {
   Result<void> add(const control::Mount& mount, const control::HostTree& source) {
     if (source.sharing == control::Sharing::kCopyOnWrite) {
       InodeRef lower = TRY(gofer_.root(source.export_index, CachePolicy::kExclusive));
-      InodeRef root = TRY(make_overlay(task_, std::move(lower), TRY(private_layer({}))));
-      private_trees_.push_back({mount.path, root});
+      InodeRef root =
+          TRY(mount.store ? stored_overlay(std::move(lower), *mount.store)
+                          : make_overlay(task_, std::move(lower), TRY(private_layer({}))));
+      if (!mount.store) private_trees_.push_back({mount.path, root});
+      if (gofer_.client().roots()[source.export_index].has_protected_paths) {
+        guarded_.emplace_back(root, source.export_index);
+      }
       return attach(mount, {std::move(root), {"overlay", {.no_devices = true}}});
     }
     // Read-only until the list is done, so that nothing in the list can be made on the host.
@@ -68,7 +76,12 @@ class Builder {
   }
 
   Result<void> add(const control::Mount& mount, const control::Tmpfs& source) {
-    return attach(mount, {TRY(private_layer(source.root)), {"tmpfs", {.no_devices = true}}});
+    if (!mount.store) {
+      return attach(mount, {TRY(private_layer(source.root)), {"tmpfs", {.no_devices = true}}});
+    }
+    const InodeRef root = TRY(stored_overlay(nullptr, *mount.store));
+    TRY(root->set_attributes(task_, {source.root.permissions, source.root.uid, source.root.gid}));
+    return attach(mount, {root, {"overlay", {.no_devices = true}}});
   }
 
   Result<void> add(const control::Mount& mount, control::KernelTree source) {
@@ -83,6 +96,8 @@ class Builder {
       case control::KernelTree::kProc:
         return attach(mount, {create_proc(kernel, task_.namespaces().pids), {"proc", kInert}});
       case control::KernelTree::kSys: return attach(mount, {create_sys(kernel), {"sysfs", kInert}});
+      case control::KernelTree::kCgroup:
+        return attach(mount, {create_cgroup(kernel), {"cgroup2", kInert}}, /*writable=*/false);
     }
     return Errno{EINVAL};
   }
@@ -116,6 +131,28 @@ class Builder {
 
   Result<InodeRef> private_layer(const control::Ownership& root) {
     return make_tmpfs(task_.kernel(), {root.permissions, root.uid, root.gid, scratch_files_});
+  }
+
+  Result<InodeRef> stored_overlay(InodeRef lower, const control::Store& store) {
+    InodeRef& top = stores_[store.export_index];
+    if (!top) top = TRY(gofer_.root(store.export_index, CachePolicy::kExclusive));
+    Result<InodeRef> upper = top->lookup(task_, store.name);
+    if (upper.failed_with(ENOENT)) {
+      const Attributes owner = TRY(top->attributes(task_));
+      upper = top->create(task_, store.name, {FileType::kDirectory, 0700, owner.uid, owner.gid});
+    }
+    return make_overlay(task_, std::move(lower), TRY(upper), UpperAttributes::kOrdinary);
+  }
+
+  // The host is safe from a private layer. This is so that the guest, and the user, hear at once of
+  // a change that could never be kept.
+  [[nodiscard]] OverlayGuard guard_for(uint32_t export_index) const {
+    return [gofer = gofer_.shared_from_this(), export_index](Task& task,
+                                                             gofer::Intent intent) -> Result<void> {
+      const gofer::Consult request{export_index, std::move(intent)};
+      TRY(unlocked(task, [&] { return gofer->client().call(request); }));
+      return {};
+    };
   }
 
   Result<void> attach(const control::Mount& mount, const Tree& tree, bool writable = true) {
@@ -187,6 +224,8 @@ class Builder {
   const ScratchFiles& scratch_files_;
   std::vector<std::pair<std::shared_ptr<Mount>, MountFlags>> final_flags_;
   std::vector<PrivateTree> private_trees_;
+  std::map<uint32_t, InodeRef> stores_;
+  std::vector<std::pair<InodeRef, uint32_t>> guarded_;  // Overlays, and their lower exports.
 };
 
 // `mount` is one of `mounts`.

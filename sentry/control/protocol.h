@@ -15,6 +15,7 @@
 #include "netstack/gateway/protocol/messages.h"
 #include "platform/base/arithmetic.h"
 #include "platform/base/wire.h"
+#include "sentry/control/notice.h"
 
 namespace cordon::control {
 
@@ -30,8 +31,11 @@ struct Configuration {
   uint64_t descriptor_limit = 4096;  // The sentry's RLIMIT_NOFILE, for which it cannot ask.
   std::string cpu_description;       // One processor's lines of /proc/cpuinfo.
   bool strace = false;
+  uint64_t millicpus = 0;  // These two are only told to the guest. 0: no limit.
+  bool is_memory_limited = false;
+  bool notices_programs = false;
   WIRE_FIELDS(cpu_count, memory_size, heap_limit, disk_limit, task_limit, descriptor_limit,
-              cpu_description, strace);
+              cpu_description, strace, millicpus, is_memory_limited, notices_programs);
 };
 
 // ---- A container's files
@@ -56,7 +60,7 @@ struct Tmpfs {
   WIRE_FIELDS(root);
 };
 // kDev needs a kDevpts at its pts, and a Tmpfs at its shm.
-enum class KernelTree : uint8_t { kDev, kDevpts, kProc, kSys };
+enum class KernelTree : uint8_t { kDev, kDevpts, kProc, kSys, kCgroup };
 
 // These three are made in the tree that holds their path. A directory that is there is left as it
 // is; a file or a link takes the place of any other.
@@ -74,13 +78,22 @@ struct Symlink {
   WIRE_FIELDS(target);
 };
 
+// A directory on the host that holds what the guest changes in a tree, from one sandbox to the
+// next.
+struct Store {
+  uint32_t export_index = 0;
+  std::string name;  // In that export's root. It is made if it is missing.
+  WIRE_FIELDS(export_index, name);
+};
+
 // Whatever is missing of `path` is made, as root's with mode 755. Nothing is ever made on the host:
 // inside a kReadOnly or kReadWrite tree, only a mount on a name that exists can succeed.
 struct Mount {
   std::string path;  // Absolute. Links in it are followed, inside the container.
   std::variant<HostTree, Tmpfs, KernelTree, Directory, TextFile, Symlink> source;
-  bool read_only = false;  // For a tree: becomes read-only once the whole list is in place.
-  WIRE_FIELDS(path, source, read_only);
+  bool read_only = false;      // For a tree: becomes read-only once the whole list is in place.
+  std::optional<Store> store;  // For a Tmpfs, or a kCopyOnWrite tree.
+  WIRE_FIELDS(path, source, read_only, store);
 };
 
 // ---- Commands
@@ -180,7 +193,8 @@ struct Resize {
   WIRE_FIELDS(id, size);
 };
 
-// Asks how the kCopyOnWrite trees differ from the host, apart from what the mount list made.
+// Asks how the kCopyOnWrite trees with no Store differ from the host, apart from what the mount
+// list made.
 struct ListChanges {
   ContainerId container{};
   std::vector<std::string> trees;  // Their paths, as in the mount list.
@@ -197,8 +211,16 @@ struct AttachGateway {
   WIRE_FIELDS(loopback);
 };
 
+// The sandbox holds `excess` bytes more than it may. Where address spaces are host processes, the
+// launcher names those to be killed, by their ids in the sentry's pid namespace.
+struct Reclaim {
+  std::vector<int32_t> host_processes;
+  uint64_t excess = 0;
+  WIRE_FIELDS(host_processes, excess);
+};
+
 using Request =
-    std::variant<CreateContainer, Spawn, SendSignal, Resize, ListChanges, AttachGateway>;
+    std::variant<CreateContainer, Spawn, SendSignal, Resize, ListChanges, AttachGateway, Reclaim>;
 
 // ---- Events
 
@@ -275,7 +297,7 @@ struct LogLine {
 };
 
 using Event = std::variant<Refused, Stopped, Continued, Exited, TerminalWanted, Changes,
-                           OutsideWanted, LogLine>;
+                           OutsideWanted, LogLine, Notice>;
 
 // Whether nothing more will be heard of its command.
 inline bool is_last(const Event& event) {

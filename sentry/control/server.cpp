@@ -10,6 +10,7 @@
 #include "sentry/control/scratch.h"
 #include "sentry/fs/host/gofer.h"
 #include "sentry/kernel/event_loop.h"
+#include "sentry/kernel/out_of_memory.h"
 #include "sentry/socket/network.h"
 
 namespace cordon::sentry {
@@ -185,6 +186,16 @@ class Server final : public ControlServer, public std::enable_shared_from_this<S
     return {};
   }
 
+  Result<void> handle(control::Reclaim request, const Handles& /*none*/) {
+    if (containers_.empty()) return {};
+    // The launcher asks again for as long as the need lasts.
+    ignore(
+        run_as_init(*containers_.begin()->second->init, [request = std::move(request)](Task& task) {
+          kill_for_memory(task, request.host_processes, request.excess);
+        }));
+    return {};
+  }
+
   [[nodiscard]] Result<std::shared_ptr<Container>> find(control::ContainerId id) const {
     const auto found = containers_.find(id);
     if (found == containers_.end()) return Errno{ENOENT};
@@ -230,9 +241,14 @@ Kernel::Options kernel_options(control::Configuration configuration, const Chann
           .task_limit = configuration.task_limit,
           .cpu_description = std::move(configuration.cpu_description),
           .strace = configuration.strace,
-          .log = [&channel](std::string_view line) {
-            ignore(send(channel, control::LogLine{std::string(line)}));
-          }};
+          .log =
+              [&channel](std::string_view line) {
+                ignore(send(channel, control::LogLine{std::string(line)}));
+              },
+          .millicpus = configuration.millicpus,
+          .is_memory_limited = configuration.is_memory_limited,
+          .notices_programs = configuration.notices_programs,
+          .notify = [&channel](const control::Notice& notice) { ignore(send(channel, notice)); }};
 }
 
 void send_last_words(const Channel& channel, const Failure& failure) {

@@ -1,5 +1,6 @@
 #include "sentry/kernel/exec.h"
 
+#include "sentry/control/notice.h"
 #include "sentry/kernel/clone.h"
 #include "sentry/kernel/task.h"
 #include "sentry/loader/load.h"
@@ -25,6 +26,22 @@ std::string task_name_for(std::string_view path) {
   return std::string(path.substr(path.rfind('/') + 1, kMaxNameSize));
 }
 
+void tell_of(const Task& task, const Program& program) {
+  using control::Notice;
+  Notice notice{Notice::Kind::kExecuted, task.process().pid().value, task.settings.name,
+                program.name.substr(0, Notice::kMaxText)};
+  size_t room = Notice::kMaxText;
+  for (const std::string& argument : program.arguments) {
+    notice.is_cut = notice.arguments.size() == Notice::kMaxArguments;
+    if (notice.is_cut) break;
+    notice.arguments.push_back(argument.substr(0, room));
+    notice.is_cut = argument.size() > room;
+    if (notice.is_cut) break;
+    room -= argument.size();
+  }
+  task.kernel().notify(notice);
+}
+
 }  // namespace
 
 Result<void> execute(Task& task, const Program& program) {
@@ -45,6 +62,7 @@ Result<void> execute(Task& task, const Program& program) {
   task.signals.stack = {};
   task.take_continuation();
   task.settings.name = task_name_for(program.name);
+  if (task.kernel().options().notices_programs) tell_of(task, program);
 
   const bool plain = credentials.uid.real == credentials.uid.effective &&
                      credentials.gid.real == credentials.gid.effective;

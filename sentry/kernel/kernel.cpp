@@ -1,5 +1,6 @@
 #include "sentry/kernel/kernel.h"
 
+#include "sentry/control/notice.h"
 #include "sentry/kernel/census.h"
 #include "sentry/kernel/event_loop.h"
 #include "sentry/kernel/task.h"
@@ -10,9 +11,12 @@ Kernel::Kernel(platform::Platform& platform, platform::Host& host, Options optio
     : platform_(platform),
       host_(host),
       options_(std::move(options)),
-      heap_(options_.heap_limit, Errno{ENOMEM}),
-      disk_(options_.disk_limit, Errno{ENOSPC}),
-      task_slots_(options_.task_limit, Errno{EAGAIN}),
+      heap_(options_.heap_limit, Errno{ENOMEM},
+            [this] { notify({control::Notice::Kind::kOutOfHeap}); }),
+      disk_(options_.disk_limit, Errno{ENOSPC},
+            [this] { notify({control::Notice::Kind::kOutOfDisk}); }),
+      task_slots_(options_.task_limit, Errno{EAGAIN},
+                  [this] { notify({control::Notice::Kind::kOutOfTasks}); }),
       event_loop_(std::make_unique<EventLoop>(*this)) {}
 
 Kernel::~Kernel() {
@@ -38,6 +42,10 @@ Kernel::~Kernel() {
 
 void Kernel::log(std::string_view line) const {
   if (options_.log) options_.log(line);
+}
+
+void Kernel::notify(const control::Notice& notice) const {
+  if (options_.notify) options_.notify(notice);
 }
 
 void Kernel::release_doomed() {

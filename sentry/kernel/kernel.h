@@ -9,6 +9,10 @@
 #include "platform/base/budget.h"
 #include "platform/platform.h"
 
+namespace cordon::control {
+struct Notice;
+}
+
 namespace cordon::sentry {
 
 class EventLoop;
@@ -27,6 +31,12 @@ class Kernel {
     bool strace = false;
     // Takes one line of text that may quote the guest. Called under the kernel lock.
     std::function<void(std::string_view)> log;
+    // What the launcher holds the sandbox to. The kernel only tells the guest.
+    uint64_t millicpus = 0;  // 0: no limit.
+    bool is_memory_limited = false;
+    bool notices_programs = false;
+    // Called under the kernel lock.
+    std::function<void(const control::Notice&)> notify;
   };
 
   struct Statistics {
@@ -50,11 +60,11 @@ class Kernel {
   [[nodiscard]] EventLoop& event_loop() const { return *event_loop_; }
   Statistics& statistics() { return statistics_; }
 
-  // Sentry memory held for the guest, in bytes (ENOMEM), and space in private file systems
+  // Sentry memory held for the guest, in bytes (ENOMEM), and the space that its files take
   // (ENOSPC).
   Budget& heap() { return heap_; }
   Budget& disk() { return disk_; }
-  // Tasks that exist, zombies included (EAGAIN).
+  // The guest's tasks, zombies included (EAGAIN).
   Budget& task_slots() { return task_slots_; }
 
   [[nodiscard]] Duration monotonic() const { return host_.now(platform::Host::Clock::kMonotonic); }
@@ -66,6 +76,7 @@ class Kernel {
   uint64_t unique_id() { return ++last_id_; }
 
   void log(std::string_view line) const;
+  void notify(const control::Notice& notice) const;
 
   // Drops `object` at the end of the current syscall or event, so that a long chain is freed by a
   // loop and not by recursive destructors.

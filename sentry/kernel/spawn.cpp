@@ -74,7 +74,7 @@ Result<void, Refusal> start_command(Task& task, const SpawnRequest& request) {
 }  // namespace
 
 Result<std::shared_ptr<Task>> create_init(Kernel& kernel, std::string host_name) {
-  Charge slot = TRY(Charge::of(kernel.task_slots(), 1));
+  Charge slot(kernel.task_slots());
   const auto pids = std::make_shared<PidNamespace>(kernel.unique_id());
   const Pid pid = pids->allocate();
   auto group = std::make_shared<ProcessGroup>(std::make_shared<Session>(pids, pid), pid);
@@ -100,7 +100,8 @@ Result<std::shared_ptr<Task>> create_init(Kernel& kernel, std::string host_name)
 
 Result<void> run_as_init(Task& init, std::function<void(Task&)> work) {
   Kernel& kernel = init.kernel();
-  const auto task = std::make_shared<Task>(kernel, TRY(Charge::of(kernel.task_slots(), 1)), Pid{},
+  // The launcher's requests must be served even when the guest has all the tasks that it may.
+  const auto task = std::make_shared<Task>(kernel, Charge(kernel.task_slots()), Pid{},
                                            init.process().shared_from_this(), init.resources);
   return task->start([work = std::move(work)](Task& self) {
     work(self);

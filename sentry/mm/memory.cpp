@@ -139,8 +139,8 @@ Result<void> Memory::check_growth(const Task& task, uint64_t size, const Mapping
   const uint64_t data_limit =
       counts_as_data(like) ? task.process().limit(RLIMIT_DATA).soft : kUnlimited;
   // The whole of the stack's limit is mapped, so it does not count.
-  if (like.role == Mapping::Role::kStack || (total_limit == kUnlimited && data_limit == kUnlimited))
-    return {};
+  if (like.role == Mapping::Role::kStack) return {};
+  if (table_.mapped_size() + size <= std::min(total_limit, data_limit)) return {};
   uint64_t total = size;
   uint64_t data = size;
   for (const auto& [start, mapping] : table_.entries()) {

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "sentry/control/notice.h"
 #include "sentry/kernel/task.h"
 #include "sentry/syscalls/trace.h"
 
@@ -13,6 +14,11 @@ constexpr size_t kMaxReports = 256;
 
 bool was_interrupted(Errno error) {
   return error == EINTR || (error.code >= kInterrupted.code && error.code <= kResumeLater.code);
+}
+
+void tell_of_unsupported(const Task& task, const std::string& name) {
+  task.kernel().notify(
+      {control::Notice::Kind::kUnsupported, task.process().pid().value, task.settings.name, name});
 }
 
 }  // namespace
@@ -39,9 +45,11 @@ std::optional<InterruptedCall> Dispatcher::dispatch(Task& task, int32_t number) 
 Errno Dispatcher::refuse(const Task& task, int32_t number, const Syscall* row) {
   const bool expected = row != nullptr && row->probed;
   if (!expected && reported_.size() < kMaxReports && reported_.insert(number).second) {
-    task.kernel().log(fmt::format("{} called {}, which is not implemented (ENOSYS)",
-                                  task.settings.name,
-                                  row != nullptr ? row->name : fmt::format("syscall {}", number)));
+    const std::string name =
+        row != nullptr ? std::string(row->name) : fmt::format("syscall {}", number);
+    task.kernel().log(
+        fmt::format("{} called {}, which is not implemented (ENOSYS)", task.settings.name, name));
+    tell_of_unsupported(task, name);
   }
   return Errno{ENOSYS};
 }
@@ -50,6 +58,7 @@ void Dispatcher::refuse_foreign(Task& task) {
   if (!std::exchange(reported_foreign_, true)) {
     task.kernel().log(fmt::format("{} made a 32-bit syscall; only x86-64 is implemented (ENOSYS)",
                                   task.settings.name));
+    tell_of_unsupported(task, "32-bit syscall");
   }
   task.registers.rax = static_cast<uint64_t>(-ENOSYS);
 }

@@ -18,7 +18,7 @@ using StatFlags = Flags<AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH | AT_NO_AUTOMOUNT | 
 constexpr uint32_t kBlockSize = 4096;
 
 uint32_t mode_of(const Inode& inode, const Attributes& file) {
-  return uint32_t{static_cast<uint8_t>(inode.type())} << 12 | file.permissions;
+  return type_bits(inode.type()) | file.permissions;
 }
 
 Result<void> report_stat(Task& task, Inode& inode, Out<Stat> out) {

@@ -5,6 +5,7 @@
 
 #include "sentry/abi/process.h"
 #include "sentry/fs/dev/dev.h"
+#include "sentry/mm/machine_memory.h"
 #include "sentry/syscalls/row.h"
 
 namespace cordon::sentry {
@@ -33,11 +34,11 @@ Result<void> sys_set_name(Task& task, In<char> in, uint32_t size) {
 
 Result<void> sys_sysinfo(Task& task, Out<SystemInfo> out) {
   Kernel& kernel = task.kernel();
-  const uint64_t total = kernel.options().memory_size;
+  const MachineMemory memory = MachineMemory::measure(task);
   return out.write(task,
                    {.uptime = (kernel.uptime() + Duration::nanoseconds(999'999'999)).in_seconds(),
-                    .total_memory = total,
-                    .free_memory = total - std::min(total, kernel.heap().used()),
+                    .total_memory = memory.total,
+                    .free_memory = memory.free,
                     .tasks = static_cast<uint16_t>(task.pids().task_count()),
                     .memory_unit = 1});
 }
@@ -56,8 +57,7 @@ Result<size_t> sys_getrandom(Task& task, OutBytes out,
 std::span<const Syscall> system_syscalls() {
   static constexpr std::array kRows{
       syscall<sys_uname>(63, "uname", "name"),
-      syscall<sys_sysinfo>(99, "sysinfo", "info")
-          .partial("No load average. Free memory does not count the guest's own pages."),
+      syscall<sys_sysinfo>(99, "sysinfo", "info").partial("No load average."),
       syscall<sys_set_name<&UtsNamespace::host_name>>(170, "sethostname", "name size"),
       syscall<sys_set_name<&UtsNamespace::domain_name>>(171, "setdomainname", "name size"),
       syscall<sys_getrandom>(318, "getrandom", "buffer size flags"),

@@ -13,24 +13,13 @@
 #include "sentry/abi/time.h"
 #include "sentry/kernel/lock.h"
 #include "sentry/vfs/file.h"
+#include "sentry/vfs/file_type.h"
 
 namespace cordon::sentry {
 
 class FileLocks;
 class Kernel;
 using InodeRef = std::shared_ptr<Inode>;
-
-// The values are those of the DT_* constants; shifted left by 12 they are the S_IF* ones.
-enum class FileType : uint8_t {
-  kAnonymous = 0,
-  kFifo = 1,
-  kCharacterDevice = 2,
-  kDirectory = 4,
-  kBlockDevice = 6,
-  kRegular = 8,
-  kSymlink = 10,
-  kSocket = 12,
-};
 
 struct Attributes {
   uint64_t device = 0;  // Of the file system, as makedev gives it.

@@ -15,6 +15,9 @@ makes_a_vm() { [[ ${binary##*/} == cordon-on-* ]]; }
 # inside SCRIPT [OPTION...]
 inside() { cordon 'do' "${@:2}" -- sh -c "$1"; }
 
+# layered SCRIPT [OPTION...]
+layered() { inside "$@" --layer "$top/layer"; }
+
 fail() {
   printf '%s\n' "$@" >&2
   exit 1

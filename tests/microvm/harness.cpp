@@ -153,7 +153,7 @@ Vm::Vm(const Options& options, Unready) : Puppet(UniqueFd()) {
   }
   send_packet(orders, as_text(bytes_of(Setup{options.limits, over_seccomp})));
 
-  Outcome<jail::Role> role = jail::Role::start({kRoleName, far_diagnostics.get(), handles});
+  Outcome<jail::Role> role = jail::Role::start({kRoleName, {far_diagnostics.get()}, handles});
   if (!role.ok()) throw std::runtime_error(role.error().message);
   role_.emplace(role.take());
   socket_ = std::move(orders);

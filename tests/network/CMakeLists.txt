@@ -1,5 +1,5 @@
 set(tests)
-foreach(script IN ITEMS bulk clients endings loopback names private proxy publish rules sites)
+foreach(script IN ITEMS ask bulk clients endings loopback names private proxy publish rules sites)
   add_test(NAME network.${script}
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${script}.sh $<TARGET_FILE:cordon>)
   list(APPEND tests network.${script})

@@ -17,3 +17,11 @@ list(JOIN left_out : left_out)
 foreach(paging IN ITEMS nested shadow)
   qemu_test(platform ${paging} kvm_tests --gtest_brief=1 --gtest_filter=Kvm*-${left_out})
 endforeach()
+
+foreach(version IN ITEMS 1 2)
+  add_test(NAME qemu.cgroups.v${version} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/boot
+    ${PROJECT_BINARY_DIR}/unpacked nested ${CMAKE_CURRENT_SOURCE_DIR}/cgroups
+    $<TARGET_FILE:cordon> $<TARGET_FILE:hostile> -- cgroups ${version})
+  set_tests_properties(qemu.cgroups.v${version} PROPERTIES
+    SKIP_RETURN_CODE 77 TIMEOUT 1200 ENVIRONMENT CGROUPS=${version})
+endforeach()

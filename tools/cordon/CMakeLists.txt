@@ -1,11 +1,16 @@
 add_subdirectory(sandbox)
 
+cordon_library(cordon_layer DIRS layer
+  USES cordon_base cordon_gofer_protocol cordon_gofer_server cordon_overlay_format)
+
 cordon_library(cordon_cli DIRS cli
   USES cordon_base cordon_ip cordon_jail cordon_sentry cordon_sandbox cordon_gateway_names
-       cordon_gateway_policy cordon_gateway_protocol)
+       cordon_gateway_policy cordon_gateway_protocol cordon_gofer_protocol cordon_gofer_server
+       cordon_layer)
 set_source_files_properties(cli/command_line.cpp PROPERTIES
-  COMPILE_DEFINITIONS CORDON_VERSION="${PROJECT_VERSION}"
-  # Optimizing CLI11 for speed doubles its size and its time to compile, for a few arguments.
+  COMPILE_DEFINITIONS CORDON_VERSION="${PROJECT_VERSION}")
+# Optimizing CLI11 and toml++ for speed doubles their size and time to compile, for a few settings.
+set_source_files_properties(cli/parser.cpp cli/policy_file.cpp PROPERTIES
   COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 
 add_executable(cordon main.cpp)

@@ -103,13 +103,17 @@ class ClientSpace final : public platform::AddressSpace {
   Result<void> residency(Address start, MutableBytes pages) override {
     for (size_t done = 0; done < pages.size(); done += kMaxTransfer) {
       TRY(ask(Call::kMeasure, handle_.get(), start + done * kPageSize, &pages[done],
-              std::min(pages.size() - done, size_t{kMaxTransfer})));
+              std::min(pages.size() - done, size_t{kMaxTransfer}), Gauge::kPeak));
     }
     return {};
   }
 
   Result<uint64_t> peak_resident_size() override {
-    return ask(Call::kMeasure, handle_.get(), Address{}, nullptr, 0);
+    return ask(Call::kMeasure, handle_.get(), Address{}, nullptr, 0, Gauge::kPeak);
+  }
+
+  Result<uint64_t> resident_size() override {
+    return ask(Call::kMeasure, handle_.get(), Address{}, nullptr, 0, Gauge::kPresent);
   }
 
  private:

@@ -48,7 +48,7 @@ Result<size_t> copy(Thread& caller, const SpaceRef& space, Direction direction, 
 Result<bool> compare_exchange(Thread& caller, const SpaceRef& space, Word word, uint32_t expected,
                               uint32_t desired);
 Result<uint64_t> measure(Thread& caller, const SpaceRef& space, Address start, Address pages,
-                         Size count);
+                         Size count, Gauge gauge);
 Result<void> barrier(Thread& caller);
 
 // context_handlers.cpp

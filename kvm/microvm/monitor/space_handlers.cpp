@@ -67,7 +67,7 @@ Result<bool> compare_exchange(Thread& caller, const SpaceRef& space, Word word, 
 }
 
 Result<uint64_t> measure(Thread& caller, const SpaceRef& space, Address start, Address pages,
-                         Size count) {
+                         Size count, Gauge gauge) {
   if (count.value != 0) {
     const Range range{start, start + count.value * kPageSize};
     if (!is_page_range(range, caller.machine.guest_range())) return Errno{EINVAL};
@@ -76,7 +76,8 @@ Result<uint64_t> measure(Thread& caller, const SpaceRef& space, Address start, A
     TRY(space->memory->residency(start, resident.bytes()));
     TRY(caller.memory.copy_out(pages, resident.bytes()));
   }
-  return space->memory->peak_resident_size();
+  return gauge == Gauge::kPeak ? space->memory->peak_resident_size()
+                               : space->memory->resident_size();
 }
 
 Result<void> barrier(Thread& caller) { return caller.machine.platform.memory_barrier(); }

@@ -67,6 +67,8 @@ struct Change {
 
 enum class Direction : uint32_t { kFromSpace, kToSpace, kLast = kToSpace };
 
+enum class Gauge : uint32_t { kPeak, kPresent, kLast = kPresent };
+
 // Why guest code stopped, as in platform::Stop.
 struct Stop {
   enum class Reason : uint32_t { kSyscall, kForeignSyscall, kFault, kInterrupted, kDied };

@@ -53,8 +53,8 @@ enum class Call : uint32_t {
   kCopy,
   // (space, address in it, expected, desired) Returns 1 if it changed the 32-bit word, or else 0.
   kCompareExchange,
-  // (space, address in it, uint8_t* pages, count) Says of `count` pages, which may be none, whether
-  // each is resident. Returns the most bytes that have been resident in the space at once.
+  // (space, address in it, uint8_t* pages, count, Gauge) Says of `count` pages, which may be none,
+  // whether each is resident. Returns how many bytes of the space are, or have been at once.
   kMeasure,
   // () Makes every running guest thread pass a memory barrier.
   kBarrier,

@@ -57,6 +57,9 @@ class NameService::Parts {
 
   void answer(const dns::Query& query, const Respond& respond);
 
+  void set_policy(const Policy& policy) { config_.policy = policy; }
+
+  std::function<bool(const Refusal&)> appeal = [](const Refusal&) { return false; };
   NameMemory memory;
   Resolver resolver;
 
@@ -98,7 +101,10 @@ bool NameService::Parts::admit(const std::string& name) const {
   }
   if (normal_name(name).ok() && may_look_up(policy, name)) return true;
   // All that an open policy turns down is what is no name at all.
-  if (!policy.is_open) refused_({.reason = Refusal::Reason::kName, .name = name});
+  if (policy.is_open) return false;
+  const Refusal refusal{.reason = Refusal::Reason::kName, .name = name};
+  if (appeal(refusal)) return true;
+  refused_(refusal);
   return false;
 }
 
@@ -189,7 +195,9 @@ dns::Answer NameService::Parts::answer_directly(const AddressQuestion& question,
   Sorted sorted = sort(question.name, found.list);
   const bool is_complete =
       found.code4 != Code::kServerFailure && found.code6 != Code::kServerFailure;
-  if (sorted.usable.empty() && sorted.on_loopback.empty()) {
+  const auto is_refused = [&] { return sorted.usable.empty() && sorted.on_loopback.empty(); };
+  if (is_refused() && appeal(*sorted.refusal)) sorted = sort(question.name, found.list);
+  if (is_refused()) {
     const dns::Answer refusal = refuse(*sorted.refusal);
     return is_complete ? refusal : dns::Answer{Code::kServerFailure};
   }
@@ -227,6 +235,12 @@ Outcome<std::unique_ptr<NameService>> NameService::create(const Config& config,
 NameService::NameService(std::unique_ptr<Parts> parts, std::vector<std::string> warnings)
     : parts_(std::move(parts)), warnings_(std::move(warnings)) {}
 NameService::~NameService() = default;
+
+void NameService::set_appeal(std::function<bool(const Refusal&)> appeal) {
+  parts_->appeal = std::move(appeal);
+}
+
+void NameService::set_policy(const Policy& policy) { parts_->set_policy(policy); }
 
 int NameService::fd() const { return parts_->resolver.nameservers().fd(); }
 

@@ -24,6 +24,10 @@ class NameService {
                                                       const HostFiles& files = {});
   ~NameService();
 
+  // Is asked before a lookup is refused. If it says yes, it has called `set_policy`.
+  void set_appeal(std::function<bool(const Refusal&)> appeal);
+  void set_policy(const Policy& policy);
+
   // What the user should know of how the host's files were taken.
   [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
 

@@ -1,7 +1,8 @@
 // What the launcher and the gateway say to each other, over a Channel.
 //
 // The launcher sends one Config, and the gateway sends one Start and then Reports. An empty message
-// then asks the gateway to deliver what the guest has sent, and to exit.
+// then asks the gateway to deliver what the guest has sent, and to exit. The only other message
+// that the launcher sends is the Answer to a Question.
 #pragma once
 
 #include "netstack/gateway/policy/policy.h"
@@ -38,7 +39,9 @@ struct Config {
   std::vector<Publication> publications;
   std::optional<Proxy> proxy;
   std::string hostname;  // The guest's own, in lower case. No resolver is asked about it.
-  WIRE_FIELDS(policy, publications, proxy, hostname);
+  bool asks = false;
+  bool tells_of_flows = false;
+  WIRE_FIELDS(policy, publications, proxy, hostname, asks, tells_of_flows);
 };
 
 struct Start {
@@ -52,9 +55,29 @@ struct Trouble {
   WIRE_FIELDS(text);
 };
 
-// The gateway does not repeat one, and sends at most kMaxReports, so that the guest can neither
-// flood the user nor make the gateway wait for the launcher.
-using Report = std::variant<Refusal, Trouble>;
+// If the gateway `asks`: whether to allow this after all. It waits for the Answer.
+struct Question {
+  Refusal refusal;
+  WIRE_FIELDS(refusal);
+};
+enum class Answer : uint8_t { kNo, kOnce, kAlways };
+
+// If it `tells_of_flows`, it sends one of these two for each, and waits until there is room.
+struct Connection {
+  net::Protocol protocol = net::Protocol::kTcp;
+  net::TransportAddress peer;
+  std::string name;
+  uint16_t published_port = 0;  // The guest's, if it is the peer that has called.
+  WIRE_FIELDS(protocol, peer, name, published_port);
+};
+struct Denial {
+  Refusal refusal;
+  WIRE_FIELDS(refusal);
+};
+
+// The gateway does not repeat a Refusal or a Trouble, and sends at most kMaxReports of them, so
+// that the guest can neither flood the user nor make the gateway wait for the launcher.
+using Report = std::variant<Refusal, Trouble, Question, Connection, Denial>;
 inline constexpr size_t kMaxReports = 100;
 
 }  // namespace cordon::gateway

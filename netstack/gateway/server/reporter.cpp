@@ -11,6 +11,7 @@ constexpr size_t kMaxQuoted = 255;
 void Reporter::refuse(Refusal refusal) {
   refusal.name = refusal.name.substr(0, kMaxQuoted);
   refusal.site = refusal.site.substr(0, kMaxQuoted);
+  record(Denial{refusal});
   // One option cures a name for all its addresses, and for every protocol.
   Refusal gist = refusal;
   gist.protocol = {};
@@ -21,6 +22,11 @@ void Reporter::refuse(Refusal refusal) {
 void Reporter::trouble(std::string text) {
   const Report report = Trouble{std::move(text)};
   send(report, report);
+}
+
+void Reporter::record(const Report& flow) const {
+  // If the launcher has gone, the sandbox is about to.
+  if (tells_of_flows_) ignore(launcher_.send(wire::encode(flow)));
 }
 
 void Reporter::send(const Report& report, const Report& gist) {

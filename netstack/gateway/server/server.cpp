@@ -5,6 +5,7 @@
 #include "netstack/gateway/server/datagram_flow.h"
 #include "netstack/gateway/server/dns_flows.h"
 #include "netstack/gateway/server/tcp_flow.h"
+#include "platform/base/readiness.h"
 
 namespace cordon::gateway::server {
 namespace {
@@ -22,13 +23,12 @@ Result<void> check_form(const Open& request) {
 
 }  // namespace
 
-Server::Server(const Config& config, Channel& launcher, std::unique_ptr<Loop> loop,
-               Resources& resources)
-    : config_(config),
+Server::Server(Config config, Channel& launcher, std::unique_ptr<Loop> loop, Resources& resources)
+    : config_(std::move(config)),
       launcher_(launcher),
       limits_(resources.limits),
       loop_(std::move(loop)),
-      reporter_(launcher),
+      reporter_(launcher, config_.tells_of_flows),
       sentry_(*loop_, std::move(resources.control), limits_.flows,
               std::bind_front(&Server::on_request, this)),
       flows_(*loop_, limits_, reporter_),
@@ -47,6 +47,7 @@ Outcome<void> Server::start(Resources& resources) {
   names_ = TRY(NameService::create(config_, std::bind_front(&Reporter::refuse, &reporter_),
                                    resources.files));
   admission_.emplace(config_, *names_);
+  if (config_.asks) hear_appeals();
   if (config_.proxy) proxy_.emplace(*config_.proxy, *names_);
 
   CHECK(resources.ports.size() == config_.publications.size());
@@ -56,10 +57,22 @@ Outcome<void> Server::start(Resources& resources) {
                              .context("cannot serve " + publication.host.text())));
   }
 
-  TRY(launcher_.limit_patience(0).context("cannot set up the launcher's channel"));
+  if (!config_.asks && !config_.tells_of_flows) {
+    TRY(launcher_.limit_patience(0).context("cannot set up the launcher's channel"));
+  }
   TRY(launcher_watch_.set(launcher_.fd(), EPOLLIN).context("cannot watch the launcher"));
   TRY(names_watch_.set(names_->fd(), EPOLLIN).context("cannot watch the resolver"));
   return sentry_.start().context("cannot watch the sentry");
+}
+
+void Server::hear_appeals() {
+  const auto on_policy = [this](const Policy& policy) {
+    config_.policy = policy;
+    names_->set_policy(policy);
+  };
+  appeals_.emplace(config_.policy, launcher_,
+                   Appeals::Listener{on_policy, std::bind_front(&Server::begin_finishing, this)});
+  names_->set_appeal(std::bind_front(&Appeals::appeal, &*appeals_));
 }
 
 Result<void> Server::serve() {
@@ -96,17 +109,33 @@ Result<void> Server::open(const Open& request) {
     answer(id, is_tcp ? flows_.start<DnsStream>(*names_) : flows_.start<DnsDatagrams>(*names_));
     return {};
   }
-  const Result<Route, Refusal> route = admission_->admit(protocol, destination);
+  const Route route = TRY(admit(protocol, destination));
+  if (is_tcp) {
+    connect(id, route);
+  } else {
+    answer(id, open_datagrams(protocol, route));
+  }
+  return {};
+}
+
+Result<Route> Server::admit(net::Protocol protocol, const net::TransportAddress& destination) {
+  Result<Route, Refusal> route = admission_->admit(protocol, destination);
+  // A name that is allowed may still lead to a private address, which is a second question.
+  for (int asked = 0; asked < 2 && !route.ok() && appeals_ && appeals_->appeal(route.error());
+       ++asked) {
+    route = admission_->admit(protocol, destination);
+  }
   if (!route.ok()) {
     reporter_.refuse(route.error());
     return Errno{ECONNREFUSED};
   }
-  if (is_tcp) {
-    connect(id, *route);
-  } else {
-    answer(id, open_datagrams(protocol, *route));
+  if (appeals_) appeals_->note_use(*route);
+  if (config_.tells_of_flows) {
+    const std::vector<std::string> names = names_->names_of(destination.ip);
+    reporter_.record(Connection{protocol, route->real_destination(),
+                                route->name.value_or(names.empty() ? "" : names.front())});
   }
-  return {};
+  return route.take();
 }
 
 void Server::connect(FlowId id, const Route& route) {
@@ -188,17 +217,25 @@ Result<void> Server::check_room() const {
 }
 
 void Server::announce(const Arrived& arrival, Result<UniqueFd> flow) {
-  if (flow.ok()) return sentry_.send(arrival, flow.take());
-  explain(flow.error());
+  if (!flow.ok()) return static_cast<void>(explain(flow.error()));
+  reporter_.record(Connection{arrival.protocol, arrival.client, "", arrival.port});
+  sentry_.send(arrival, flow.take());
 }
 
 // ---- The end
 
-// It has only one thing to say, and its going means the same.
+// Unasked it has only one thing to say, and its going means the same.
 void Server::on_launcher() {
-  launcher_watch_.clear();
+  // An appeal, earlier in this turn of the loop, may have taken it.
+  if (!host::is_ready(launcher_.fd())) return;
   // Left unread, the message would turn the gateway's exit into an error on the launcher's end.
   ignore(launcher_.receive());
+  begin_finishing();
+}
+
+void Server::begin_finishing() {
+  launcher_watch_.clear();
+  if (appeals_) appeals_->close();
   stop_ports();
   sentry_.send(Finish{});
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "netstack/gateway/server/admission.h"
+#include "netstack/gateway/server/appeals.h"
 #include "netstack/gateway/server/published_ports.h"
 #include "netstack/gateway/server/reporter.h"
 #include "netstack/gateway/server/sentry_link.h"
@@ -18,8 +19,8 @@ class Server final : private Reception {
     Limits limits;
   };
 
-  // Does all that needs a file, or a host call that the filter denies. `config` and `launcher` must
-  // outlast the server.
+  // Does all that needs a file, or a host call that the filter denies. `launcher` must outlast
+  // the server.
   static Outcome<std::unique_ptr<Server>> create(const Config& config, Channel& launcher,
                                                  Resources resources);
 
@@ -27,9 +28,11 @@ class Server final : private Reception {
   Result<void> serve();
 
  private:
-  Server(const Config& config, Channel& launcher, std::unique_ptr<Loop> loop, Resources& resources);
+  Server(Config config, Channel& launcher, std::unique_ptr<Loop> loop, Resources& resources);
 
   Outcome<void> start(Resources& resources);
+
+  void hear_appeals();
 
   void on_request(const Result<Request>& request);
   void handle(const Open& request);
@@ -37,6 +40,7 @@ class Server final : private Reception {
   void handle(const Finished& request);
 
   Result<void> open(const Open& request);
+  Result<Route> admit(net::Protocol protocol, const net::TransportAddress& destination);
   void connect(FlowId id, const Route& route);
   Result<UniqueFd> relay(HostSocket socket, const Route& route);
   Result<UniqueFd> open_datagrams(net::Protocol protocol, const Route& route);
@@ -47,16 +51,18 @@ class Server final : private Reception {
   void announce(const Arrived& arrival, Result<UniqueFd> flow) override;
 
   void on_launcher();
+  void begin_finishing();
   void wind_up(bool is_orderly);
   void stop_ports();
 
-  const Config& config_;
+  Config config_;
   Channel& launcher_;
   Limits limits_;
   std::unique_ptr<Loop> loop_;
   Reporter reporter_;
   std::unique_ptr<NameService> names_;
   std::optional<Admission> admission_;
+  std::optional<Appeals> appeals_;
   std::optional<ProxyFinder> proxy_;
   SentryLink sentry_;
   std::vector<std::unique_ptr<PublishedPort>> ports_;

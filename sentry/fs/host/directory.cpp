@@ -53,7 +53,7 @@ void HostDirectory::cache_listing(const gofer::List::Reply& first) {
   auto charge = Charge::of(host().kernel().heap(), size);
   if (first.next || !charge.ok()) return;
 
-  auto listing = std::make_shared<Listing>(Listing{first.entries, charge.take()});
+  auto listing = std::make_shared<Listing>(Listing{first.entries, charge.take(), first.has_hidden});
   std::sort(listing->entries.begin(), listing->entries.end(),
             [](const gofer::Entry& a, const gofer::Entry& b) { return a.name < b.name; });
   listing_ = listing;
@@ -90,8 +90,9 @@ Result<gofer::Status> HostDirectory::status_of(Task& task, std::string_view name
   if (listing_.expired() && listing_would_pay()) ignore(list_from(task, 0));
   if (const auto listing = cached_listing()) {
     const gofer::Entry* listed = listing->find(name);
-    if (listed == nullptr) return Errno{ENOENT};
-    if (listed->status) return *listed->status;
+    // The gofer tells the user if the guest looks for something that is hidden.
+    if (listed == nullptr && !listing->has_hidden) return Errno{ENOENT};
+    if (listed != nullptr && listed->status) return *listed->status;
   }
   ++lookups_;
   return host().call(task, gofer::Lookup{TRY(entry(name))});
@@ -157,8 +158,9 @@ Result<std::vector<DirectoryEntry>> HostDirectory::list(Task& task) {
 Result<InodeRef> HostDirectory::create(Task& task, std::string_view name, const NewNode& node) {
   Charge charge = TRY(host().reserve_inode(node.link_target.size()));
   const auto turn = host().take_turn(task);
+  TRY(host().growth().require(Growth::kNodeCost));
   const gofer::Create request{.entry = TRY(entry(name)),
-                              .mode = static_cast<uint32_t>(node.type) << 12 | node.permissions,
+                              .mode = type_bits(node.type) | node.permissions,
                               .uid = node.uid,
                               .gid = node.gid,
                               .link_target = node.link_target};
@@ -167,6 +169,7 @@ Result<InodeRef> HostDirectory::create(Task& task, std::string_view name, const 
       TRY(host().gofer().retry_with_room([&] { return host().call(task, request, &descriptor); }));
   stamp_ = kOutOfDate;
 
+  host().growth().add(made.status.space() + (name.empty() ? 0 : Growth::kNodeCost));
   const PinRef pin = Pin::adopt(host().gofer(), made.pin);
   const auto child = host().make_inode(std::move(made.status), std::move(charge));
   if (child->type() == FileType::kRegular) {
@@ -174,6 +177,7 @@ Result<InodeRef> HostDirectory::create(Task& task, std::string_view name, const 
   }
   if (name.empty()) {
     child->remove_name(*this, name, pin);
+    child->doom();
   } else {
     TRY(child->add_name(*this, name));
   }
@@ -189,7 +193,9 @@ Result<void> HostDirectory::link(Task& task, std::string_view name, Inode& targe
   auto& file = static_cast<HostInode&>(target);
   const auto turn = host().take_turn(task);
   gofer::Name new_entry = TRY(entry(name));
+  TRY(host().growth().require(Growth::kNodeCost));
   gofer::Status linked = TRY(file.ask(task, gofer::Link{.entry = std::move(new_entry)}));
+  host().growth().add(Growth::kNodeCost);
   stamp_ = kOutOfDate;
   TRY(file.absorb(std::move(linked)));
   return file.add_name(*this, name);
@@ -205,10 +211,19 @@ void HostDirectory::disown(std::string_view name, HostInode* child, gofer::Held 
   child->remove_name(*this, name, same_file ? std::move(pin) : nullptr);
 }
 
+void HostDirectory::note_removal(HostInode* child, const gofer::Status& file) {
+  host().growth().subtract(Growth::kNodeCost);
+  if (file.links != 0) return;
+  if (child != nullptr && child->status().identity == file.identity) return child->doom();
+  host().growth().subtract(file.space());
+}
+
 Result<void> HostDirectory::remove(Task& task, std::string_view name, Inode& child) {
   const auto turn = host().take_turn(task);
   const gofer::Remove request{TRY(entry(name)), child.type() == FileType::kDirectory};
-  disown(name, &static_cast<HostInode&>(child), TRY(host().call(task, request)));
+  gofer::Held removed = TRY(host().call(task, request));
+  note_removal(&static_cast<HostInode&>(child), removed.status);
+  disown(name, &static_cast<HostInode&>(child), std::move(removed));
   return {};
 }
 
@@ -227,6 +242,7 @@ Result<void> HostDirectory::rename(Task& task, std::string_view name, Inode& to,
 
   const auto mover = host().find_inode(moved);
   const auto loser = displaced ? host().find_inode(displaced->status) : nullptr;
+  if (displaced && mode != RenameMode::kExchange) note_removal(loser.get(), displaced->status);
   disown(name, mover.get(), {std::move(moved)});
   target.disown(new_name, loser.get(), displaced.value_or(gofer::Held{}));
   // The host has done it. If that does not fit the sentry's picture, a later lookup puts it right.

@@ -26,6 +26,7 @@ class HostDirectory : public HostInode {
   struct Listing {
     std::vector<gofer::Entry> entries;
     Charge charge;
+    bool has_hidden = false;
 
     [[nodiscard]] const gofer::Entry* find(std::string_view name) const;
   };
@@ -42,6 +43,9 @@ class HostDirectory : public HostInode {
   Result<InodeRef> adopt(std::string_view name, gofer::Status status);
   // Takes in that `child`, which may be null, has lost `name`.
   void disown(std::string_view name, HostInode* child, gofer::Held file);
+
+  // Counts the space that a name has freed. `file` is what had it, and `child` its inode or null.
+  void note_removal(HostInode* child, const gofer::Status& file);
 
   std::weak_ptr<const Listing> listing_;
   uint32_t lookups_ = 0;     // That took a call, since the last listing.

@@ -36,6 +36,7 @@ HostFileSystem::HostFileSystem(std::shared_ptr<Gofer> gofer, gofer::Handle root,
       root_(root),
       policy_(policy),
       writable_(gofer_->client().roots()[root].writable),
+      growth_(kernel().disk()),
       last_call_(new_stamp()) {
   // So the files on the export's own device keep their host numbers.
   number_prefixes_[{gofer_->client().roots()[root].status.identity.device, 0}] = 0;
@@ -44,8 +45,9 @@ HostFileSystem::HostFileSystem(std::shared_ptr<Gofer> gofer, gofer::Handle root,
 Result<FileSystemUsage> HostFileSystem::usage(Task& task) {
   const auto turn = take_turn(task);
   const auto usage = TRY(call(task, gofer::GetUsage{{root_}}));
+  const uint64_t room = writable_ ? growth_.room() : UINT64_MAX;
   return FileSystemUsage{.total_bytes = usage.total_bytes,
-                         .free_bytes = usage.free_bytes,
+                         .free_bytes = std::min(usage.free_bytes, room),
                          .total_files = usage.total_files,
                          .free_files = usage.free_files};
 }

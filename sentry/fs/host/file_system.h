@@ -4,6 +4,7 @@
 
 #include "platform/base/budget.h"
 #include "sentry/fs/host/gofer.h"
+#include "sentry/fs/host/growth.h"
 #include "sentry/kernel/lock.h"
 
 namespace cordon::sentry {
@@ -42,6 +43,7 @@ class HostFileSystem : public FileSystem, public std::enable_shared_from_this<Ho
   [[nodiscard]] Gofer& gofer() const { return *gofer_; }
   [[nodiscard]] gofer::Handle root() const { return root_; }
   [[nodiscard]] bool writable() const { return writable_; }
+  Growth& growth() { return growth_; }
 
   // The cache policy, all of it.
   // Whether a name stands for the same file until the guest changes it.
@@ -98,6 +100,7 @@ class HostFileSystem : public FileSystem, public std::enable_shared_from_this<Ho
   gofer::Handle root_;
   CachePolicy policy_;
   bool writable_;
+  Growth growth_;
   SleepingMutex turn_;
   Stamp last_call_;
   Lookahead lookahead_;

@@ -26,11 +26,13 @@ HostInode::HostInode(Origin origin)
     : Inode(std::move(origin.file_system), file_type(origin.status.mode)),
       status_(std::move(origin.status)),
       stamp_(host().last_call()),
+      footprint_(status_.space()),
       charge_(std::move(origin.charge)) {
   host().enrol(*this);
 }
 
 HostInode::~HostInode() {
+  if (is_doomed_ && status_.links == 0) host().growth().subtract(footprint_);
   host().withdraw(*this);
   // Frees a chain of directories by a loop: each goes only after giving up its parent.
   for (Name& name : names_) {

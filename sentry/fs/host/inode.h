@@ -62,6 +62,9 @@ class HostInode : public Inode {
   // `pin` is kept if no other name is known.
   void remove_name(const HostInode& directory, std::string_view name, PinRef pin);
 
+  // The guest has taken its last name, or it never had one. Its space is free once it has gone.
+  void doom() { is_doomed_ = true; }
+
   // Makes a request whose `file` is this one.
   template <class R>
   Result<typename R::Reply> ask(Task& task, R request, UniqueFd* descriptor = nullptr) {
@@ -80,6 +83,7 @@ class HostInode : public Inode {
 
   gofer::Status status_;
   Stamp stamp_;
+  uint64_t footprint_;  // The bytes of disk that it is taken to hold.
 
  private:
   struct Name {
@@ -91,6 +95,7 @@ class HostInode : public Inode {
   std::vector<Name> names_;  // The one seen last is last. The root has none.
   bool is_root_ = true;      // Until it gains or loses a name.
   PinRef pin_;               // Only while it has no name.
+  bool is_doomed_ = false;
   Charge charge_;
 };
 

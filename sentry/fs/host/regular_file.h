@@ -1,5 +1,6 @@
 #pragma once
 
+#include "platform/base/function_ref.h"
 #include "sentry/fs/host/inode.h"
 #include "sentry/mm/backing.h"
 
@@ -9,7 +10,7 @@ namespace cordon::sentry {
 // agree with each other and with the host.
 class HostRegularFile : public HostInode {
  public:
-  using HostInode::HostInode;
+  explicit HostRegularFile(Origin origin);
   ~HostRegularFile() override;
 
   Result<void> set_attributes(Task& task, const AttributeChange& change) override;
@@ -42,10 +43,27 @@ class HostRegularFile : public HostInode {
   // EBADF unless the data is open.
   [[nodiscard]] Result<SharedFd> descriptor() const;
 
+  // Calls `write`, with as much of `source` as the limit on disk space leaves room for.
+  Result<size_t> write_charged(Task& task, Source& source, std::optional<uint64_t> offset,
+                               FunctionRef<Result<size_t>()> write);
+  // The most that a write to these bytes can add to the footprint.
+  [[nodiscard]] uint64_t cost_of(uint64_t offset, uint64_t size) const;
+  void presume(uint64_t cost);
+  // Puts what the host says of the file's space in place of what has been presumed.
+  void recount(Task& task);
+  void adopt_count();
+
   std::weak_ptr<Data> data_;  // While it is in use, or the gofer's cache of idle files keeps it.
   std::shared_ptr<Data> in_use_;
   size_t users_ = 0;
   SleepingMutex host_offset_;  // For the two operations that use the descriptor's own offset.
+
+  // Asking the host after each write would double its cost, so the footprint is mostly presumed.
+  uint64_t presumed_size_;
+  uint64_t presumed_cost_ = 0;  // Since the last count.
+  bool has_holes_;
+  bool is_mapped_ = false;  // For writing, so that any hole can be filled unseen.
+  size_t writes_in_progress_ = 0;
 };
 
 }  // namespace cordon::sentry

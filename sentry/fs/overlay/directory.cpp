@@ -2,6 +2,8 @@
 
 #include <unordered_set>
 
+#include "sentry/fs/overlay/regular_file.h"
+
 namespace cordon::sentry::overlay {
 namespace {
 
@@ -132,7 +134,24 @@ Result<bool> Directory::prepare_for_entry(Task& task, std::string_view name) {
   return found.whiteout;
 }
 
+Result<void> Directory::check_entry(Task& task, gofer::Operation operation, std::string_view name,
+                                    FileType type) const {
+  if (!volume().is_guarded()) return {};
+  std::vector<std::string> path = TRY(path_to(name));
+  return volume().ask_guard(task, {operation, type_bits(type), std::move(path)});
+}
+
+Result<void> Directory::check_move(Task& task, std::string_view name, const Directory& to,
+                                   std::string_view new_name) {
+  if (!volume().is_guarded()) return {};
+  gofer::Intent intent{gofer::Operation::kRename, type_bits(TRY(lookup(task, name))->type())};
+  intent.path = TRY(path_to(name));
+  intent.destination = TRY(to.path_to(new_name));
+  return volume().ask_guard(task, std::move(intent));
+}
+
 Result<InodeRef> Directory::create(Task& task, std::string_view name, const NewNode& node) {
+  TRY(check_entry(task, gofer::Operation::kCreate, name, node.type));
   const Volume::Lock lock(task, volume());
   const bool over_whiteout = TRY(prepare_for_entry(task, name));
   const NodeRef child = TRY(Node::make(volume(), node.type, nullptr));
@@ -141,6 +160,7 @@ Result<InodeRef> Directory::create(Task& task, std::string_view name, const NewN
                        .needs_record = over_whiteout && node.type == FileType::kDirectory,
                        .link_target = node.link_target}));
   child->set_home(*this, name);
+  if (node.type == FileType::kRegular) static_cast<RegularFile&>(*child).permit_first_opening();
   return child;
 }
 
@@ -155,6 +175,8 @@ Result<void> Directory::link(Task& task, std::string_view name, Inode& target) {
   if (&target.file_system() != &file_system()) return Errno{EXDEV};
   if (target.type() == FileType::kDirectory) return Errno{EPERM};
   auto& file = static_cast<Node&>(target);
+  TRY(file.check_change(task, gofer::Operation::kLink));
+  TRY(check_entry(task, gofer::Operation::kCreate, name, file.type()));
   const Volume::Lock lock(task, volume());
   TRY(prepare_for_entry(task, name));
   if (!file.nameless_) {
@@ -178,6 +200,7 @@ Result<void> Directory::check_removable(Task& task, Node& node) {
 
 Result<void> Directory::remove(Task& task, std::string_view name, Inode& child) {
   auto& node = static_cast<Node&>(child);
+  TRY(check_entry(task, gofer::Operation::kRemove, name, node.type()));
   const Volume::Lock lock(task, volume());
   if (nameless_ || node.nameless_) return Errno{ENOENT};
   TRY(check_removable(task, node));
@@ -192,6 +215,8 @@ Result<void> Directory::remove(Task& task, std::string_view name, Inode& child) 
 Result<void> Directory::rename(Task& task, std::string_view name, Inode& to,
                                std::string_view new_name, RenameMode mode) {
   auto& destination = static_cast<Directory&>(to);
+  TRY(check_move(task, name, destination, new_name));
+  if (mode == RenameMode::kExchange) TRY(destination.check_move(task, new_name, *this, name));
   const Volume::Lock lock(task, volume());
   const NodeRef source = TRY(find(task, name));
   const NodeRef target = TRY(destination.find(task, new_name));

@@ -31,6 +31,12 @@ class Directory : public Node {
   Result<NodeRef> lower_child(std::string_view name, InodeRef lower);
   void forget_lower_child(std::string_view name, const Node& child);
 
+  // These ask the volume's guard, if it has one.
+  Result<void> check_entry(Task& task, gofer::Operation operation, std::string_view name,
+                           FileType type) const;
+  Result<void> check_move(Task& task, std::string_view name, const Directory& to,
+                          std::string_view new_name);
+
   // The rest needs the volume's Lock.
   Result<NodeRef> find(Task& task, std::string_view name);
   Result<NodeRef> upper_child(Task& task, std::string_view name, Stored stored);

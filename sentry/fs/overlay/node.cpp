@@ -56,6 +56,16 @@ NodeRef Volume::node_for(const Inode& entry) const {
   return std::static_pointer_cast<Node>(known->second->shared_from_this());
 }
 
+void Volume::set_guard(FileType root_type, OverlayGuard guard) {
+  is_single_file_ = root_type != FileType::kDirectory;
+  guard_ = std::move(guard);
+}
+
+Result<void> Volume::ask_guard(Task& task, gofer::Intent intent) const {
+  if (is_single_file_) intent.path.clear();
+  return guard_(task, std::move(intent));
+}
+
 Result<NodeRef> Node::make(Volume& volume, FileType type, InodeRef lower) {
   Charge charge = TRY(Charge::of(volume.kernel().heap(), kNodeCost));
   if (type == FileType::kDirectory) {
@@ -107,6 +117,23 @@ void Node::replace_upper(Stored upper) {
 void Node::set_home(Directory& parent, std::string_view name) {
   parent_ = std::static_pointer_cast<Directory>(parent.shared_from_this());
   name_ = name;
+}
+
+Result<std::vector<std::string>> Node::path_to(std::string_view name) const {
+  std::vector<std::string> names;
+  if (!name.empty()) names.emplace_back(name);
+  for (const Node* node = this; node->parent_; node = node->parent_.get()) {
+    if (names.size() == gofer::kMaxDepth) return Errno{ENAMETOOLONG};
+    names.push_back(node->name_);
+  }
+  std::reverse(names.begin(), names.end());
+  return names;
+}
+
+Result<void> Node::check_change(Task& task, gofer::Operation operation) const {
+  if (!volume().is_guarded() || nameless_) return {};
+  std::vector<std::string> path = TRY(path_to());
+  return volume().ask_guard(task, {operation, type_bits(type()), std::move(path)});
 }
 
 Result<InodeRef> Node::contents() const {
@@ -269,6 +296,11 @@ Result<void> Node::set_record(Task& task, Record record) {
 }
 
 Result<void> Node::set_attributes(Task& task, const AttributeChange& change) {
+  TRY(check_change(task, gofer::Operation::kAttributes));
+  return change_attributes(task, change);
+}
+
+Result<void> Node::change_attributes(Task& task, const AttributeChange& change) {
   const Volume::Lock lock(task, volume());
   TRY(copy_up(task));
   const InodeRef body = upper_->body;

@@ -39,6 +39,10 @@ class Volume : public FileSystem, public std::enable_shared_from_this<Volume> {
   // The node that an upper entry already has, or null.
   [[nodiscard]] NodeRef node_for(const Inode& entry) const;
 
+  void set_guard(FileType root_type, OverlayGuard guard);
+  [[nodiscard]] bool is_guarded() const { return guard_ != nullptr; }
+  Result<void> ask_guard(Task& task, gofer::Intent intent) const;
+
   Result<FileSystemUsage> usage(Task& task) override { return upper_.file_system().usage(task); }
   Result<void> sync(Task& task) override { return upper_.file_system().sync(task); }
 
@@ -52,6 +56,8 @@ class Volume : public FileSystem, public std::enable_shared_from_this<Volume> {
 
   InodeRef lower_root_;
   UpperLayer upper_;
+  OverlayGuard guard_;
+  bool is_single_file_ = false;
   SleepingMutex mutex_;
   std::unordered_map<const Inode*, Node*> nodes_;
   // The numbers of files that were seen before they had their present entry, by the entry's.
@@ -82,6 +88,13 @@ class Node : public Inode {
   void attach(Stored upper);
 
  protected:
+  // Asks the volume's guard, if it has one. Call it without the Lock.
+  Result<void> check_change(Task& task, gofer::Operation operation) const;
+  // The names that lead here from the root, and then `name` if there is one.
+  [[nodiscard]] Result<std::vector<std::string>> path_to(std::string_view name = {}) const;
+  // set_attributes, once the guard has agreed.
+  Result<void> change_attributes(Task& task, const AttributeChange& change);
+
   [[nodiscard]] bool has_body() const { return upper_ && upper_->body; }
   // The inode that has the contents. ESTALE if they were in the lower layer, and have gone.
   [[nodiscard]] Result<InodeRef> contents() const;

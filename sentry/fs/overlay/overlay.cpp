@@ -139,6 +139,10 @@ Result<InodeRef> make_overlay(Task& task, InodeRef lower, InodeRef upper,
   return root;
 }
 
+void guard_overlay(Inode& root, OverlayGuard guard) {
+  static_cast<overlay::Node&>(root).volume().set_guard(root.type(), std::move(guard));
+}
+
 Result<void> list_overlay_changes(Task& task, Inode& root,
                                   FunctionRef<bool(const OverlayChange&)> visit) {
   const auto node = std::static_pointer_cast<overlay::Node>(root.shared_from_this());

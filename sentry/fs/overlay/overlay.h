@@ -2,6 +2,7 @@
 // the upper layer, which may be any file system.
 #pragma once
 
+#include "gofer/protocol/messages.h"
 #include "platform/base/function_ref.h"
 #include "sentry/vfs/inode.h"
 
@@ -20,6 +21,11 @@ enum class UpperAttributes {
 // left. The root has the type, owner and mode of `lower` if there is one, and else of `upper`.
 Result<InodeRef> make_overlay(Task& task, InodeRef lower, InodeRef upper,
                               UpperAttributes attributes = UpperAttributes::kAny);
+
+// Says whether the guest may make a change. It is called with none of the overlay's mutexes held.
+using OverlayGuard = std::function<Result<void>(Task&, gofer::Intent)>;
+// `root` came from make_overlay.
+void guard_overlay(Inode& root, OverlayGuard guard);
 
 struct OverlayChange {
   enum class Kind { kAdded, kModified, kRemoved };

@@ -94,14 +94,17 @@ Result<RegularFile::Data> RegularFile::writable_data(Task& task) {
 }
 
 Result<void> RegularFile::open_data(Task& task, bool write) {
+  if (!std::exchange(is_new_, false) && write) TRY(check_change(task, gofer::Operation::kWrite));
   ++opens_;
+  if (write) ++writers_;
   Defer undo([&] { close_data(write); });
   TRY(data(task, write && has_body()));
   undo.cancel();
   return {};
 }
 
-void RegularFile::close_data(bool /*write*/) {
+void RegularFile::close_data(bool write) {
+  if (write) --writers_;
   if (--opens_ == 0) data_.reset();
 }
 
@@ -133,12 +136,13 @@ Result<uint64_t> RegularFile::find_extent(Task& task, uint64_t offset, bool hole
 
 Result<void> RegularFile::set_attributes(Task& task, const AttributeChange& change) {
   if (!change.size) return Node::set_attributes(task, change);
+  if (writers_ == 0) TRY(check_change(task, gofer::Operation::kWrite));
   TRY(copy_data_up(task, *change.size));
   TRY(InodeRef(upper_->body)->set_attributes(task, {.size = change.size}));
   AttributeChange rest = change;
   rest.size.reset();
   const bool more = rest.permissions || rest.uid || rest.gid || rest.accessed || rest.modified;
-  return more ? Node::set_attributes(task, rest) : Result<void>();
+  return more ? change_attributes(task, rest) : Result<void>();
 }
 
 Result<std::shared_ptr<Backing>> RegularFile::backing(Task& task, const MapAccess& access) {

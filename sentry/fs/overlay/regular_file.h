@@ -20,6 +20,9 @@ class RegularFile : public Node {
   Result<uint64_t> find_extent(Task& task, uint64_t offset, bool hole) override;
   Result<std::shared_ptr<Backing>> backing(Task& task, const MapAccess& access) override;
 
+  // The guard has agreed to its making, and the opening is part of that.
+  void permit_first_opening() { is_new_ = true; }
+
  private:
   class OpenData;
   using Data = std::shared_ptr<OpenData>;
@@ -31,6 +34,8 @@ class RegularFile : public Node {
   Result<void> move_mappings(Task& task);
 
   size_t opens_ = 0;
+  size_t writers_ = 0;
+  bool is_new_ = false;
   // Shared by all who have the file open, so a copy-up switches them all.
   Data data_;
   // What shared mappings of the lower data use, until they have moved.

@@ -8,19 +8,8 @@
 namespace cordon::sentry::overlay {
 namespace {
 
-constexpr std::string_view kReserved = ".cordon";
-constexpr std::string_view kRecord = "record";
-constexpr std::string_view kEscaped = "entry";
-constexpr std::string_view kFiles = "files";
-constexpr std::string_view kWork = "work";
-constexpr std::string_view kMarker = "cordon:";
-constexpr std::string_view kWhiteout = "cordon:whiteout";
-constexpr size_t kKeySize = 32;
-constexpr uint64_t kMaxRecordSize = 64 * kKiB;
 // A directory that looks empty to the guest has whiteouts, and a reserved directory with more.
 constexpr int kEmptyDirectoryDepth = 2;
-// What a layer that no overlay would have written gives.
-constexpr Errno kDamaged{EUCLEAN};
 
 bool is_directory(const InodeRef& inode) { return inode->type() == FileType::kDirectory; }
 
@@ -35,8 +24,6 @@ bool is_special(FileType type) {
 
 // What an unprivileged owner must keep in order to go on using a file.
 uint32_t owner_access(FileType type) { return type == FileType::kRegular ? 0600 : 0700; }
-
-std::string body_name(const std::string& key) { return key + ".body"; }
 
 Result<InodeRef> occupant(Task& task, const Slot& slot) {
   return lookup_if_present(task, *slot.directory, slot.name);
@@ -80,9 +67,7 @@ Result<Record> read_record(Task& task, const InodeRef& file) {
   const Defer close([&] { file->close_data(false); });
   Sink sink(bytes);
   bytes.resize(TRY(file->read(task, sink, 0)));
-  auto record = wire::decode<Record>(bytes);
-  if (!record.ok() || record->permissions > 07777) return kDamaged;
-  return record;
+  return Record::decode(bytes);
 }
 
 Result<void> write_record(Task& task, Inode& file, const Record& record) {
@@ -197,8 +182,7 @@ Result<UpperLayer::Found> UpperLayer::interpret(Task& task, const InodeRef& entr
 }
 
 Result<void> UpperLayer::load_stub(Task& task, Stored& file) {
-  const bool hexadecimal = file.key.find_first_not_of("0123456789abcdef") == std::string::npos;
-  if (!hexadecimal || file.key.size() != kKeySize) return kDamaged;
+  if (!is_key(file.key)) return kDamaged;
   const InodeRef files = TRY(common_directory(task, files_, kFiles));
   file.record = TRY(read_record(task, TRY(lookup_if_present(task, *files, file.key))));
   file.body = TRY(lookup_if_present(task, *files, body_name(file.key)));

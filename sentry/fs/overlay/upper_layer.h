@@ -1,44 +1,11 @@
-// How an overlay keeps its differences in another file system.
-//
-// The upper tree mirrors the guest's, and most files in it are simply themselves. The rest is said
-// with directories, regular files and symbolic links, which every file system has:
-//
-//   NAME -> cordon:whiteout    The lower file of this name is gone.
-//   NAME -> cordon:KEY         A stub for a file that needs a Record. Its hard links are the
-//   stub's. .cordon/record             This directory's Record. Without one, it is merged with the
-//   lower
-//                              directory of the same name in its parent.
-//   .cordon/entry              What the guest calls ".cordon".
-//   /.cordon/files/KEY         A stub's Record.
-//   /.cordon/files/KEY.body    Its contents, unless they are still in the lower layer.
-//   /.cordon/work/             Drafts, which a rename puts in place once they are complete.
-//
-// Whatever describes a file travels with its name, so a rename of one is a rename in the upper.
+// Reads and writes an overlay's upper layer, in the form that format.h describes.
 #pragma once
 
 #include "platform/base/function_ref.h"
-#include "platform/base/wire.h"
+#include "sentry/fs/overlay/format.h"
 #include "sentry/fs/overlay/overlay.h"
 
 namespace cordon::sentry::overlay {
-
-// What the upper file does not say about a file. It overrides what that does say.
-struct Record {
-  FileType type = FileType::kRegular;
-  uint32_t permissions = 0;
-  Uid uid = 0;
-  Gid gid = 0;
-  uint64_t represented_device = 0;
-  // These count only while the file has no body.
-  Timespec accessed;
-  Timespec modified;
-  Timespec changed;
-  // The path in the lower layer of a regular file's data, or of the directory that this one is
-  // merged with. A directory with none is opaque.
-  std::optional<std::string> origin;
-
-  WIRE_FIELDS(type, permissions, uid, gid, represented_device, accessed, modified, changed, origin);
-};
 
 // A file's upper half.
 struct Stored {

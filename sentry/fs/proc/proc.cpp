@@ -8,7 +8,7 @@
 #include <set>
 
 #include "sentry/fs/proc/files.h"
-#include "sentry/mm/memory.h"
+#include "sentry/mm/machine_memory.h"
 #include "sentry/vfs/mount.h"
 
 namespace cordon::sentry::proc {
@@ -121,34 +121,10 @@ Result<void> show_cpuinfo(const Query& query, Text& out) {
   return {};
 }
 
-// Memory. The page cache and any swap are the host's, so the guest has neither.
-
-// In bytes. The first three add up to the total.
-struct MachineMemory {
-  uint64_t free;
-  uint64_t resident;
-  uint64_t heap;
-  uint64_t total;
-};
-
-MachineMemory measure_memory(const Query& query) {
-  std::set<std::shared_ptr<Memory>> spaces;
-  for (const auto& process : query.about<System>().processes()) {
-    if (!process->is_zombie()) spaces.insert(process->tasks().front()->resources.memory);
-  }
-  spaces.erase(nullptr);
-  uint64_t resident = 0;
-  for (const auto& memory : spaces) resident += memory->resident_size(query.task);
-
-  Kernel& kernel = query.task.kernel();
-  const uint64_t total = kernel.options().memory_size;
-  const uint64_t heap = std::min(kernel.heap().used(), total);
-  resident = std::min(resident, total - heap);
-  return {total - heap - resident, resident, heap, total};
-}
+// Memory.
 
 Result<void> show_meminfo(const Query& query, Text& out) {
-  const auto [free, resident, heap, total] = measure_memory(query);
+  const auto [free, resident, heap, total] = MachineMemory::measure(query.task);
   const auto line = [&](std::string_view label, uint64_t bytes) {
     out.print("{:<15} {:8} kB\n", label, bytes / kKiB);
   };
@@ -172,7 +148,7 @@ Result<void> show_meminfo(const Query& query, Text& out) {
 }
 
 Result<void> show_vmstat(const Query& query, Text& out) {
-  const MachineMemory memory = measure_memory(query);
+  const MachineMemory memory = MachineMemory::measure(query.task);
   out.print("nr_free_pages {}\nnr_anon_pages {}\nnr_slab_unreclaimable {}\npswpin 0\npswpout 0\n",
             memory.free / kPageSize, memory.resident / kPageSize, memory.heap / kPageSize);
   return {};

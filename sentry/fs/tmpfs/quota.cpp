@@ -16,13 +16,19 @@ uint64_t Quota::room() const {
   return ceiling() - std::min(ceiling(), heap_.used() + listings_.used());
 }
 
+Result<void> Quota::require(uint64_t amount) const {
+  if (amount <= room()) return {};
+  heap_.refuse();
+  return Errno{ENOSPC};
+}
+
 Result<void> Quota::grow(Charge& charge, uint64_t amount) const {
-  if (amount > room()) return Errno{ENOSPC};
+  TRY(require(amount));
   return charge.resize(charge.amount() + amount);
 }
 
 Result<Charge> Quota::set_aside(uint64_t amount) {
-  if (amount > room()) return Errno{ENOSPC};
+  TRY(require(amount));
   return Charge::of(listings_, amount);
 }
 

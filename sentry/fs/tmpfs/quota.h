@@ -34,6 +34,8 @@ class Quota {
   void set_descriptor_limit(uint64_t limit) { descriptor_limit_ = limit; }
 
  private:
+  Result<void> require(uint64_t amount) const;
+
   Budget& heap_;
   Budget listings_{UINT64_MAX, Errno{ENOSPC}};
   Budget descriptors_{UINT64_MAX, Errno{ENOSPC}};

@@ -88,11 +88,11 @@ Result<size_t> RegularFile::write_locked(Task& task, Source& source, uint64_t of
   // A gap that this write leaves in a mapping can be stored to from then on.
   const uint64_t gap_start = page_up(storage_.size());
   const Extent gap{gap_start, std::min(page_down(offset), exposed_end())};
-  const Budget& disk = task.kernel().disk();
+  Budget& disk = task.kernel().disk();
   const uint64_t free = page_down(disk.left());
   const uint64_t allowance = free - std::min(free, pages_.missing_from(gap));
   const Extent pages = pages_.affordable_part(pages_around({offset, end}), allowance);
-  if (pages.empty()) return Errno{ENOSPC};
+  if (pages.empty()) return disk.refuse();
   source.limit(pages.end - offset);
 
   const Defer settle([&] { settle_charges(); });

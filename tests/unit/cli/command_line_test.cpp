@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include "tests/unit/cli/fake_host.h"
+
 namespace cordon::cli {
 namespace {
 
@@ -13,11 +15,11 @@ using Words = std::vector<std::string>;
 
 DoCommand parse_do(Words words) {
   words.insert(words.begin(), "do");
-  return std::get<DoCommand>(*parse_command_line(words));
+  return std::get<DoCommand>(*parse_command_line(words, FakeHost()));
 }
 
 std::string error_of(const Words& words) {
-  const auto command = parse_command_line(words);
+  const auto command = parse_command_line(words, FakeHost());
   return command.ok() ? "no error" : command.error().message;
 }
 

@@ -26,7 +26,7 @@ using Words = std::vector<std::string>;
 Outcome<Plan> try_plan(Words words, const FakeHost& host) {
   words.insert(words.begin(), "do");
   words.emplace_back("true");
-  const auto command = std::get<DoCommand>(TRY(parse_command_line(words)));
+  const auto command = std::get<DoCommand>(TRY(parse_command_line(words, host)));
   return make_plan(command.options, command.arguments, host);
 }
 
@@ -50,7 +50,7 @@ FakeHost host_with(Environment environment) {
 // The files that Cordon supplies at or beneath `path`, by path.
 std::map<std::string, std::string> supplied(const Plan& plan, std::string_view path) {
   std::map<std::string, std::string> files;
-  for (const control::Mount& mount : plan.layout.container().mounts) {
+  for (const control::Mount& mount : plan.layout.container("").mounts) {
     const auto* file = std::get_if<control::TextFile>(&mount.source);
     if (file != nullptr && is_within(mount.path, path)) files[mount.path] = file->text;
   }

@@ -22,7 +22,7 @@ using Words = std::vector<std::string>;
 Outcome<Plan> try_plan(const FakeHost& host, Words words) {
   words.insert(words.begin(), "do");
   words.emplace_back("true");
-  const auto command = std::get<DoCommand>(*parse_command_line(words));
+  const auto command = std::get<DoCommand>(*parse_command_line(words, host));
   return make_plan(command.options, command.arguments, host);
 }
 
@@ -35,7 +35,7 @@ std::string error_of(const FakeHost& host, const Words& words) {
 
 // Host trees as "SRC:DST:MODE", symlinks as "PATH->TARGET", the rest by their paths.
 Words mounts(const Plan& plan) {
-  const sandbox::Container container = plan.layout.container();
+  const sandbox::Container container = plan.layout.container("");
   Words words;
   for (const control::Mount& mount : container.mounts) {
     std::string word = mount.path;
@@ -53,7 +53,7 @@ Words mounts(const Plan& plan) {
 // The host paths given, apart from the system's.
 Words exports(const Plan& plan) {
   Words paths;
-  for (const auto& source : plan.layout.container().exports) {
+  for (const auto& source : plan.layout.container("").exports) {
     if (source.path != "/usr" && source.path != "/etc") paths.push_back(source.path);
   }
   return paths;

@@ -273,15 +273,17 @@ void change_at_random(Task& task, std::minstd_rand& random, int& changes) {
 TEST_F(Names, ConcurrentChangesLeaveTheTreeAsTheFileSystemHasIt) {
   constexpr int kTasks = 4;
   file_system->slow = true;
-  const uint64_t tasks_before = kernel.task_slots().used();
   int changes = 0;
+  std::vector<std::weak_ptr<Task>> workers;
   for (unsigned seed = 1; seed <= kTasks; ++seed) {
     ASSERT_TRUE(run_as_init(task, [&, seed](Task& self) {
+                  workers.push_back(self.weak_from_this());
                   std::minstd_rand random(seed);
                   for (int step = 0; step < 500; ++step) change_at_random(self, random, changes);
                 }).ok());
   }
-  while (kernel.task_slots().used() != tasks_before) let_others_run(task);
+  while (std::ranges::count_if(workers, &std::weak_ptr<Task>::expired) < kTasks)
+    let_others_run(task);
 
   file_system->slow = false;
   EXPECT_GT(changes, 0);

@@ -159,7 +159,7 @@ std::optional<std::string> substitution(const std::string& name, const Plan& pla
 
 bool is_watched(const Layout::Entry& entry) {
   return entry.origin >= Layout::Origin::kWorkspace && entry.host_tree() != nullptr &&
-         entry.host_tree()->sharing == control::Sharing::kCopyOnWrite;
+         entry.host_tree()->sharing == control::Sharing::kCopyOnWrite && !entry.mount.store;
 }
 
 }  // namespace

@@ -9,7 +9,8 @@
 
 namespace cordon::cli {
 
-// As in shells and in Docker.
+// As in shells, Docker and timeout(1).
+inline constexpr int kTimedOut = 124;
 inline constexpr int kOwnFailure = 125;
 inline constexpr int kNotExecutable = 126;
 inline constexpr int kNotFound = 127;
@@ -29,7 +30,7 @@ std::optional<std::string> explain_missing_interpreter(const Plan& plan, const H
 // the NAME of its `env NAME`, says how to mount the host's.
 std::optional<std::string> explain_substitution(const Plan& plan, const HostView& host);
 
-// The copy-on-write trees that the user might expect changes to stay in.
+// The copy-on-write trees that the user might expect changes to stay in, and that no layer holds.
 std::vector<std::string> watched_trees(const Plan& plan);
 
 // `changes` has an entry for each of `watched_trees`, counted up to `count_limit`.

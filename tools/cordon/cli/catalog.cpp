@@ -26,6 +26,15 @@ constexpr std::string_view kSystemSecrets =
     "/etc/wireguard /etc/openvpn /etc/ipsec.secrets /etc/docker /etc/kubernetes /etc/rancher "
     "/etc/credstore /etc/environment";
 
+constexpr std::string_view kSecretNames = "/**/.ssh /**/.aws /**/.gnupg /**/.netrc";
+
+// A directory named .env is a virtual environment of Python's. The brackets spare /etc/apt, whose
+// .key files are public.
+constexpr std::string_view kSecretFiles =
+    "/**/.env /**/.env*.local /etc/**/*_key /etc/**/key.pem /etc/**/*[-_.]key.pem "
+    "/etc/**/privkey*.pem /etc/*.key /etc/[!a]*/**/*.key /etc/a[!p]*/**/*.key "
+    "/etc/ap[!t]*/**/*.key";
+
 // Under the home directory. VARIABLE=path is one that the variable may move.
 constexpr std::string_view kToolchains =
     // Python
@@ -151,6 +160,27 @@ std::vector<std::string> secret_paths(const HostView& host, const std::string& h
   }
   for (const std::string_view path : split(kSystemSecrets, ' ')) secrets.emplace_back(path);
   return secrets;
+}
+
+std::vector<SecretPattern> secret_patterns() {
+  std::vector<SecretPattern> patterns;
+  for (const std::string_view list : {kSecretNames, kSystemSecrets, kSecretFiles}) {
+    for (const std::string_view word : split(list, ' '))
+      patterns.push_back({word, list == kSecretFiles});
+  }
+  return patterns;
+}
+
+std::string shelf_directory(const HostView& host) {
+  const Caller& caller = host.caller();
+  std::string state = caller.variable("XDG_STATE_HOME");
+  if (!state.starts_with('/')) {
+    // A home such as /nonexistent is meant to stay so.
+    const std::string home = caller.variable("HOME");
+    if (!home.starts_with('/') || !host.resolve(home).ok()) return "";
+    state = join_path(home, ".local/state");
+  }
+  return join_path(state, "cordon/layers");
 }
 
 bool is_sensitive(const HostView& host, const std::string& home, const std::string& path) {

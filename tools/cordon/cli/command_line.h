@@ -1,4 +1,4 @@
-// Turns the program's arguments into one command. Looks at nothing else, and does nothing.
+// Turns the program's arguments into one command. Reads only the policy files that they name.
 #pragma once
 
 #include <span>
@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "tools/cordon/cli/host_view.h"
 #include "tools/cordon/cli/options.h"
 
 namespace cordon::cli {
@@ -15,9 +16,28 @@ struct DoCommand {
   std::vector<std::string> arguments;  // Never empty.
 };
 
+// The operands of these three are a layer, paths in its workspace, or both.
+struct DiffCommand {
+  std::vector<std::string> operands;
+  bool as_patch = false;
+  bool as_json = false;
+  bool everywhere = false;
+};
+
+struct ApplyCommand {
+  std::vector<std::string> operands;
+  bool force = false;
+  bool allows_git_files = false;
+};
+
+struct DiscardCommand {
+  std::vector<std::string> operands;
+};
+
 struct SyscallsCommand {
   enum class Format : uint8_t { kText, kJson, kMarkdown };
   Format format = Format::kText;
+  bool of_host = false;
 };
 
 struct DoctorCommand {};
@@ -27,9 +47,10 @@ struct PrintCommand {
   std::string text;
 };
 
-using Command = std::variant<PrintCommand, DoCommand, SyscallsCommand, DoctorCommand>;
+using Command = std::variant<PrintCommand, DoCommand, DiffCommand, ApplyCommand, DiscardCommand,
+                             SyscallsCommand, DoctorCommand>;
 
 // `words` are the arguments after the program's name.
-Outcome<Command> parse_command_line(std::span<const std::string> words);
+Outcome<Command> parse_command_line(std::span<const std::string> words, const HostView& host);
 
 }  // namespace cordon::cli

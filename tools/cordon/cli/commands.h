@@ -6,6 +6,9 @@
 namespace cordon::cli {
 
 Outcome<int> run(const DoCommand& command);
+Outcome<int> run(const DiffCommand& command);
+Outcome<int> run(const ApplyCommand& command);
+Outcome<int> run(const DiscardCommand& command);
 Outcome<int> run(const SyscallsCommand& command);
 Outcome<int> run(const DoctorCommand& command);
 Outcome<int> run(const PrintCommand& command);

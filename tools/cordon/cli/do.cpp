@@ -1,91 +1,26 @@
 // cordon do: one command in a sandbox of its own.
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
 
 #include "platform/base/log.h"
-#include "sentry/kernel/limits.h"
 #include "tools/cordon/cli/advice.h"
 #include "tools/cordon/cli/commands.h"
+#include "tools/cordon/cli/heritage.h"
 #include "tools/cordon/cli/job.h"
+#include "tools/cordon/cli/keeper.h"
 
 namespace cordon::cli {
 namespace {
 
+using sandbox::Overrun;
 using sandbox::Sandbox;
 
 constexpr int kKilledBySignal = 128;
-// Counting a whole node_modules would keep the user waiting for a number that nobody needs.
-constexpr uint32_t kChangesCounted = 1000;
+constexpr uint32_t kChangesCounted = layer::Shelf::kChangesCounted;
 
-// What a bare command would have got from its parent, besides descriptors and the environment.
-struct Heritage {
-  std::vector<control::ResourceLimit> limits;
-  uint32_t umask = 0;
-  uint64_t ignored_signals = 0;
-
-  // Call it before the launcher changes any of these for its own ends.
-  static Heritage current() {
-    Heritage heritage{.umask = ::umask(0)};
-    ::umask(heritage.umask);
-    for (const auto resource :
-         {RLIMIT_CPU, RLIMIT_FSIZE, RLIMIT_DATA, RLIMIT_STACK, RLIMIT_NOFILE, RLIMIT_AS}) {
-      rlimit limit{};
-      getrlimit(resource, &limit);
-      const uint64_t most = resource == RLIMIT_NOFILE ? sentry::kMaxOpenFiles : sentry::kUnlimited;
-      heritage.limits.push_back(
-          {resource, std::min(limit.rlim_cur, most), std::min(limit.rlim_max, most)});
-    }
-    for (int signal = 1; signal < NSIG; ++signal) {
-      struct sigaction action {};
-      if (sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN) {
-        heritage.ignored_signals |= uint64_t{1} << (signal - 1);
-      }
-    }
-    return heritage;
-  }
-};
-
-Outcome<std::optional<std::string>> find_discarded(Sandbox& sandbox, control::ContainerId container,
-                                                   const Plan& plan) {
-  const auto trees = watched_trees(plan);
-  if (trees.empty()) return std::nullopt;
-  sandbox.list_changes({.container = container, .trees = trees, .count_limit = kChangesCounted});
-  for (;;) {
-    const control::Event event = TRY(sandbox.wait_for_event());
-    if (const auto* line = std::get_if<control::LogLine>(&event)) log_line(line->text);
-    if (const auto* changes = std::get_if<control::Changes>(&event)) {
-      return describe_discarded(plan, *changes, kChangesCounted);
-    }
-  }
-}
-
-// Relays for a step, or until `fd` is readable. The command has ended, and a reader that never
-// reads could hold the launcher up, so signals now act on the launcher.
-void relay_after_exit(Streams& streams, int signals, int fd = -1) {
-  std::array polls{pollfd{.fd = signals, .events = POLLIN}, pollfd{.fd = fd, .events = POLLIN}};
-  streams.relay(polls);
-  const int signal = polls[0].revents != 0 ? Intercepted::read(signals).signal : 0;
-  struct sigaction action {};
-  if (signal != 0 && sigaction(signal, nullptr, &action) == 0 && action.sa_handler != SIG_IGN) {
-    suffer(signal, false);
-  }
-}
-
-// On Linux, what a program has written to a socket is still delivered after it exits.
-Outcome<void> finish_network(Sandbox& sandbox, NetworkLog& network, Streams& streams, int signals) {
-  sandbox.finish_network();
-  for (;;) {
-    while (const auto event = TRY(sandbox.next_event())) {
-      if (std::holds_alternative<sandbox::NetworkFinished>(*event)) return {};
-      if (const auto* line = std::get_if<control::LogLine>(&*event)) log_line(line->text);
-      network.note(*event);
-    }
-    relay_after_exit(streams, signals, sandbox.fd());
-  }
-}
+void log_lines(const std::vector<std::string>& lines) { std::ranges::for_each(lines, log_line); }
 
 // A shell gives up a loop or a script after Ctrl-C only if its child died of the signal, and shows
 // the same status either way. A session's leader has no such shell above it.
@@ -94,83 +29,181 @@ void share_interrupt(Job::Interrupt interrupt) {
   suffer(SIGINT, interrupt == Job::Interrupt::kSwallowed);
 }
 
-int exit_status(const Job::End& end, const Plan& plan, const HostView& host) {
-  if (const auto* refusal = std::get_if<control::Refused>(&end)) {
-    const Verdict verdict = explain_refusal(*refusal, plan, host);
-    log_line(verdict.message);
-    return verdict.status;
-  }
-  const auto& exited = std::get<control::Exited>(end);
-  if (exited.code == kNotFound) {
-    if (const auto advice = explain_missing_interpreter(plan, host)) log_line(*advice);
-  }
-  return exited.signal != 0 ? kKilledBySignal + exited.signal : exited.code;
-}
+// One sandbox, from when it has been planned until the user has heard what became of it.
+class Run {
+ public:
+  Run(const SandboxOptions& options, const control::Configuration& configuration, Sandbox& sandbox,
+      const HostView& host, Plan& plan, Audit& audit)
+      : options_(options),
+        sandbox_(sandbox),
+        host_(host),
+        plan_(plan),
+        audit_(audit),
+        summary_(host.caller(), options.limits, configuration) {}
 
-Outcome<control::ContainerId> create_container(Sandbox& sandbox, const SandboxOptions& options,
-                                               const Plan& plan) {
-  sandbox::Container container = plan.layout.container();
-  container.host_name = options.host_name;
-  container.scratch_directory = scratch_directory();
-  return sandbox.create_container(container);
+  Outcome<int> run(std::bitset<3> closed_streams, const std::string& scratch) {
+    Keeper keeper = TRY(Keeper::open(plan_, options_, is_watched_));
+    if (is_watched_) log_lines(plan_.warnings);
+    sandbox::Container container = plan_.layout.container(keeper.store_directory());
+    container.host_name = options_.host_name;
+    container.scratch_directory = scratch;
+    container.tells_of_writes = audit_.is_on();
+    container.asks = options_.asks;
+
+    Outcome<int> status = start_and_attend(container, closed_streams);
+    sandbox_.end();
+    if (is_watched_) log_lines(summary_.refusals());
+    if (is_watched_ || status.value_or(0) != 0) log_lines(summary_.limits_hit());
+    if (discarded_) log_line(*discarded_);
+    // The changes are safe even if this fails.
+    const auto kept = keeper.close();
+    if (!kept.ok()) log_line(kept.error().message);
+    if (kept.ok() && *kept) log_line(**kept);
+    return status;
+  }
+
+  [[nodiscard]] Job::Interrupt interrupt() const { return interrupt_; }
+
+ private:
+  Outcome<int> start_and_attend(const sandbox::Container& description,
+                                std::bitset<3> closed_streams) {
+    if (plan_.gateway) TRY(sandbox_.attach_gateway(*plan_.gateway));
+    const auto container = TRY(sandbox_.create_container(description));
+    signals_ = TRY(intercept_signals().context("cannot receive signals"));
+    Streams streams = TRY(Streams::connect(closed_streams));
+    const auto id = TRY(sandbox_.spawn(container, plan_.command, streams.guest_side()));
+    streams.hand_over();
+
+    Witness witness(sandbox_, streams.terminal(), host_.caller(), audit_, summary_);
+    Job job(sandbox_, id, streams, witness, signals_.get(), options_.limits.need_warden());
+    const Outcome<Job::End> end = job.run();
+    const Overrun overrun = end.ok() ? Overrun::kNone : sandbox_.overrun();
+    interrupt_ = job.interrupt();
+    streams.close_input();
+    witness.stop_asking();
+
+    if (end.ok() && std::holds_alternative<control::Exited>(*end)) {
+      // The command's status matters more than a failure here.
+      const Outcome<void> wound_up = wind_up(container, witness, streams);
+      if (!wound_up.ok() && sandbox_.overrun() == Overrun::kNone)
+        log_line(wound_up.error().message);
+    }
+    sandbox_.end();
+    while (const auto event = sandbox_.next_event().value_or(std::nullopt)) witness.note(*event);
+    while (streams.has_output()) relay_after_exit(streams);
+
+    const int status =
+        overrun != Overrun::kNone ? status_for(overrun) : status_for(TRY(Outcome<Job::End>(end)));
+    if (status != 0) witness.network().note_failure();
+    TRY(streams.check_output());
+    return status;
+  }
+
+  // On Linux, what a program has written to a socket is still delivered after it exits.
+  Outcome<void> wind_up(control::ContainerId container, Witness& witness, Streams& streams) {
+    sandbox_.finish_network();
+    TRY(await<sandbox::NetworkFinished>(witness, streams));
+    const auto trees = watched_trees(plan_);
+    if (!is_watched_ || trees.empty()) return {};
+    sandbox_.list_changes({.container = container, .trees = trees, .count_limit = kChangesCounted});
+    discarded_ =
+        describe_discarded(plan_, TRY(await<control::Changes>(witness, streams)), kChangesCounted);
+    return {};
+  }
+
+  template <class Awaited>
+  Outcome<Awaited> await(Witness& witness, Streams& streams) {
+    for (;;) {
+      while (const auto event = TRY(sandbox_.next_event())) {
+        if (const auto* awaited = std::get_if<Awaited>(&*event)) return *awaited;
+        witness.note(*event);
+      }
+      relay_after_exit(streams, sandbox_.fd());
+    }
+  }
+
+  // Relays for a step, or until `fd` is readable. The command has ended, and a reader that never
+  // reads could hold the launcher up, so signals now act on the launcher.
+  void relay_after_exit(Streams& streams, int fd = -1) const {
+    std::array polls{pollfd{.fd = signals_.get(), .events = POLLIN},
+                     pollfd{.fd = fd, .events = POLLIN}};
+    streams.relay(polls);
+    const int signal = polls[0].revents != 0 ? Intercepted::read(signals_.get()).signal : 0;
+    struct sigaction action {};
+    if (signal != 0 && sigaction(signal, nullptr, &action) == 0 && action.sa_handler != SIG_IGN) {
+      suffer(signal, false);
+    }
+  }
+
+  int status_for(Overrun overrun) {
+    audit_.add({"launcher", "limit", overrun == Overrun::kTime ? "timeout" : "memory"});
+    log_line(summary_.explain(overrun));
+    return overrun == Overrun::kTime ? kTimedOut : kKilledBySignal + SIGKILL;
+  }
+
+  [[nodiscard]] int status_for(const Job::End& end) const {
+    if (const auto* refusal = std::get_if<control::Refused>(&end)) {
+      const Verdict verdict = explain_refusal(*refusal, plan_, host_);
+      log_line(verdict.message);
+      return verdict.status;
+    }
+    const auto& exited = std::get<control::Exited>(end);
+    if (exited.code == kNotFound) {
+      if (const auto advice = explain_missing_interpreter(plan_, host_)) log_line(*advice);
+    }
+    return exited.signal != 0 ? kKilledBySignal + exited.signal : exited.code;
+  }
+
+  const SandboxOptions& options_;
+  Sandbox& sandbox_;
+  const HostView& host_;
+  Plan& plan_;
+  Audit& audit_;
+  Summary summary_;
+  // Remarks are for people. A script's stderr holds only what the command wrote.
+  bool is_watched_ = isatty(STDERR_FILENO) != 0;
+  UniqueFd signals_;
+  Job::Interrupt interrupt_ = Job::Interrupt::kNone;
+  std::optional<std::string> discarded_;
+};
+
+AuditRecord first_record(const DoCommand& command, const Plan& plan) {
+  AuditRecord record{"launcher", "start"};
+  record.details.text("isolation", sandbox::name_of(command.options.isolation));
+  record.details.text_if_any("workspace", plan.workspace).texts("arguments", command.arguments);
+  return record;
 }
 
 }  // namespace
 
 Outcome<int> run(const DoCommand& command) {
-  const auto closed = plug_closed_streams();
+  const SandboxOptions& options = command.options;
+  const auto closed_streams = plug_closed_streams();
   const Heritage heritage = Heritage::current();
   std::signal(SIGCHLD, SIG_DFL);  // If it were ignored, the roles could not be waited for.
 
   // The sentry gets ready while the rest is planned.
-  control::Configuration configuration = sandbox::configuration_for_this_host();
-  configuration.strace = command.options.strace;
-  auto sandbox = TRY(Sandbox::start(command.options.isolation, std::move(configuration)));
+  const std::string scratch = scratch_directory();
+  control::Configuration configuration = sandbox::configuration_for(options.limits, scratch);
+  configuration.strace = options.strace;
+  configuration.notices_programs = !options.audit.empty();
+  const auto sandbox = TRY(Sandbox::start(options.isolation, configuration, options.limits));
 
   const RealHost host;
-  Plan plan = TRY(make_plan(command.options, command.arguments, host));
-  // Remarks are for people. A script's stderr holds only what the command wrote.
-  const bool is_watched = isatty(STDERR_FILENO) != 0;
-  if (is_watched) std::for_each(plan.warnings.begin(), plan.warnings.end(), log_line);
+  Plan plan = TRY(make_plan(options, command.arguments, host));
   if (const auto advice = explain_substitution(plan, host)) {
     log_line(*advice);
     return kNotFound;
   }
-  plan.command.limits = heritage.limits;
-  plan.command.umask = heritage.umask;
-  plan.command.ignored_signals = heritage.ignored_signals;
-  if (plan.gateway) TRY(sandbox->attach_gateway(*plan.gateway));
-  const auto container = TRY(create_container(*sandbox, command.options, plan));
+  heritage.pass_to(plan.command);
 
-  const UniqueFd signals = TRY(intercept_signals().context("cannot receive signals"));
-  Streams streams = TRY(Streams::connect(closed));
-  const auto id = TRY(sandbox->spawn(container, plan.command, streams.guest_side()));
-  streams.hand_over();
-  NetworkLog network;
-  Job job(*sandbox, id, streams, network, signals.get());
-  const Outcome<Job::End> end = job.run();
-  const Job::Interrupt interrupt = job.interrupt();
-  streams.close_input();
-
-  std::optional<std::string> discarded;
-  if (end.ok() && std::holds_alternative<control::Exited>(*end)) {
-    // The command's status matters more than a failure of either step.
-    const Outcome<void> finished = finish_network(*sandbox, network, streams, signals.get());
-    if (!finished.ok()) {
-      log_line(finished.error().message);
-    } else if (is_watched) {
-      discarded = find_discarded(*sandbox, container, plan).value_or(std::nullopt);
-    }
-  }
-  sandbox.reset();
-  while (streams.has_output()) relay_after_exit(streams, signals.get());
-  if (!end.ok()) return end.error();
-
-  const int status = exit_status(*end, plan, host);
-  if (status != 0) network.note_failure();
-  if (discarded) log_line(*discarded);
-  TRY(streams.check_output());
-  if (status == kKilledBySignal + SIGINT) share_interrupt(interrupt);
+  Audit audit = TRY(Audit::open(plan.own.audit));
+  audit.add(first_record(command, plan));
+  Run run(options, configuration, *sandbox, host, plan, audit);
+  Outcome<int> status = run.run(closed_streams, scratch);
+  TRY(audit.finish(
+      {"launcher", "exit", {}, JsonObject().number("status", status.value_or(kOwnFailure))}));
+  if (status.value_or(0) == kKilledBySignal + SIGINT) share_interrupt(run.interrupt());
   return status;
 }
 

@@ -13,6 +13,7 @@
 
 #include "platform/base/ascii.h"
 #include "platform/base/log.h"
+#include "platform/jail/cgroup.h"
 #include "platform/jail/landlock.h"
 #include "platform/jail/probe.h"
 #include "tools/cordon/cli/commands.h"
@@ -131,6 +132,24 @@ Outcome<std::string> check_scratch() {
   return Failure{fmt::format("{} has under 1 GiB free; make room, or set TMPDIR", path)};
 }
 
+void check_limits(Report& report) {
+  const auto cgroup = jail::Cgroup::create({.memory = kGiB, .millicpus = 1000});
+  const auto finding = [](const Outcome<int>& version, std::string_view with,
+                          std::string_view without) -> Outcome<std::string> {
+    if (version.ok()) return fmt::format("cgroup v{}: {}", *version, with);
+    return Failure{fmt::format("no cgroup, so {} ({})", without, version.error().message)};
+  };
+  report.recommend("--memory", finding(cgroup->memory(),
+                                       "use is sampled every 5 to 250 ms, and never passes the "
+                                       "limit by more than an eighth and 64 MiB",
+                                       "use is only sampled, every 5 to 250 ms, and may pass the "
+                                       "limit by what is filled meanwhile"));
+  report.recommend("--cpus", finding(cgroup->cpu(), "exact over each 100 ms",
+                                     "the sandbox is stopped while it is over its share, which "
+                                     "holds on average over about a second"));
+  report.recommend("other limits", "--pids-limit and --disk are counted exactly, in the sentry");
+}
+
 Outcome<std::string> check_isolation(Isolation isolation) {
   TRY(try_isolation(isolation));
   if (isolation == Isolation::kSeccomp) return "a sandbox ran; this is the default";
@@ -163,6 +182,7 @@ Outcome<int> run(const DoctorCommand& /*command*/) {
   report.require("FSGSBASE", check_fsgsbase());
   report.recommend("descriptors", check_descriptors());
   report.recommend("scratch directory", check_scratch());
+  check_limits(report);
 
   report.require_unless(has_vm, "isolation seccomp", seccomp);
   report.recommend("isolation kvm", kvm);

@@ -5,8 +5,6 @@
 
 #include <csignal>
 
-#include "platform/base/log.h"
-
 namespace cordon::cli {
 namespace {
 
@@ -71,9 +69,7 @@ Outcome<std::optional<Job::End>> Job::take_events() {
   while (const auto event = TRY(sandbox_.next_event())) {
     if (const auto* exited = std::get_if<control::Exited>(&*event)) return End(*exited);
     if (const auto* refused = std::get_if<control::Refused>(&*event)) return End(*refused);
-    if (const auto* line = std::get_if<control::LogLine>(&*event)) {
-      log_line(line->text);
-    } else if (const auto* wanted = std::get_if<control::TerminalWanted>(&*event)) {
+    if (const auto* wanted = std::get_if<control::TerminalWanted>(&*event)) {
       on_terminal_wanted(wanted->use);
     } else if (const auto* stopped = std::get_if<control::Stopped>(&*event)) {
       stopped_by = stopped->signal;
@@ -81,7 +77,7 @@ Outcome<std::optional<Job::End>> Job::take_events() {
       stopped_by = 0;
       stop_overtaken_ = false;
     } else {
-      network_.note(*event);
+      witness_.note(*event);
     }
   }
   if (stopped_by != 0) on_stopped(stopped_by);
@@ -141,7 +137,9 @@ void Job::on_stopped(int signal) {
     terminal->flush();
     terminal->release();
   }
+  if (has_limits_) sandbox_.hold(true);
   suffer(is_stop_signal(signal) ? signal : SIGTSTP, typed);
+  if (has_limits_) sandbox_.hold(false);
   if (is_pending(SIGCONT)) return;
   // Linux does not stop an orphaned process group, so it would not have stopped the command.
   orphaned_ = true;

@@ -4,8 +4,8 @@
 
 #include <variant>
 
-#include "tools/cordon/cli/network_log.h"
 #include "tools/cordon/cli/streams.h"
+#include "tools/cordon/cli/witness.h"
 #include "tools/cordon/sandbox/sandbox.h"
 
 namespace cordon::cli {
@@ -26,9 +26,16 @@ class Job {
  public:
   using End = std::variant<control::Exited, control::Refused>;
 
-  Job(sandbox::Sandbox& sandbox, control::CommandId id, Streams& streams, NetworkLog& network,
-      int signals)
-      : sandbox_(sandbox), id_(id), streams_(streams), network_(network), signals_(signals) {}
+  // If it `has_limits` that the launcher enforces, the whole sandbox stops whenever the launcher
+  // does.
+  Job(sandbox::Sandbox& sandbox, control::CommandId id, Streams& streams, Witness& witness,
+      int signals, bool has_limits)
+      : sandbox_(sandbox),
+        id_(id),
+        streams_(streams),
+        witness_(witness),
+        signals_(signals),
+        has_limits_(has_limits) {}
 
   // Relays streams, signals and log lines until the command has ended.
   Outcome<End> run();
@@ -47,8 +54,9 @@ class Job {
   sandbox::Sandbox& sandbox_;
   control::CommandId id_;
   Streams& streams_;
-  NetworkLog& network_;
+  Witness& witness_;
   int signals_;
+  bool has_limits_;
   bool stop_requested_ = false;  // The command has been sent a signal that may stop it,
   bool stop_overtaken_ = false;  // and then SIGCONT, before it said that it had stopped.
   bool orphaned_ = false;

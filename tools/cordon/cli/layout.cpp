@@ -69,18 +69,21 @@ bool Layout::has_entry_at(std::string_view path) const {
                      [&](const Entry& entry) { return entry.mount.path == path; });
 }
 
-// A host tree brings its own symlinks.
 bool Layout::is_needed(const Entry& entry) const {
   return !std::holds_alternative<control::Symlink>(entry.mount.source) ||
          !mirrors(entry.mount.path);
 }
 
-sandbox::Container Layout::container() const {
+sandbox::Container Layout::container(const std::string& store_directory) const {
   sandbox::Container container;
+  // A store is in export 0 unless it says otherwise.
+  if (!store_directory.empty())
+    container.exports.push_back({.path = store_directory, .is_private = true});
   for (const Entry& entry : entries_) {
     if (const control::HostTree* tree = entry.host_tree()) {
       container.mount_host(entry.source, entry.mount.path, tree->sharing);
       container.mounts.back().read_only = entry.mount.read_only;
+      container.mounts.back().store = entry.mount.store;
     } else if (is_needed(entry)) {
       container.mounts.push_back(entry.mount);
     }

@@ -43,12 +43,14 @@ class Layout {
   // Whether the host's `path` is at the same path in the sandbox, unless it is hidden.
   [[nodiscard]] bool mirrors(std::string_view path) const;
   [[nodiscard]] bool has_entry_at(std::string_view path) const;
+  // A host tree brings its own symlinks.
+  [[nodiscard]] bool is_needed(const Entry& entry) const;
 
-  [[nodiscard]] sandbox::Container container() const;
+  // `store_directory` holds the entries' stores, if any has one.
+  [[nodiscard]] sandbox::Container container(const std::string& store_directory = "") const;
 
  private:
   void insert(Entry entry);
-  [[nodiscard]] bool is_needed(const Entry& entry) const;
 
   std::vector<Entry> entries_;
 };

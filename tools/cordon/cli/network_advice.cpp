@@ -111,6 +111,17 @@ std::string explain(const Refusal& refusal) {
   return fmt::format("{}; {}, add {}", line, advice.lead_in, advice.option);
 }
 
+std::string harmless_option_for(const Refusal& refusal) {
+  return refusal.reason <= Refusal::Reason::kPrivate ? advise(refusal).option : "";
+}
+
+std::string question_about(const Refusal& refusal) {
+  const bool is_lookup = refusal.destination.port == 0 && !refusal.name.empty();
+  return fmt::format("allow {}{}?",
+                     is_lookup ? "connections to " + shown(refusal.name) : attempt(refusal),
+                     advise(refusal).cause);
+}
+
 std::string explain_no_network(const net::TransportAddress& wanted) {
   // Of a lookup, the name is not known. And programs probe metadata services unasked, so allowing
   // one is seldom the cure.

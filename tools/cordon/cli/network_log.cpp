@@ -5,16 +5,9 @@
 
 namespace cordon::cli {
 
-void NetworkLog::note(const sandbox::Event& event) {
-  if (const auto* wanted = std::get_if<control::OutsideWanted>(&event)) {
-    wanted_ = wanted->destination;
-  } else if (const auto* report = std::get_if<gateway::Report>(&event)) {
-    const auto* refusal = std::get_if<gateway::Refusal>(report);
-    // Refusals that differ only in the address that a name led to may read the same.
-    const auto [line, is_new] = said_.insert(
-        refusal != nullptr ? explain(*refusal) : std::get<gateway::Trouble>(*report).text);
-    if (is_new) log_line(*line);
-  }
+void NetworkLog::tell(std::string line) {
+  const auto [said, is_new] = said_.insert(std::move(line));
+  if (is_new) log_line(*said);
 }
 
 void NetworkLog::note_failure() const {

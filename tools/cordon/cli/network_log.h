@@ -4,14 +4,15 @@
 
 #include <set>
 
-#include "tools/cordon/sandbox/sandbox.h"
+#include "sentry/control/protocol.h"
 
 namespace cordon::cli {
 
 class NetworkLog {
  public:
-  // Passes over the events that are not about the network.
-  void note(const sandbox::Event& event);
+  // Once only. Refusals that differ only in the address that a name led to may read the same.
+  void tell(std::string line);
+  void note(const control::OutsideWanted& wanted) { wanted_ = wanted.destination; }
   // Many programs try the network and do well without, so only a failure earns this line.
   void note_failure() const;
 

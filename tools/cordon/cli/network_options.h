@@ -15,9 +15,11 @@ struct NetworkOptions {
   // Once all the options are in.
   [[nodiscard]] Outcome<void> check() const;
 
-  [[nodiscard]] bool need_gateway() const { return !policy.is_closed() || !publications.empty(); }
+  [[nodiscard]] bool may_lead_out() const { return !policy.is_closed() || asks; }
+  [[nodiscard]] bool need_gateway() const { return may_lead_out() || !publications.empty(); }
 
   bool says_none = false;  // By --network none, and not only by default.
+  bool asks = false;
   gateway::Policy policy;
   std::vector<gateway::Publication> publications;
 };

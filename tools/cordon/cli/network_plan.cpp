@@ -52,8 +52,9 @@ Outcome<std::optional<gateway::Config>> plan_gateway(const NetworkOptions& optio
   if (!options.need_gateway()) return std::nullopt;
   gateway::Config config{.policy = options.policy,
                          .publications = options.publications,
-                         .hostname = lower_case(host_name)};
-  if (leads_past_the_host(options.policy)) config.proxy = TRY(find_proxy(caller));
+                         .hostname = lower_case(host_name),
+                         .asks = options.asks};
+  if (options.asks || leads_past_the_host(options.policy)) config.proxy = TRY(find_proxy(caller));
   return config;
 }
 
@@ -64,8 +65,11 @@ void add_resolver_files(Layout& layout, const NetworkOptions& options, const Hos
     layout.add({"/etc/resolv.conf", control::TextFile{kNoResolver}});
     return;
   }
-  layout.add({"/etc/resolv.conf",
-              control::TextFile{fmt::format("nameserver {}\n", gateway::kResolver.ip.text())}});
+  // A lookup has to outwait the user.
+  const char* patience = options.asks ? "options timeout:30 attempts:5\n" : "";
+  layout.add(
+      {"/etc/resolv.conf", control::TextFile{fmt::format("nameserver {}\n{}",
+                                                         gateway::kResolver.ip.text(), patience)}});
   layout.add({"/etc/nsswitch.conf",
               control::TextFile{with_plain_lookups(host.text_of("/etc/nsswitch.conf", root))}});
 }

@@ -74,6 +74,20 @@ Outcome<Volume> parse_volume(std::string_view text) {
   return volume;
 }
 
+Outcome<void> check_glob(std::string_view glob) {
+  if (glob.empty()) return Failure{"the pattern is empty"};
+  if (glob.starts_with('!')) return Failure{"a pattern cannot be negated; --show undoes --hide"};
+  if (glob.starts_with('~') && glob != "~" && !glob.starts_with("~/")) {
+    return Failure{"only ~/ stands for a home; for a name that starts with ~, write \\~"};
+  }
+  const size_t brace = glob.find('{');
+  if (brace != std::string_view::npos && (brace == 0 || glob[brace - 1] != '\\') &&
+      glob.find(',', brace) != std::string_view::npos) {
+    return Failure{"braces are not expanded; repeat the option for each pattern"};
+  }
+  return {};
+}
+
 Outcome<Variable> parse_variable(std::string_view text) {
   const size_t equals = text.find('=');
   Variable variable{.name = std::string(text.substr(0, equals))};

@@ -5,10 +5,12 @@
 #include <string>
 #include <vector>
 
+#include "gofer/server/config.h"
 #include "platform/base/result.h"
 #include "sentry/control/protocol.h"
 #include "tools/cordon/cli/network_options.h"
 #include "tools/cordon/sandbox/isolation.h"
+#include "tools/cordon/sandbox/limits.h"
 
 namespace cordon::cli {
 
@@ -29,7 +31,15 @@ struct CapabilityNames {
   bool all = false;
 };
 
+// From --hide, --show or --protect.
+struct FileRule {
+  gofer::Rule::Effect effect;
+  std::string glob;
+};
+
 struct SandboxOptions {
+  static constexpr std::string_view kNoLayer = "none";
+
   sandbox::Isolation isolation = sandbox::Isolation::kSeccomp;
 
   std::string rootfs;
@@ -38,8 +48,16 @@ struct SandboxOptions {
   std::optional<control::Sharing> workspace;
   std::string workspace_root;
   std::vector<Volume> volumes;
+  std::string layer;
 
   NetworkOptions network;
+  sandbox::Limits limits;
+
+  std::vector<FileRule> file_rules;
+  bool allows_git_files = false;
+  bool asks = false;
+  std::string audit;
+  std::vector<std::string> policy_files;
 
   std::vector<std::string> environment_files;
   std::vector<Variable> variables;
@@ -59,6 +77,8 @@ std::optional<control::Sharing> parse_sharing(std::string_view word);
 std::string spell(const Volume& volume);
 // SRC:DST[:ro|rw|cow]
 Outcome<Volume> parse_volume(std::string_view text);
+// Refuses what would silently match nothing.
+Outcome<void> check_glob(std::string_view glob);
 // NAME[=VALUE]
 Outcome<Variable> parse_variable(std::string_view text);
 // A variable on each line. A value is taken as it stands: quotes, blanks and # are part of it.

@@ -22,11 +22,6 @@ constexpr const char* kStandardPath =
     "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 constexpr size_t kMaxEnvironmentFileSize = 1 << 20;
 
-bool is_kernel_tree(std::string_view path) {
-  return is_within(path, "/proc") || is_within(path, "/sys") ||
-         (is_within(path, "/dev") && !is_within(path, "/dev/shm"));
-}
-
 // Service accounts have homes such as / and /usr/sbin, which must stay what they are.
 bool can_be_emptied(const std::string& home) {
   const auto system = system_paths();
@@ -42,12 +37,16 @@ class Planner {
 
   Outcome<Plan> plan(std::vector<std::string> arguments) {
     auto gateway = TRY(plan_gateway(options_.network, options_.host_name, caller_));
+    if (gateway) gateway->tells_of_flows = !options_.audit.empty();
     add_essentials();
     const Resolved home = find_home();
     home_ = home.path;
     TRY(options_.rootfs.empty() ? borrow_from_host(home) : use_rootfs());
     TRY(add_volumes());
     add_network_files();
+    OwnFiles own = TRY(find_own_files());
+    TRY(add_file_rules(layout_, options_, own, host_,
+                       [&](const std::string& path) { return follow(path, path); }));
     warn_of_what_is_left_out();
     if (options_.read_only) make_read_only();
     TRY(add_requested_variables());
@@ -62,8 +61,9 @@ class Planner {
     for (const auto& [name, value] : environment_) {
       command.environment.push_back(fmt::format("{}={}", name, value));
     }
-    return Plan{std::move(layout_), std::move(command), options_.rootfs.empty() ? home_ : "",
-                std::move(warnings_), std::move(gateway)};
+    return Plan{std::move(layout_),   std::move(command), options_.rootfs.empty() ? home_ : "",
+                std::move(warnings_), std::move(gateway), workspace_,
+                std::move(own)};
   }
 
  private:
@@ -77,6 +77,7 @@ class Planner {
     using enum control::KernelTree;
     layout_.add({"/proc", kProc}, Origin::kEssential);
     layout_.add({"/sys", kSys}, Origin::kEssential);
+    layout_.add({"/sys/fs/cgroup", kCgroup}, Origin::kEssential);
     layout_.add({"/dev", kDev}, Origin::kEssential);
     layout_.add({"/dev/pts", kDevpts}, Origin::kEssential);
     layout_.add({"/dev/shm", control::Tmpfs{}}, Origin::kEssential);
@@ -122,6 +123,33 @@ class Planner {
     const Resolved found = TRY(follow(what, path));
     if (!found.facts.is_directory()) return failure(what, Errno{ENOTDIR});
     return found.path;
+  }
+
+  // The same for a path whose end need not exist yet.
+  Outcome<std::string> locate(const std::string& what, const std::string& path) const {
+    if (!host_.resolve(path).failed_with(ENOENT)) return TRY(follow(what, path)).path;
+    if (caller_.directory.empty() && !path.starts_with('/')) return failure(what, Errno{ENOENT});
+    const std::string whole = normal_path(join_path(caller_.directory, path));
+    if (whole != path) return locate(what, whole);
+    return join_path(TRY(locate(what, parent_path(whole))),
+                     relative_path(whole, parent_path(whole)));
+  }
+
+  Outcome<OwnFiles> find_own_files() const {
+    OwnFiles own;
+    if (const std::string shelf = shelf_directory(host_); !shelf.empty())
+      own.shelf = locate(shelf, shelf).value_or("");
+    if (const std::string& path = options_.layer;
+        !path.empty() && path != SandboxOptions::kNoLayer) {
+      own.layer = TRY(locate(fmt::format("--layer '{}'", path), expanded(path)));
+    }
+    if (const std::string& path = options_.audit; !path.empty()) {
+      // /dev/stderr and /dev/fd/N may lead to a pipe, which has no path.
+      const bool is_stream = path.starts_with('/') && is_kernel_tree(normal_path(path));
+      own.audit = is_stream ? normal_path(path)
+                            : TRY(locate(fmt::format("--audit '{}'", path), expanded(path)));
+    }
+    return own;
   }
 
   Outcome<void> use_rootfs() {
@@ -371,7 +399,7 @@ class Planner {
 
   void add_network_files() {
     add_resolver_files(layout_, options_.network, host_, root_);
-    if (options_.network.policy.is_closed()) return;
+    if (!options_.network.may_lead_out()) return;
     certificate_variables_ = add_certificates(layout_, host_, warnings_);
     for (const auto& [name, copy] : certificate_variables_) environment_[name] = copy;
   }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "tools/cordon/cli/file_rules.h"
 #include "tools/cordon/cli/host_view.h"
 #include "tools/cordon/cli/layout.h"
 #include "tools/cordon/cli/options.h"
@@ -16,6 +17,8 @@ struct Plan {
   std::string home;  // The caller's, without symlinks. Empty under --rootfs.
   std::vector<std::string> warnings;
   std::optional<gateway::Config> gateway;
+  std::string workspace;  // Empty if there is none.
+  OwnFiles own;
 };
 
 // Changes nothing, and learns of the host only through `host`.

@@ -1,10 +1,12 @@
-// The commands that only print: help, the version and the table of syscalls.
+// The commands that only print: help, the version and the tables of syscalls.
 #include <cstdio>
 
 #include <fmt/core.h>
 
 #include "sentry/syscalls/table.h"
 #include "tools/cordon/cli/commands.h"
+#include "tools/cordon/cli/json.h"
+#include "tools/cordon/sandbox/host_calls.h"
 
 namespace cordon::cli {
 namespace {
@@ -17,11 +19,10 @@ const char* word_for(Support support) {
   return support == Support::kFull ? "full" : support == Support::kPartial ? "partial" : "none";
 }
 
-// Notes are single lines of our own, so a backslash is all the escaping that they need.
-std::string escaped(std::string_view note, std::string_view special) {
+std::string markdown_cell(std::string_view note) {
   std::string text;
   for (const char c : note) {
-    if (c == '\\' || special.find(c) != std::string_view::npos) text += '\\';
+    if (std::string_view("\\|*<").find(c) != std::string_view::npos) text += '\\';
     text += c;
   }
   return text;
@@ -48,9 +49,10 @@ std::string as_text(const Rows& rows) {
 std::string as_json(const Rows& rows) {
   std::string text = "[";
   for (const Syscall* row : rows) {
-    text += fmt::format(R"({}  {{"number": {}, "name": "{}", "support": "{}", "note": "{}"}})",
-                        row == rows.front() ? "\n" : ",\n", row->number, row->name,
-                        word_for(row->support), escaped(row->note, "\""));
+    JsonObject object;
+    object.number("number", row->number).text("name", row->name);
+    object.text("support", word_for(row->support)).text("note", row->note);
+    text += (row == rows.front() ? "\n  " : ",\n  ") + object.finish();
   }
   return text + "\n]\n";
 }
@@ -65,15 +67,44 @@ std::string as_markdown(const Rows& rows) {
       "|--:|---|---|---|\n";
   for (const Syscall* row : rows) {
     text += fmt::format("| {} | `{}` | {} | {} |\n", row->number, row->name, word_for(row->support),
-                        escaped(row->note, "|*<"));
+                        markdown_cell(row->note));
   }
   return text;
+}
+
+std::string host_calls_as_text() {
+  constexpr size_t kWidth = 80;
+  std::string text;
+  for (const auto& [role, description, calls] : sandbox::host_calls()) {
+    text += fmt::format("{}{} ({}): {} calls", text.empty() ? "" : "\n", role, description,
+                        calls.size());
+    size_t column = kWidth;
+    for (const std::string_view call : calls) {
+      if (column + call.size() >= kWidth) {
+        text += "\n ";
+        column = 1;
+      }
+      text.append(" ").append(call);
+      column += call.size() + 1;
+    }
+    text += '\n';
+  }
+  return text;
+}
+
+std::string host_calls_as_json() {
+  JsonObject roles;
+  for (const auto& [role, description, calls] : sandbox::host_calls()) {
+    roles.texts(role, std::vector<std::string>(calls.begin(), calls.end()));
+  }
+  return roles.finish() + "\n";
 }
 
 }  // namespace
 
 Outcome<int> run(const PrintCommand& command) {
-  if (std::fputs(command.text.c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
+  if (std::fwrite(command.text.data(), 1, command.text.size(), stdout) != command.text.size() ||
+      std::fflush(stdout) != 0) {
     return failure("cannot write to stdout", Errno::last());
   }
   return 0;
@@ -81,6 +112,9 @@ Outcome<int> run(const PrintCommand& command) {
 
 Outcome<int> run(const SyscallsCommand& command) {
   using enum SyscallsCommand::Format;
+  if (command.of_host) {
+    return run(PrintCommand{command.format == kJson ? host_calls_as_json() : host_calls_as_text()});
+  }
   const Rows rows = sentry::SyscallTable().rows();
   return run(PrintCommand{command.format == kJson       ? as_json(rows)
                           : command.format == kMarkdown ? as_markdown(rows)

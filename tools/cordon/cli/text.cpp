@@ -6,16 +6,6 @@
 
 namespace cordon::cli {
 
-std::vector<std::string_view> split(std::string_view text, char separator) {
-  std::vector<std::string_view> pieces;
-  for (;;) {
-    const size_t end = text.find(separator);
-    pieces.push_back(text.substr(0, end));
-    if (end == std::string_view::npos) return pieces;
-    text.remove_prefix(end + 1);
-  }
-}
-
 std::vector<std::string_view> lines(std::string_view text) {
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
@@ -75,6 +65,11 @@ bool is_within(std::string_view path, std::string_view directory) {
 std::string relative_path(std::string_view path, std::string_view directory) {
   path.remove_prefix(directory.size());
   return std::string(path.starts_with('/') ? path.substr(1) : path);
+}
+
+bool is_kernel_tree(std::string_view path) {
+  return is_within(path, "/proc") || is_within(path, "/sys") ||
+         (is_within(path, "/dev") && !is_within(path, "/dev/shm"));
 }
 
 }  // namespace cordon::cli

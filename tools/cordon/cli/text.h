@@ -7,10 +7,10 @@
 #include <string_view>
 #include <vector>
 
+#include "platform/base/ascii.h"
+
 namespace cordon::cli {
 
-// Keeps empty pieces, so there is always at least one.
-std::vector<std::string_view> split(std::string_view text, char separator);
 // The lines of a text file, whichever system ended them, without a leading byte-order mark.
 std::vector<std::string_view> lines(std::string_view text);
 // Decimal digits and nothing else.
@@ -28,5 +28,7 @@ std::string parent_path(std::string_view path);
 bool is_within(std::string_view path, std::string_view directory);
 // The rest of a `path` that is within `directory`; empty if they are the same.
 std::string relative_path(std::string_view path, std::string_view directory);
+// Whether `path` is in /proc, /sys or /dev, but for /dev/shm.
+bool is_kernel_tree(std::string_view path);
 
 }  // namespace cordon::cli

@@ -58,7 +58,7 @@ Outcome<void> await_end(Sandbox& sandbox, std::string& said) {
 }  // namespace
 
 Outcome<void> try_isolation(sandbox::Isolation isolation) {
-  const auto sandbox = TRY(Sandbox::start(isolation, sandbox::configuration_for_this_host()));
+  const auto sandbox = TRY(Sandbox::start(isolation, sandbox::configuration_for({}, "")));
   TRY(spawn_own_binary(*sandbox));
   std::string said;
   const Outcome<void> end = await_end(*sandbox, said);

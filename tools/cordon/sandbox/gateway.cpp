@@ -1,6 +1,5 @@
 #include "tools/cordon/sandbox/gateway.h"
 
-#include <poll.h>
 #include <sys/timerfd.h>
 
 #include <fmt/core.h>
@@ -22,20 +21,13 @@ gateway::Trouble lost(std::string_view how) {
   return {fmt::format("the gateway {}, so the sandbox has lost its outside network", how)};
 }
 
-// It may close its channel just before it exits, and a kill would then hide its status.
-jail::Role::Ending await_end(jail::Role& role) {
-  pollfd exit{.fd = role.pidfd(), .events = POLLIN};
-  poll(&exit, 1, kPatienceMilliseconds);
-  return role.reap();
-}
-
 // A command must not run without the network that was asked for.
 Outcome<void> await_start(Channel& channel, jail::Role& role) {
   constexpr std::string_view kFailed = "the gateway cannot start";
   TRY(channel.limit_patience(kSecondsToStart * 1000).context(kFailed));
   const Result<Channel::Message> message = channel.receive();
   if (message.failed_with(EPIPE) || message.failed_with(ECONNRESET)) {
-    return Failure{fmt::format("{}: it {}", kFailed, await_end(role).text)};
+    return Failure{fmt::format("{}: it {}", kFailed, role.reap_after(kPatienceMilliseconds).text)};
   }
   const auto start = message.ok() ? wire::decode<gateway::Start>(message->bytes) : message.error();
   if (!start.ok()) return failure(kFailed, start.error());
@@ -46,7 +38,7 @@ Outcome<void> await_start(Channel& channel, jail::Role& role) {
 }  // namespace
 
 Outcome<std::pair<Gateway, UniqueFd>> Gateway::start(const gateway::Config& config,
-                                                     int diagnostics) {
+                                                     const jail::Surroundings& surroundings) {
   constexpr std::string_view kPreparing = "cannot prepare to start the gateway";
   auto [near, far] = TRY(Channel::create_pair().context(kPreparing));
   auto [for_sentry, for_gateway] = TRY(gateway::PacketSocket::create_pair().context(kPreparing));
@@ -59,7 +51,7 @@ Outcome<std::pair<Gateway, UniqueFd>> Gateway::start(const gateway::Config& conf
     ports.push_back(TRY(open_published_port(publication)));
     handles.push_back(ports.back().get());
   }
-  jail::Role role = TRY(jail::Role::start({kGatewayRole, diagnostics, handles}));
+  jail::Role role = TRY(jail::Role::start({kGatewayRole, surroundings, handles}));
   far = {};
   TRY(near.send(wire::encode(config)).context("cannot configure the gateway"));
   TRY(await_start(near, role));
@@ -69,8 +61,7 @@ Outcome<std::pair<Gateway, UniqueFd>> Gateway::start(const gateway::Config& conf
 }
 
 bool Gateway::gather(std::deque<gateway::Report>& reports) {
-  // The ledger bounds this loop.
-  while (host::is_ready(channel_.fd())) {
+  for (size_t count = 0; count <= gateway::kMaxReports && host::is_ready(channel_.fd()); ++count) {
     const Result<Channel::Message> message = channel_.receive();
     if (message.failed_with(EPIPE)) {
       if (auto trouble = reap()) reports.emplace_back(std::move(*trouble));
@@ -80,6 +71,11 @@ bool Gateway::gather(std::deque<gateway::Report>& reports) {
     if (!report.ok() || !message->fds.empty() || !ledger_.accept(*report)) {
       reports.emplace_back(lost("broke its protocol and was killed"));
       return false;
+    }
+    if (std::holds_alternative<gateway::Question>(*report)) {
+      // The request to finish, which is on its way, serves as a no.
+      if (is_finishing_) continue;
+      is_waiting_ = true;
     }
     reports.push_back(report.take());
   }
@@ -91,7 +87,13 @@ bool Gateway::gather(std::deque<gateway::Report>& reports) {
   return false;
 }
 
+void Gateway::answer(gateway::Answer answer) {
+  // If the gateway has gone, `gather` will say so.
+  if (std::exchange(is_waiting_, false)) ignore(channel_.send(wire::encode(answer)));
+}
+
 void Gateway::finish() {
+  is_waiting_ = false;
   if (std::exchange(is_finishing_, true)) return;
   const itimerspec once{.it_value = {.tv_sec = kSecondsToFinish}};
   CHECK(timerfd_settime(deadline_.get(), 0, &once, nullptr) == 0);
@@ -100,7 +102,7 @@ void Gateway::finish() {
 }
 
 std::optional<gateway::Trouble> Gateway::reap() {
-  const jail::Role::Ending ending = await_end(role_);
+  const jail::Role::Ending ending = role_.reap_after(kPatienceMilliseconds);
   // One that exits has finished, has lost its sentry, or has said why. None of that is news.
   if (!ending.killed) return std::nullopt;
   return lost(ending.text);

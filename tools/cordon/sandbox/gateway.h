@@ -15,14 +15,17 @@ class Gateway {
  public:
   // Returns once it is confined and ready, with the sentry's end of the control socket.
   static Outcome<std::pair<Gateway, UniqueFd>> start(const gateway::Config& config,
-                                                     int diagnostics);
+                                                     const jail::Surroundings& surroundings);
 
   // When one of these polls readable, call `gather`.
   [[nodiscard]] std::array<int, 2> fds() const { return {channel_.fd(), deadline_.get()}; }
-  // Adds what the gateway has reported. Returns false once it has gone, and then the last Trouble
-  // says why, unless it had finished as it was asked to.
+  // Adds some of what the gateway has reported. Returns false once it has gone, and then the last
+  // Trouble says why, unless it had finished as it was asked to.
   [[nodiscard]] bool gather(std::deque<gateway::Report>& reports);
+  // Does nothing unless it is waiting for an answer.
+  void answer(gateway::Answer answer);
   void finish();
+  void kill() const { role_.kill(); }
 
  private:
   Gateway(jail::Role role, Channel channel, UniqueFd deadline)
@@ -34,6 +37,7 @@ class Gateway {
   Channel channel_;
   UniqueFd deadline_;  // A timerfd, which `finish` sets.
   bool is_finishing_ = false;
+  bool is_waiting_ = false;
   ReportLedger ledger_;
 };
 

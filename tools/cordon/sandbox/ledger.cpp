@@ -32,6 +32,30 @@ void shorten(std::string& text, size_t limit) {
   if (text.size() > limit) text = text.substr(0, limit) + "...";
 }
 
+constexpr size_t kLongestName = 255;
+
+// Each of these cuts a report's texts, and says whether its numbers are in range.
+
+bool tidy(gateway::Refusal& refusal) {
+  shorten(refusal.name, kLongestName);
+  shorten(refusal.site, kLongestName);
+  return refusal.reason <= gateway::Refusal::Reason::kUnusable &&
+         refusal.protocol <= net::Protocol::kPing;
+}
+
+bool tidy(gateway::Trouble& trouble) {
+  shorten(trouble.text, kKiB);
+  return true;
+}
+
+bool tidy(gateway::Question& question) { return tidy(question.refusal); }
+bool tidy(gateway::Denial& denial) { return tidy(denial.refusal); }
+
+bool tidy(gateway::Connection& connection) {
+  shorten(connection.name, kLongestName);
+  return connection.protocol <= net::Protocol::kPing;
+}
+
 }  // namespace
 
 control::CommandId Ledger::add_command(bool has_terminal) {
@@ -82,18 +106,30 @@ bool Ledger::check(const control::OutsideWanted& /*event*/) {
   return !std::exchange(outside_wanted_, true);
 }
 
+bool Ledger::check(const control::Notice& event) {
+  using control::Notice;
+  size_t size = 0;
+  for (const std::string& argument : event.arguments) size += argument.size();
+  return event.kind <= Notice::Kind::kOutOfHeap && event.pid >= 0 &&
+         event.arguments.size() <= Notice::kMaxArguments &&
+         std::max({size, event.program.size(), event.subject.size()}) <= Notice::kMaxText;
+}
+
 bool ReportLedger::accept(gateway::Report& report) {
-  constexpr size_t kLongestName = 255;
-  if (++count_ > gateway::kMaxReports) return false;
-  auto* refusal = std::get_if<gateway::Refusal>(&report);
-  if (refusal == nullptr) {
-    shorten(std::get<gateway::Trouble>(report).text, kKiB);
-    return true;
-  }
-  shorten(refusal->name, kLongestName);
-  shorten(refusal->site, kLongestName);
-  return refusal->reason <= gateway::Refusal::Reason::kUnusable &&
-         refusal->protocol <= net::Protocol::kPing;
+  const bool is_counted = std::holds_alternative<gateway::Refusal>(report) ||
+                          std::holds_alternative<gateway::Trouble>(report);
+  if (is_counted && ++count_ > gateway::kMaxReports) return false;
+  return std::visit([](auto& body) { return tidy(body); }, report);
+}
+
+bool is_sound(const gofer::Notice& notice) {
+  using Kind = gofer::Notice::Kind;
+  const bool is_about_a_change = notice.kind != Kind::kHidden;
+  const bool may_be_asked = notice.kind == Kind::kProtected || notice.kind == Kind::kGitFile;
+  return notice.kind <= Kind::kGitFile && (may_be_asked || !notice.is_question) &&
+         (notice.operation ? *notice.operation <= gofer::Operation::kAttributes
+                           : !is_about_a_change) &&
+         std::max(notice.path.size(), notice.destination.size()) <= gofer::Notice::kMaxPath;
 }
 
 }  // namespace cordon::sandbox

@@ -3,6 +3,7 @@
 #include <map>
 #include <vector>
 
+#include "gofer/server/config.h"
 #include "netstack/gateway/policy/config.h"
 #include "sentry/control/protocol.h"
 
@@ -28,6 +29,7 @@ class Ledger {
   bool check(const control::Changes& event);
   bool check(const control::OutsideWanted& event);
   static bool check(const control::LogLine& /*event*/) { return true; }
+  static bool check(const control::Notice& event);
 
   uint32_t last_command_ = 0;
   std::map<control::CommandId, bool> has_terminal_;
@@ -38,12 +40,15 @@ class Ledger {
 // What the gateway may say.
 class ReportLedger {
  public:
-  // Whether `report` is among the first kMaxReports, with every number in range. Cuts its texts to
-  // the length of a line.
+  // Whether every number in `report` is in range, and a Refusal or a Trouble is among the first
+  // kMaxReports. Cuts its texts to the length of a line.
   [[nodiscard]] bool accept(gateway::Report& report);
 
  private:
   size_t count_ = 0;
 };
+
+// Whether a gofer may say this.
+bool is_sound(const gofer::Notice& notice);
 
 }  // namespace cordon::sandbox

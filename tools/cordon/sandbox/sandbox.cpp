@@ -1,29 +1,28 @@
 #include "tools/cordon/sandbox/sandbox.h"
 
-#include <fcntl.h>
 #include <poll.h>
-#include <sched.h>
 #include <sys/epoll.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <deque>
 #include <list>
+#include <mutex>
 
-#include "gofer/server/config.h"
 #include "platform/base/channel.h"
 #include "platform/base/host_io.h"
 #include "platform/base/readiness.h"
 #include "platform/jail/role.h"
+#include "tools/cordon/sandbox/diagnostics.h"
 #include "tools/cordon/sandbox/gateway.h"
+#include "tools/cordon/sandbox/gofer.h"
 #include "tools/cordon/sandbox/handles.h"
 #include "tools/cordon/sandbox/ledger.h"
 #include "tools/cordon/sandbox/roles.h"
 #include "tools/cordon/sandbox/scratch.h"
 #include "tools/cordon/sandbox/start_sentry.h"
+#include "tools/cordon/sandbox/warden.h"
 
 namespace cordon::sandbox {
 namespace {
@@ -32,7 +31,11 @@ namespace {
 constexpr int kPatienceMilliseconds = 30'000;
 // A sentry that never stops talking must not keep the caller from its signals.
 constexpr int kEventsPerTurn = 64;
-constexpr size_t kMaxDiagnosticSize = 4 * kKiB;
+
+void await(int fd) {
+  pollfd request{.fd = fd, .events = POLLIN};
+  poll(&request, 1, -1);
+}
 
 template <class T>
 T take_first(std::deque<T>& queue) {
@@ -42,76 +45,39 @@ T take_first(std::deque<T>& queue) {
 }
 
 gofer::Config gofer_config(const Container& container) {
-  gofer::Config config;
-  for (const HostPath& source : container.exports) {
-    config.exports.push_back(
-        {.path = source.path, .hidden = source.hidden, .public_only = source.public_only});
-  }
+  gofer::Config config{.exports = container.exports,
+                       .tells_of_writes = container.tells_of_writes,
+                       .asks = container.asks};
   for (const control::Mount& mount : container.mounts) {
     const auto* tree = std::get_if<control::HostTree>(&mount.source);
     if (tree != nullptr && tree->sharing == control::Sharing::kReadWrite && !mount.read_only) {
       CHECK(tree->export_index < config.exports.size());
       config.exports[tree->export_index].writable = true;
     }
+    if (mount.store) config.exports.at(mount.store->export_index).writable = true;
   }
   return config;
 }
-
-// The pipe that is every role's stderr.
-class Diagnostics {
- public:
-  Result<void> open() {
-    std::array<int, 2> ends{};
-    if (pipe2(ends.data(), O_CLOEXEC) != 0) return Errno::last();
-    reader_.reset(ends[0]);
-    writer_.reset(ends[1]);
-    return {};
-  }
-
-  [[nodiscard]] int reader() const { return reader_.get(); }
-  [[nodiscard]] int writer() const { return writer_.get(); }
-
-  // Reads once, if there is something to read, and adds each line that is then complete.
-  bool read_into(std::deque<control::Event>& events) {
-    if (!host::is_ready(reader())) return false;
-    std::array<std::byte, kMaxDiagnosticSize> chunk{};
-    const size_t size = host::read(reader(), chunk).value_or(0);
-    for (const char next : as_text(Bytes(chunk).first(size))) {
-      if (next != '\n') line_ += next;
-      if (next == '\n' || line_.size() == kMaxDiagnosticSize) end_line(events);
-    }
-    return size != 0;
-  }
-
-  void end_line(std::deque<control::Event>& events) {
-    constexpr std::string_view kPrefix = "cordon: ";  // The launcher's log adds it again.
-    if (line_.starts_with(kPrefix)) line_.erase(0, kPrefix.size());
-    if (!line_.empty()) events.emplace_back(control::LogLine{std::exchange(line_, {})});
-  }
-
- private:
-  UniqueFd reader_;
-  UniqueFd writer_;
-  std::string line_;
-};
 
 class Supervisor final : public Sandbox {
  public:
   explicit Supervisor(Isolation isolation) : isolation_(isolation) {}
   ~Supervisor() override { kill_all(); }
 
-  Outcome<void> start(const control::Configuration& configuration) {
+  Outcome<void> start(const control::Configuration& configuration, const Limits& limits) {
+    if (limits.need_cgroup()) cgroup_ = jail::Cgroup::create(ceilings_for(limits, configuration));
     const UniqueFd far_end = TRY(prepare().context("cannot prepare to start " + holder()));
-    sentry_.emplace(TRY(start_sentry(isolation_, far_end.get(), diagnostics_.writer())));
+    sentry_.emplace(TRY(start_sentry(isolation_, far_end.get(), surroundings())));
     TRY(watch(sentry_->pidfd()).context("cannot watch " + holder()));
     // If the sentry has gone already, next_event says why.
     ignore(channel_.send(wire::encode(configuration)));
+    warden_.emplace(sentry_->pid(), duties_for(limits, configuration));
     return {};
   }
 
   Outcome<void> attach_gateway(const gateway::Config& config) override {
     CHECK(!gateway_);
-    auto [started, socket] = TRY(Gateway::start(config, diagnostics_.writer()));
+    auto [started, socket] = TRY(Gateway::start(config, surroundings()));
     for (const int fd : started.fds()) TRY(watch(fd).context("cannot watch the gateway"));
     gateway_.emplace(std::move(started));
     const int handle = socket.get();
@@ -125,14 +91,9 @@ class Supervisor final : public Sandbox {
   }
 
   Outcome<control::ContainerId> create_container(const Container& container) override {
-    auto [near, far] = TRY(Channel::create_pair().context("cannot make a channel for the gofer"));
-    const int handle = far.fd();
-    gofers_.push_back(TRY(jail::Role::start(
-        {kGoferRole, diagnostics_.writer(), {&handle, 1}, /*keeps_identity=*/true})));
-    far = {};
-    TRY(watch(gofers_.back().pidfd()).context("cannot watch the gofer"));
-    // This is ahead of anything that the sentry can send.
-    TRY(near.send(wire::encode(gofer_config(container))).context("cannot configure the gofer"));
+    auto [gofer, near] = TRY(Gofer::start(gofer_config(container), surroundings()));
+    TRY(watch(gofer.fd()).context("cannot watch the gofer"));
+    gofers_.push_back(std::move(gofer));
 
     std::vector handles{near.fd()};
     UniqueFd scratch;
@@ -163,14 +124,26 @@ class Supervisor final : public Sandbox {
     send_or_fail(request);
   }
 
+  void answer_gofer(bool allowed) override {
+    for (Gofer& gofer : gofers_) gofer.answer(allowed);
+  }
+  void answer_gateway(gateway::Answer answer) override {
+    if (gateway_) gateway_->answer(answer);
+  }
+  void hold(bool held) override {
+    if (warden_) warden_->hold(held);
+  }
+  void end() override { fail({"the sandbox has ended"}); }
+  [[nodiscard]] Overrun overrun() const override { return warden_ ? warden_->overrun() : overrun_; }
+
   [[nodiscard]] int fd() const override { return epoll_.get(); }
 
   Outcome<std::optional<Event>> next_event() override {
-    if (events_.empty() && reports_.empty() && !failure_ && ++turn_length_ <= kEventsPerTurn) {
-      gather();
-    }
+    const bool has_none = events_.empty() && reports_.empty() && notices_.empty();
+    if (has_none && !failure_ && ++turn_length_ <= kEventsPerTurn) gather();
     // A refusal comes before the end of the command that it caused.
     if (!reports_.empty()) return Event(take_first(reports_));
+    if (!notices_.empty()) return Event(take_first(notices_));
     if (!events_.empty()) {
       return std::visit([](auto body) { return Event(std::move(body)); }, take_first(events_));
     }
@@ -180,19 +153,28 @@ class Supervisor final : public Sandbox {
     return std::nullopt;
   }
 
-  Outcome<control::Event> wait_for_event() override {
-    while (events_.empty()) {
-      if (failure_) return *failure_;
-      pollfd request{.fd = fd(), .events = POLLIN};
-      if (poll(&request, 1, -1) < 0 && errno != EINTR) return failure("poll", Errno::last());
-      gather();
-    }
-    return take_first(events_);
-  }
-
  private:
   [[nodiscard]] std::string holder() const {
     return "the " + std::string(holder_of_sentry(isolation_));
+  }
+
+  [[nodiscard]] jail::Surroundings surroundings() const {
+    return {diagnostics_.writer(), cgroup_ ? cgroup_->entrances() : std::vector<int>()};
+  }
+
+  Warden::Duties duties_for(const Limits& limits, const control::Configuration& configuration) {
+    Warden::Duties duties{.time = limits.time,
+                          .memory = limits.memory,
+                          .has_memory_ceiling = cgroup_ && cgroup_->memory().ok(),
+                          .cpu_count = configuration.cpu_count};
+    if (limits.millicpus && !cgroup_->cpu().ok()) duties.millicpus = configuration.millicpus;
+    duties.reclaim = [this](const control::Reclaim& request) {
+      const std::unique_lock turn(sending_, std::try_to_lock);
+      if (!turn || host::poll_now(channel_.fd(), POLLOUT).value_or(0) != POLLOUT) return;
+      // The warden asks again for as long as the need lasts.
+      ignore(channel_.send(wire::encode(control::Request(request))));
+    };
+    return duties;
   }
 
   // Returns the sentry's end of the channel.
@@ -225,13 +207,14 @@ class Supervisor final : public Sandbox {
 
   // If the sentry has gone, its last words or its end will say more than EPIPE does.
   Result<void> send(const control::Request& request, std::span<const int> handles = {}) {
+    const std::lock_guard turn(sending_);
     const Result<void> sent = channel_.send(wire::encode(request), handles);
     return sent.failed_with(EPIPE) ? Result<void>() : sent;
   }
 
   void send_or_fail(const control::Request& request) {
     const Outcome<void> sent = send(request).context("the sentry takes no requests");
-    if (!sent.ok() && !failure_) fail(sent.error());
+    if (!sent.ok()) fail(sent.error());
   }
 
   // What a role said comes before the news of its death.
@@ -245,7 +228,7 @@ class Supervisor final : public Sandbox {
     } else if (sentry_ended) {
       fail_with_sentry();
     }
-    if (!failure_) check_gofers();
+    if (!failure_) hear_gofers();
     // Last, since the gateway leaves when the sentry dies, which is then the only news.
     if (gateway_ && !gateway_->gather(reports_)) {
       gateway_.reset();
@@ -267,22 +250,25 @@ class Supervisor final : public Sandbox {
     fail({"the sentry broke the control protocol, so the sandbox was killed"});
   }
 
-  // A gofer that exits has lost its sentry, or has told it why it could not start.
-  void check_gofers() {
+  void hear_gofers() {
     for (auto gofer = gofers_.begin(); gofer != gofers_.end();) {
-      if (!host::is_ready(gofer->pidfd())) {
-        ++gofer;
-        continue;
-      }
-      const jail::Role::Ending ending = gofer->reap();
-      gofer = gofers_.erase(gofer);
-      if (ending.killed) return fail({"the gofer " + ending.text});
+      const Outcome<bool> goes_on = gofer->gather(notices_);
+      gofer = goes_on.value_or(false) ? std::next(gofer) : gofers_.erase(gofer);
+      if (!goes_on.ok()) return fail(goes_on.error());
     }
   }
 
-  void fail_with_sentry() { fail({holder() + " " + sentry_->reap().text}); }
+  void fail_with_sentry() {
+    dismiss_warden();
+    const jail::Role::Ending ending = sentry_->reap();
+    if (overrun_ == Overrun::kNone && ending.killed && cgroup_ && cgroup_->has_killed()) {
+      overrun_ = Overrun::kMemory;
+    }
+    fail({holder() + " " + ending.text});
+  }
 
   void fail(Failure failure) {
+    if (failure_) return;
     failure_ = std::move(failure);
     kill_all();
     while (diagnostics_.read_into(events_)) {
@@ -292,21 +278,57 @@ class Supervisor final : public Sandbox {
     shutdown(channel_.fd(), SHUT_RDWR);
   }
 
-  // They die side by side, and are then waited for in turn.
+  void dismiss_warden() {
+    if (warden_) overrun_ = warden_->overrun();
+    warden_.reset();
+  }
+
+  // They die side by side, and are then waited for in turn. Each has a last word, which ends with
+  // its channel.
   void kill_all() {
+    dismiss_warden();
     if (sentry_) sentry_->kill();
-    for (const jail::Role& gofer : gofers_) gofer.kill();
-    gateway_.reset();
+    for (const Gofer& gofer : gofers_) gofer.kill();
+    if (gateway_) gateway_->kill();
     sentry_.reset();
+    while (hear_last_notice()) {
+    }
+    for (Gofer& gofer : gofers_) {
+      while (gofer.gather(notices_).value_or(false)) await(gofer.fd());
+    }
     gofers_.clear();
+    std::deque<gateway::Report> last;
+    while (gateway_ && gateway_->gather(last)) await(gateway_->fds()[0]);
+    std::copy_if(last.begin(), last.end(), std::back_inserter(reports_), [](const auto& report) {
+      return !std::holds_alternative<gateway::Trouble>(report);
+    });
+    gateway_.reset();
+  }
+
+  // Once the sentry has gone.
+  bool hear_last_notice() {
+    if (channel_.fd() < 0 || !host::is_ready(channel_.fd())) return false;
+    const Result<Channel::Message> message = channel_.receive();
+    const auto report =
+        message.ok() ? wire::decode<control::Report>(message->bytes) : message.error();
+    const auto* event = report.ok() ? std::get_if<control::Event>(&*report) : nullptr;
+    if (event != nullptr && std::holds_alternative<control::Notice>(*event) &&
+        ledger_.accept(*event)) {
+      events_.push_back(*event);
+    }
+    return report.ok();
   }
 
   Isolation isolation_;
+  std::unique_ptr<jail::Cgroup> cgroup_;
   UniqueFd epoll_;
   Channel channel_;
+  std::mutex sending_;  // The warden sends too.
   Diagnostics diagnostics_;
   std::optional<jail::Role> sentry_;  // Or the monitor of its VM.
-  std::list<jail::Role> gofers_;
+  std::optional<Warden> warden_;
+  Overrun overrun_ = Overrun::kNone;
+  std::list<Gofer> gofers_;
   std::optional<Gateway> gateway_;
   bool is_finishing_ = false;
   std::list<ScratchServer> scratch_servers_;
@@ -314,40 +336,12 @@ class Supervisor final : public Sandbox {
   Ledger ledger_;
   std::deque<control::Event> events_;
   std::deque<gateway::Report> reports_;
+  std::deque<gofer::Notice> notices_;
   int turn_length_ = 0;
   std::optional<Failure> failure_;
 };
 
-// The lines of /proc/cpuinfo for the first processor, or none.
-std::string describe_processor() {
-  const UniqueFd file(open("/proc/cpuinfo", O_RDONLY | O_CLOEXEC));
-  std::string text;
-  std::array<std::byte, kKiB> chunk{};
-  while (const size_t size = host::read(file.get(), chunk).value_or(0)) {
-    text += as_text(Bytes(chunk).first(size));
-    if (const size_t end = text.find("\n\n"); end != std::string::npos) {
-      return text.substr(0, end + 1);
-    }
-  }
-  return text;
-}
-
 }  // namespace
-
-control::Configuration configuration_for_this_host() {
-  control::Configuration configuration{.cpu_description = describe_processor()};
-  cpu_set_t cpus;
-  configuration.cpu_count = static_cast<uint32_t>(
-      sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : get_nprocs());
-  if (struct sysinfo machine{}; sysinfo(&machine) == 0) {
-    configuration.memory_size = uint64_t{machine.totalram} * machine.mem_unit;
-  }
-  // A role starts with its soft limit raised to the hard one.
-  if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-    configuration.descriptor_limit = limit.rlim_max;
-  }
-  return configuration;
-}
 
 void Container::mount_host(HostPath source, std::string target, control::Sharing sharing) {
   const control::HostTree tree{static_cast<uint32_t>(exports.size()), sharing};
@@ -356,11 +350,12 @@ void Container::mount_host(HostPath source, std::string target, control::Sharing
 }
 
 Outcome<std::unique_ptr<Sandbox>> Sandbox::start(Isolation isolation,
-                                                 control::Configuration configuration) {
+                                                 control::Configuration configuration,
+                                                 const Limits& limits) {
   configuration.descriptor_limit =
       descriptors_for_sentry(isolation, configuration.descriptor_limit);
   auto supervisor = std::make_unique<Supervisor>(isolation);
-  TRY(supervisor->start(configuration));
+  TRY(supervisor->start(configuration, limits));
   return supervisor;
 }
 

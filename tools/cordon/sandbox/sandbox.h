@@ -6,10 +6,12 @@
 #include <string>
 #include <vector>
 
+#include "gofer/server/config.h"
 #include "netstack/gateway/policy/config.h"
 #include "platform/base/result.h"
 #include "sentry/control/protocol.h"
 #include "tools/cordon/sandbox/isolation.h"
+#include "tools/cordon/sandbox/limits.h"
 
 namespace cordon::sandbox {
 
@@ -17,23 +19,18 @@ namespace cordon::sandbox {
 // role and never returns.
 void run_role_if_asked(int argc, char** argv);
 
-// The defaults, with this host's processors and memory.
-control::Configuration configuration_for_this_host();
-
-// A host directory or regular file.
-struct HostPath {
-  std::string path;
-  std::vector<std::string> hidden;  // Relative to `path`. The gofer denies that they exist.
-  bool public_only = false;         // It also hides whatever others may not read or search.
-};
+// A host directory or regular file. Whether it is writable follows from how it is mounted.
+using HostPath = gofer::Export;
 
 struct Container {
   std::string host_name;
   // Where large private files go, without a name. If empty, they stay in memory.
   std::string scratch_directory;
-  // The gofer lets an export be written only if it is mounted kReadWrite.
+  // The gofer lets an export be written only if it is mounted kReadWrite, or is a Store's.
   std::vector<HostPath> exports;
   std::vector<control::Mount> mounts;
+  bool tells_of_writes = false;
+  bool asks = false;
 
   // Appends to both lists.
   void mount_host(HostPath source, std::string target, control::Sharing sharing);
@@ -62,8 +59,8 @@ struct NetworkFinished {};
 template <class... More, class... Alternatives>
 std::variant<Alternatives..., More...> extended(const std::variant<Alternatives...>& variant);
 
-// Each of the sentry's events, and two that the control channel cannot carry.
-using Event = decltype(extended<gateway::Report, NetworkFinished>(control::Event()));
+// Each of the sentry's events, and those that the control channel cannot carry.
+using Event = decltype(extended<gateway::Report, gofer::Notice, NetworkFinished>(control::Event()));
 
 // Use it on the main thread. No call waits for the sentry's answer.
 class Sandbox {
@@ -71,7 +68,8 @@ class Sandbox {
   // Starts the sentry, which gets ready while the caller goes on. A tier that cannot start says
   // why, here or by `next_event`, and no other is tried.
   static Outcome<std::unique_ptr<Sandbox>> start(Isolation isolation,
-                                                 control::Configuration configuration);
+                                                 control::Configuration configuration,
+                                                 const Limits& limits = {});
   // Kills the sandbox. Afterwards none of its processes is left.
   virtual ~Sandbox() = default;
 
@@ -93,6 +91,16 @@ class Sandbox {
   virtual void resize(const control::Resize& request) = 0;
   virtual void list_changes(const control::ListChanges& request) = 0;
 
+  // For a gofer's question, and for the gateway's. Until it is answered, that role serves nothing.
+  virtual void answer_gofer(bool allowed) = 0;
+  virtual void answer_gateway(gateway::Answer answer) = 0;
+  // Stops the sentry and every guest, or lets them go on. The limit on time still counts.
+  virtual void hold(bool held) = 0;
+  // Kills the sandbox. `next_event` then gives what its roles had still to say, and fails.
+  virtual void end() = 0;
+  // Whether a limit has ended the sandbox, which then fails.
+  [[nodiscard]] virtual Overrun overrun() const = 0;
+
   // When this polls readable, call `next_event` until it gives nothing.
   [[nodiscard]] virtual int fd() const = 0;
   // The event's ids are known, its numbers are in range, and a Changes has as many trees as were
@@ -100,8 +108,6 @@ class Sandbox {
   // a role writes to its stderr comes as a LogLine. A failure means that the sentry, its monitor or
   // a gofer has died or has broken the protocol, and that the sandbox has been killed.
   virtual Outcome<std::optional<Event>> next_event() = 0;
-  // The same, but waits, and leaves the gateway's news for `next_event`.
-  virtual Outcome<control::Event> wait_for_event() = 0;
 };
 
 }  // namespace cordon::sandbox

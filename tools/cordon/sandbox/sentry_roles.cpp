@@ -9,6 +9,7 @@
 #include "kvm/microvm/shim/image.h"
 #include "kvm/platform/kvm_platform.h"
 #include "platform/base/function_ref.h"
+#include "platform/base/host_io.h"
 #include "platform/jail/cell.h"
 #include "platform/native/native_host.h"
 #include "platform/seccomp/seccomp_platform.h"
@@ -62,6 +63,18 @@ Outcome<std::unique_ptr<microvm::Monitor>> load_sentry(const Channel& channel) {
   return microvm::Monitor::create_jailed(UniqueFd(kDeviceHandle), std::move(payload));
 }
 
+// Stubs inherit the highest `score`, so that a host that is out of memory kills a guest before it
+// kills the sentry or anything else. Where that cannot be set, it picks the largest process.
+Outcome<std::unique_ptr<platform::Platform>> create_expendable_stubs(
+    const platform::seccomp::HostVdso& vdso, const UniqueFd& score) {
+  std::array<std::byte, 16> own{};
+  const size_t size = host::read(score.get(), own).value_or(0);
+  if (size != 0) ignore(host::write(score.get(), text_bytes("1000")));
+  auto platform = platform::seccomp::create_platform(vdso);
+  if (size != 0) ignore(host::write(score.get(), Bytes(own).first(size)));
+  return platform;
+}
+
 Result<control::Configuration> receive_configuration(Channel& channel) {
   return wire::decode<control::Configuration>(TRY(channel.receive()).bytes);
 }
@@ -92,8 +105,10 @@ Result<control::Configuration> receive_configuration(Channel& channel) {
 void run_seccomp_sentry(Channel channel) {
   tune_malloc();
   const auto vdso = platform::seccomp::HostVdso::locate();
+  UniqueFd score(open("/proc/self/oom_score_adj", O_RDWR | O_CLOEXEC));
   or_leave(enter_cell(), channel);
-  const auto platform = or_leave(platform::seccomp::create_platform(vdso), channel);
+  const auto platform = or_leave(create_expendable_stubs(vdso, score), channel);
+  score = {};
   const auto host = platform::create_native_host();
   run_kernel(*platform, *host, channel, [] { return kSentryFilter.install(); });
 }

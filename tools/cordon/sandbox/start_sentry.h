@@ -7,6 +7,7 @@ namespace cordon::sandbox {
 
 // Starts the process that holds the sentry on this tier, and never on another. It gets `channel`,
 // and whatever else the tier needs of the host.
-Outcome<jail::Role> start_sentry(Isolation isolation, int channel, int diagnostics);
+Outcome<jail::Role> start_sentry(Isolation isolation, int channel,
+                                 const jail::Surroundings& surroundings);
 
 }  // namespace cordon::sandbox

@@ -1,0 +1,36 @@
+// The layers that are kept unasked, so that nobody loses work for want of an option.
+#pragma once
+
+#include "platform/base/arithmetic.h"
+#include "tools/cordon/layer/layer.h"
+
+namespace cordon::layer {
+
+class Shelf {
+ public:
+  // The newest layer stays whatever its size, and so does any that is in use.
+  static constexpr size_t kMaxLayers = 10;
+  static constexpr uint64_t kMaxSpace = 4 * kGiB;
+  // Counting a whole node_modules would keep the user waiting for a number that nobody needs.
+  static constexpr size_t kChangesCounted = 1000;
+
+  explicit Shelf(std::string directory) : directory_(std::move(directory)) {}
+
+  [[nodiscard]] bool holds(const Layer& layer) const;
+  [[nodiscard]] Outcome<Layer> create(const std::string& workspace) const;
+  // Ends the run. Keeps the layer if the workspace has changed, and then says by how many files.
+  Outcome<size_t> put_back(Layer layer) const;
+  // Those that are not in use, and whose workspace holds `directory`. The newest is first.
+  [[nodiscard]] std::vector<std::string> layers_for(const std::string& directory) const;
+
+ private:
+  // Newest first. Those that a killed launcher left are put back on the way.
+  [[nodiscard]] std::vector<Layer> idle_layers() const;
+
+  std::string directory_;
+};
+
+// Of the workspace, up to Shelf::kChangesCounted. Git's refreshing of its index does not count.
+Outcome<size_t> count_changes(const Layer& layer);
+
+}  // namespace cordon::layer
