@@ -121,7 +121,7 @@ Dentry* Dentry::trusted_child(std::string_view name) const {
 Result<DentryRef> Dentry::use() {
   cache_.touch(*this);
   if (inode_ == nullptr) return Errno{ENOENT};
-  return cached_;
+  return shared_from_this();
 }
 
 // May destroy this dentry.
@@ -167,6 +167,7 @@ void DentryCache::touch(Dentry& dentry) {
   if (dentry.cached_ != nullptr) {
     unlink(dentry);
   } else {
+    if ((dentry.inode_ ? dentry.inode_ : dentry.parent_->inode_)->is_fleeting()) return;
     dentry.cached_ = dentry.shared_from_this();
     ++size_;
   }

@@ -122,6 +122,9 @@ class Inode : public std::enable_shared_from_this<Inode> {
   // Whether an answer of `lookup` holds until the VFS itself changes this directory. If not, the
   // VFS asks at each walk, and keeps its dentry for as long as it gets the same inode.
   [[nodiscard]] virtual bool lookups_are_stable() const { return true; }
+  // Whether it may vanish unannounced, like the files of a process. Its name is then not cached,
+  // since that would keep the remains of what it describes.
+  [[nodiscard]] virtual bool is_fleeting() const { return false; }
   // Without "." and "..".
   virtual Result<std::vector<DirectoryEntry>> list(Task& task);
   // EEXIST if the name is taken.

@@ -64,6 +64,9 @@ class Node final : public Inode {
   [[nodiscard]] bool lookups_are_stable() const override {
     return entry_.directory == nullptr || entry_.directory->series == nullptr;
   }
+  [[nodiscard]] bool is_fleeting() const override {
+    return parent_ && (!parent_->lookups_are_stable() || parent_->is_fleeting());
+  }
   Result<std::vector<DirectoryEntry>> list(Task& task) override;
   Result<std::string> read_link(Task& task) override;
   Result<std::optional<Path>> jump(Task& task) override;

@@ -1,6 +1,7 @@
 // The tree of names, over a file system that the tests can change behind the VFS's back.
 #include <fcntl.h>
 
+#include <algorithm>
 #include <map>
 #include <random>
 
