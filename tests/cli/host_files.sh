@@ -167,7 +167,8 @@ test_the_files_of_several_host_devices_have_distinct_numbers() {
 }
 
 test_git_and_sqlite_work_on_the_host() {
-  inside 'git init -q && seq 9 >file && git add file &&
+  git init -q
+  inside 'seq 9 >file && git add file &&
     git -c user.name=A -c user.email=a@example.org commit -qm first && git gc -q' --workspace rw
   git fsck --strict
   prints first git log --format=%s
