@@ -15,8 +15,8 @@ constexpr std::string_view kSpecial = "*?[\\";
 
 constexpr uint8_t bit(Scope scope) { return static_cast<uint8_t>(1U << static_cast<int>(scope)); }
 
-// Some file systems ignore case, and there another spelling would lead to the same file.
-bool matches(const std::string& pattern, const std::string& name) {
+bool matches(const std::string& pattern, const std::string& name, Case letters) {
+  if (letters == Case::kCounts) return fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
   if (!has_wildcards(pattern)) {
     return pattern.size() == name.size() && strcasecmp(pattern.c_str(), name.c_str()) == 0;
   }
@@ -25,7 +25,7 @@ bool matches(const std::string& pattern, const std::string& name) {
 
 }  // namespace
 
-Spot::Spot(std::span<const Rule> rules) : rules_(rules) {
+Spot::Spot(std::span<const Rule> rules, Case letters) : rules_(rules), case_(letters) {
   for (uint32_t rule = 0; rule < rules.size(); ++rule) reach({rule, 0});
 }
 
@@ -47,6 +47,7 @@ void Spot::reach(Progress progress) {
 Spot Spot::child(const std::string& name) const {
   Spot next;
   next.rules_ = rules_;
+  next.case_ = case_;
   for (size_t effect = 0; effect < matches_.size(); ++effect) {
     if (covers(static_cast<Effect>(effect), S_IFDIR)) next.matches_[effect] = bit(Scope::kAnything);
   }
@@ -56,7 +57,7 @@ Spot Spot::child(const std::string& name) const {
     if (pattern == Rule::kAnyDepth) {
       next.reach({rule, used});
       if (used + 1 == rules_[rule].names.size()) next.reach({rule, used + 1});
-    } else if (matches(pattern, name)) {
+    } else if (matches(pattern, name, case_)) {
       next.reach({rule, used + 1});
     }
   }

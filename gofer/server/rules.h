@@ -10,11 +10,14 @@ namespace cordon::gofer {
 // The way from the root of an export to a file.
 using Names = std::span<const std::string>;
 
+// Some file systems ignore case, and there another spelling would lead to the same file.
+enum class Case : uint8_t { kIgnored, kCounts };
+
 // A path, and what the rules make of it. Each `type` is the S_IFMT bits of what is there.
 class Spot {
  public:
   // The root. `rules` must outlast this and all that comes of it.
-  explicit Spot(std::span<const Rule> rules);
+  explicit Spot(std::span<const Rule> rules, Case letters = Case::kIgnored);
 
   [[nodiscard]] Spot child(const std::string& name) const;
   [[nodiscard]] Spot descendant(Names names) const;
@@ -52,6 +55,7 @@ class Spot {
   [[nodiscard]] bool covers(Rule::Effect effect, uint32_t type) const;
 
   std::span<const Rule> rules_;
+  Case case_ = Case::kIgnored;
   std::vector<Progress> progress_;    // In order.
   std::array<uint8_t, 4> matches_{};  // For each effect, a bit for each Rule::Scope.
 };

@@ -14,6 +14,25 @@ leaves_out() {
   grep -qF "cordon: left out $1" "$top/stderr" || fail "nothing was said of: $1"
 }
 
+# while_it_runs SCRIPT ON_HOST
+while_it_runs() {
+  mkdir ../signals
+  layered "$1; echo >/s/ready; until [ -e /s/go ]; do sleep 0.05; done" -v ../signals:/s &
+  await ../signals/ready
+  sh -c "$2"
+  touch ../signals/go
+  wait $!
+}
+
+make_repository() {
+  git init -q
+  git config user.name A
+  git config user.email a@example.org
+  echo data >file
+  git add .
+  git commit -qm first
+}
+
 test_the_host_gets_what_the_sandbox_had() {
   mkdir -p moved/inner to-file left right
   echo data | tee changed deleted to-directory moved/inner/file to-file/file left/l right/r >/dev/null
@@ -57,16 +76,80 @@ test_what_the_host_changed_meanwhile_is_left_out() {
 }
 
 test_a_change_while_the_sandbox_runs_is_a_conflict() {
-  mkdir ../signals
   echo data >file
-  inside 'echo guest >file; echo >/s/ready; until [ -e /s/go ]; do sleep 0.05; done' \
-    --layer ../layer -v ../signals:/s &
-  await ../signals/ready
-  echo host >file
-  touch ../signals/go
-  wait $!
+  while_it_runs 'echo guest >file' 'echo host >file'
   leaves_out file
   prints host cat file
+}
+
+test_a_directory_swapped_while_the_sandbox_runs_is_a_conflict() {
+  mkdir directory other
+  echo precious | tee directory/file >other/file
+  while_it_runs 'echo guest >directory/file' 'mv directory old; mv other directory'
+  leaves_out directory/file
+  prints precious cat directory/file
+}
+
+test_writing_the_same_again_is_no_conflict() {
+  echo data >file
+  layered 'echo guest >file'
+  cp file copy
+  mv copy file
+  applies
+  prints guest cat file
+}
+
+test_a_commit_arrives_whole_though_the_host_has_refreshed_its_index() {
+  make_repository
+  while_it_runs 'echo guest >new; git add new; git commit -qm second' 'touch -d 2001-01-01 file; git status -s'
+  applies
+  prints $'second\nfirst' git log --format=%s
+  prints '' git status -s
+}
+
+test_a_conflict_in_a_git_directory_holds_all_of_it_back() {
+  make_repository
+  git branch old
+  git pack-refs --all
+  git checkout -qb work
+  layered 'git gc -q; touch new'
+  git branch -qd old
+  leaves_out .git/
+  grep -q 'the rest of its git directory' ../stderr
+  prints first git log --format=%s work
+  prints '?? new' git status -s
+}
+
+test_no_object_of_gits_is_removed() {
+  make_repository
+  local object
+  object=$(echo unreachable | git hash-object -w --stdin)
+  layered 'git gc -q --prune=now'
+  git tag needed "$object"
+  applies
+  git fsck --strict
+}
+
+test_a_commit_that_deletes_a_hidden_file_is_held_back() {
+  echo private >.env
+  make_repository
+  layered 'echo more >>file; git commit -qam second'
+  leaves_out '.git/index and the rest of its git directory: it records a hidden file as deleted'
+  prints ' M file' git status -s
+}
+
+test_a_linked_work_trees_commits_can_be_had() {
+  make_repository
+  git worktree add -q ../linked
+  cd ../linked
+  layered 'git status -s'
+  applies
+  layered 'git commit -q --allow-empty -m second'
+  exits 1 applies 2>../said
+  grep -qF "cordon do --layer $top/layer git bundle create - --all >FILE" ../said
+  layered 'git bundle create - --all' >../bundle
+  git pull -q ../bundle linked
+  prints $'second\nfirst' git log --format=%s
 }
 
 test_a_new_file_in_a_removed_directory_stays() {
@@ -105,7 +188,7 @@ test_forged_trees_read_nothing_outside() {
   echo private | tee ../secret .env >/dev/null
   layered 'touch marker'
   local tree key=0123456789abcdef0123456789abcdef
-  tree=$(dirname ../layer/trees/*/marker)
+  tree=$(dirname ../layer/.cordon-trees/*/marker)
   mkdir -p "$tree/.cordon/files" "$tree/directory"
   ln -s cordon:../../../../../secret "$tree/escape"
   ln -s "cordon:$key" "$tree/stub"

@@ -40,13 +40,13 @@ test_what_is_no_usable_layer_is_refused_and_left_alone() {
   refuses 125 'a later version of Cordon made it' diff ../layer
   echo 'cordon layer 1' >../layer/.cordon-layer
   refuses 125 'is damaged' diff ../layer
-  prints work cat ../layer/trees/*/file
+  prints work cat ../layer/.cordon-trees/*/file
 }
 
 test_a_layer_in_the_workspace_is_out_of_the_guests_reach() {
   inside 'touch file' --layer kept
   prints file inside 'ls -A; rm -rf kept' --layer kept
-  prints '' inside 'cat kept/.cordon-layer; echo >kept/.cordon-layer; true' --workspace rw 2>/dev/null
+  prints '' inside 'find kept -name file; cat kept/.cordon-layer; echo >kept/.cordon-layer; true' --workspace rw 2>/dev/null
   prints 'A file' cordon diff kept
 }
 
@@ -115,6 +115,36 @@ test_a_guests_ignore_file_hides_no_change_to_the_hosts_tree() {
   echo data >src/main
   layered 'echo src >.gitignore; echo more >>src/main'
   prints $'A .gitignore\nM src/main' cordon diff ../layer
+}
+
+test_what_git_does_not_ignore_is_not_summed_up() {
+  mkdir src build
+  printf '%s\n' 'src/*' '!src/*.c' build/ >.gitignore
+  touch build/tracked
+  git init -q
+  git add -f build/tracked
+  layered 'mkdir Build; echo data | tee src/new.c src/new.o build/tracked Build/file >/dev/null'
+  prints 'A Build/file
+M build/tracked
+A src/new.c
+* src/  (ignored by git: 1 added)' cordon diff ../layer
+}
+
+test_a_moved_file_outlives_the_hosts() {
+  mkdir directory
+  echo data | tee file directory/file >/dev/null
+  layered 'mv file moved; mv directory there'
+  rm -r file directory
+  prints $'data\ndata' layered 'cat moved there/file'
+}
+
+test_a_layer_is_not_used_where_it_would_mislead() {
+  echo private >.env
+  layered 'echo more >>.env' --show .env
+  refuses 125 'has changed .env, which this sandbox would hide' 'do' --layer ../layer cat .env
+  refuses 125 'need --workspace cow' 'do' --layer ../layer --show .env --workspace ro true
+  cordon apply ../layer >/dev/null
+  exits 1 layered 'cat .env' 2>/dev/null
 }
 
 test_control_characters_in_names_are_escaped() {

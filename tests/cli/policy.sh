@@ -36,6 +36,7 @@ test_a_mistake_is_named_with_its_line() {
   rejects 'line 1: memory' 'memory = "lots"'
   rejects 'line 1: ' 'read-only = "no"'
   rejects "line 3: 'read-only' is in [env]" '[env]' 'A = "1"' 'read-only = true'
+  rejects "line 2: 'hide' is in [env]" '[env]' 'hide = "file"'
   rejects 'cannot name another' 'policy = "other.toml"'
   refuses 125 'No such file' 'do' --policy missing.toml true
 }
@@ -59,6 +60,8 @@ test_globs() {
   prints './a/x ./c/b ./x' left --hide b/
   prints './a/x ./c/b ./x' left --hide "$PWD/a/b"
   prints './a/b/x ./c/b ./x' left --hide a --show a/b
+  ln -s c/b link
+  prints './a/b/x ./a/x ./x' left --hide link
   refuses 125 '--hide' 'do' --hide '{a,c}' true
 }
 

@@ -54,16 +54,19 @@ TEST_F(Review, NothingIsSetAsideForAScriptOrWithLayerNone) {
 }
 
 TEST_F(Review, OnlyTheLastTenLayersStay) {
-  run("for n in {1..12}; do c touch $n; done");
+  run("mkdir ../other; (cd ../other; c touch kept); for n in {1..12}; do c touch $n; done");
+  EXPECT_EQ(run("(cd ../other; cordon diff)"), "A kept\r\n");
   EXPECT_EQ(run("ls ~/.local/state/cordon/layers | wc -l"), "10\r\n");
   EXPECT_EQ(run("cordon diff 2>/dev/null"), "A 12\r\n");
 }
 
 TEST_F(Review, ChangesOutliveAKilledLauncher) {
-  enter("c sh -c 'touch work; echo st''arted; sleep 100' & read; kill -9 $!; wait");
+  enter("c sh -c 'touch work; echo st''arted; sleep 100' & read");
   until("started");
   type("\n");
   until("prompt> ");
+  EXPECT_THAT(run("cordon discard"), HasSubstr("in use"));
+  run("kill -9 $!; wait");
   EXPECT_THAT(run("cordon diff"), HasSubstr("A work\r\n"));
 }
 

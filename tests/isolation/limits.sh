@@ -117,8 +117,8 @@ case_a_timeout_ends_everything() {
     setsid sleep 600 &
     yes' 2>errors > >(sleep 3) &
   launcher=$!
-  eventually pgrep -P "$launcher" -x "cordon-$holder" >holder
-  sentry=$(<holder) gofer=$sentry gateway=$sentry
+  eventually pgrep -P "$launcher" -x "cordon-$holder" >pid
+  sentry=$(<pid) gofer=$sentry gateway=$sentry
   wait_for_launcher
   expect "the status" "$status" 124
   none_exists || fail "processes outlived the launcher"

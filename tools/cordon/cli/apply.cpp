@@ -24,6 +24,7 @@ std::string explain(const layer::Applied::Refused& refused) {
                          refused.change.is_protected ? "protected" : "a name for secrets");
     case kGitFile: return "git obeys it; to apply it, add --allow-git-files";
     case kConflict: return "the host's has changed meanwhile; to overwrite that, add --force";
+    case kUntracksHidden: return "it records a hidden file as deleted; to take that, add --force";
   }
   return "";
 }
@@ -40,12 +41,16 @@ Outcome<int> run(const ApplyCommand& command) {
   const layer::Applied applied =
       TRY(layer::apply(choice->layer, {choice->paths, command.force, command.allows_git_files}));
   for (const auto& refused : applied.refused) {
-    log_line(fmt::format("left out {}: {}", shell_quoted(refused.change.path), explain(refused)));
+    log_line(fmt::format("left out {}{}: {}", shell_quoted(refused.change.path),
+                         refused.holds_back_git ? " and the rest of its git directory" : "",
+                         explain(refused)));
   }
-  if (applied.is_spent && choice->is_on_shelf) TRY(std::move(choice->layer).destroy());
+  const bool holds_commits = choice->paths.empty() && TRY(tell_of_commits(choice->layer));
+  if (choice->is_on_shelf && TRY(layer::count_changes(choice->layer)) == 0)
+    TRY(std::move(choice->layer).destroy());
   TRY(run(PrintCommand{fmt::format("applied {} change{} to {}\n", applied.count,
                                    applied.count == 1 ? "" : "s", printable(workspace))}));
-  return applied.refused.empty() ? 0 : 1;
+  return applied.refused.empty() && !holds_commits ? 0 : 1;
 }
 
 Outcome<int> run(const DiscardCommand& command) {

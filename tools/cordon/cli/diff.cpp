@@ -19,6 +19,8 @@ namespace {
 
 using layer::Change;
 
+constexpr const char* kNoLayer = "{\"layer\": null, \"workspace\": null, \"changes\": []}\n";
+
 enum Kind : uint8_t { kAdded, kChanged, kDeleted };
 constexpr std::array<std::string_view, 3> kKindWords{"added", "changed", "deleted"};
 
@@ -50,8 +52,13 @@ std::vector<Mark> marks_of(const Change& change) {
   if (change.controls_git) marks.push_back({"git-file", "git obeys it"});
   if (change.is_conflict && !change.is_hidden)
     marks.push_back({"conflict", "the host's has changed meanwhile"});
-  if (change.is_hidden || change.has_hidden_name || change.is_reserved)
+  if (change.is_hidden || change.is_reserved) {
     marks.push_back({"hidden", "hidden"});
+  } else if (change.has_hidden_name) {
+    marks.push_back({"secret-name", "a name for secrets"});
+  }
+  if (change.untracks_hidden)
+    marks.push_back({"untracks-hidden", "records a hidden file as deleted"});
   if (change.is_protected) marks.push_back({"protected", "protected"});
   if (change.error != 0) marks.push_back({"unreadable", "cannot be read"});
   return marks;
@@ -244,8 +251,9 @@ class Report {
 Outcome<int> run(const DiffCommand& command) {
   const std::optional<LayerChoice> choice =
       TRY(choose_layer(command.operands, layer::Layer::Access::kRead, RealHost()));
-  if (!choice) return run(PrintCommand{command.as_json ? "{\"changes\": []}\n" : ""});
+  if (!choice) return run(PrintCommand{command.as_json ? kNoLayer : ""});
   TRY(Report(command, *choice).print());
+  TRY(tell_of_commits(choice->layer));
   if (isatty(STDERR_FILENO) == 0) return 0;
   for (const std::string& path : choice->older)
     log_line("an earlier run's changes are in " + shell_quoted(path));

@@ -92,7 +92,12 @@ void add_rule_options(Parser& parser, SandboxOptions& options) {
   parser.flag("--allow-git-files", "With --workspace rw, let git's hooks and config change",
               options.allows_git_files);
   parser.flag("--ask", "Ask before refusing a connection or a write", options.asks);
-  parser.option("--audit", "FILE", "Append what happens to FILE, as JSON Lines", options.audit);
+  parser.option("--audit", "FILE", "Append what happens to FILE, as JSON Lines",
+                [&](const std::string& path) -> Outcome<void> {
+                  if (path == "-") return Failure{"name a file, or /dev/stderr"};
+                  options.audit = path;
+                  return {};
+                });
 }
 
 void add_limit_options(Parser& parser, sandbox::Limits& limits) {

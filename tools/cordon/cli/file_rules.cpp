@@ -59,6 +59,12 @@ void append(Rules& rules, const Rules& more) {
   }
 }
 
+bool is_bare(std::string_view glob) {
+  const std::string_view first = split(glob, '/')[0];
+  return trim(glob, "/") == first && first != "." && first != ".." && first != "~" &&
+         !first.empty();
+}
+
 bool is_the_users(const Layout::Entry& entry) {
   return entry.host_tree() != nullptr &&
          (entry.origin >= Origin::kWorkspace || entry.mount.path == "/");
@@ -100,7 +106,9 @@ class RulePlanner {
   }
 
   void add_own_files(const OwnFiles& own) {
-    own_.push_back({Effect::kConceal, {std::string(Rule::kAnyDepth), layer::kManifestName}});
+    for (const char* name : {layer::kManifestName, layer::kTreesName}) {
+      own_.push_back({Effect::kConceal, {std::string(Rule::kAnyDepth), name}});
+    }
     for (const std::string& path : {own.layer, own.shelf, own.audit}) {
       if (!path.empty()) own_.push_back({Effect::kConceal, literal(path)});
     }
@@ -128,12 +136,11 @@ class RulePlanner {
     }
     std::vector<Names> anchors;
     const bool is_local = first == "." || first == "..";
-    const bool is_bare = !is_local && trim(glob, "/") == first;
-    if (!is_bare && !caller.directory.empty()) anchors.push_back(literal(caller.directory));
+    if (!is_bare(glob) && !caller.directory.empty()) anchors.push_back(literal(caller.directory));
     if (is_local) return anchors;
     for (const std::string& root : roots_) {
       anchors.push_back(literal(root));
-      if (is_bare) anchors.back().emplace_back(Rule::kAnyDepth);
+      if (is_bare(glob)) anchors.back().emplace_back(Rule::kAnyDepth);
     }
     return anchors;
   }
@@ -145,6 +152,14 @@ class RulePlanner {
     for (const Names& anchor : anchors) {
       const Rule rule{asked.effect, extended(anchor, glob), scope};
       append(asked_, {rule, without_links(rule)});
+    }
+    // A bare name may be that of a link, here or at the top of a tree.
+    if (asked.effect == Effect::kShow || !is_bare(asked.glob)) return {};
+    std::vector<std::string> near = roots_;
+    if (!host_.caller().directory.empty()) near.push_back(host_.caller().directory);
+    for (const std::string& directory : near) {
+      const Rule rule{asked.effect, extended(literal(directory), glob), scope};
+      if (const Rule real = without_links(rule); real != rule) append(asked_, {real});
     }
     return {};
   }

@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "platform/base/log.h"
 #include "tools/cordon/cli/text.h"
 #include "tools/cordon/layer/runs.h"
 
@@ -20,15 +21,17 @@ bool can_be_stored(const Layout::Entry& entry) {
          entry.origin != Origin::kEssential;
 }
 
-bool is_private_workspace(const Layout::Entry& entry, const Plan& plan) {
-  return entry.origin == Origin::kWorkspace && entry.mount.path == plan.workspace &&
-         can_be_stored(entry);
+// Or its git directory.
+bool is_private_workspace(const Layout::Entry& entry) {
+  return entry.origin == Origin::kWorkspace && entry.host_tree() != nullptr && can_be_stored(entry);
 }
 
-layer::StoredTree describe(const Layout::Entry& tree, const Layout& layout) {
+layer::StoredTree describe(const Layout::Entry& tree, const Plan& plan) {
+  const Layout& layout = plan.layout;
   const gofer::Export& source = tree.source;
   layer::StoredTree stored{tree.mount.path, source.path, source.hidden, source.public_only,
                            source.rules};
+  stored.is_git_directory = is_private_workspace(tree) && tree.mount.path != plan.workspace;
   for (const Layout::Entry& entry : layout.entries()) {
     const control::Mount& mount = entry.mount;
     if (layout.is_needed(entry) && mount.path != tree.mount.path &&
@@ -44,13 +47,18 @@ layer::StoredTree describe(const Layout::Entry& tree, const Layout& layout) {
 Outcome<Keeper> Keeper::open(Plan& plan, const SandboxOptions& options, bool is_watched) {
   Keeper keeper;
   keeper.is_watched_ = is_watched;
+  const bool could_lose_work = std::ranges::any_of(plan.layout.entries(), is_private_workspace);
   if (!plan.own.layer.empty()) {
-    TRY(keeper.use(layer::Layer::open_or_create(plan.own.layer, plan.workspace), plan));
+    layer::Layer layer = TRY(layer::Layer::open_or_create(plan.own.layer, plan.workspace));
+    if (!could_lose_work && TRY(layer::count_changes(layer)) != 0) {
+      return Failure{
+          fmt::format("the layer {} has changes to the workspace, which need --workspace cow; or "
+                      "apply them first",
+                      layer.path())};
+    }
+    TRY(keeper.use(std::move(layer), plan));
     return keeper;
   }
-  const bool could_lose_work = std::ranges::any_of(
-      plan.layout.entries(),
-      [&](const Layout::Entry& entry) { return is_private_workspace(entry, plan); });
   if (!is_watched || !could_lose_work || !options.layer.empty() || plan.own.shelf.empty())
     return keeper;
   keeper.shelf_.emplace(plan.own.shelf);
@@ -64,9 +72,9 @@ Outcome<void> Keeper::use(Outcome<layer::Layer> opened, Plan& plan) {
   std::vector<Layout::Entry*> entries;
   std::vector<layer::StoredTree> trees;
   for (Layout::Entry& entry : plan.layout.entries()) {
-    if (!(shelf_ ? is_private_workspace(entry, plan) : can_be_stored(entry))) continue;
+    if (!(shelf_ ? is_private_workspace(entry) : can_be_stored(entry))) continue;
     entries.push_back(&entry);
-    trees.push_back(describe(entry, plan.layout));
+    trees.push_back(describe(entry, plan));
   }
   const std::vector<std::string> names = TRY(layer::begin_run(layer, trees));
   for (size_t i = 0; i < names.size(); ++i)
@@ -81,7 +89,11 @@ Outcome<std::optional<std::string>> Keeper::close() {
   const std::string operand = shelf_ ? "" : " " + shell_quoted(layer_->path());
   size_t count = 0;
   if (shelf_) {
-    count = TRY(shelf_->put_back(*std::exchange(layer_, std::nullopt)));
+    const auto receipt = TRY(shelf_->put_back(*std::exchange(layer_, std::nullopt)));
+    for (const std::string& other : receipt.displaced) {
+      log_line("to make room, dropped the changes that were set aside for " + shell_quoted(other));
+    }
+    count = receipt.changes;
   } else {
     TRY(layer::end_run(*layer_));
     if (is_watched_) count = TRY(layer::count_changes(*layer_));

@@ -5,6 +5,7 @@
 #include "platform/base/log.h"
 #include "tools/cordon/cli/catalog.h"
 #include "tools/cordon/cli/text.h"
+#include "tools/cordon/layer/changes.h"
 
 namespace cordon::cli {
 namespace {
@@ -41,13 +42,26 @@ Outcome<std::optional<LayerChoice>> choose_layer(std::span<const std::string> op
     return std::nullopt;
   }
 
-  LayerChoice choice{TRY(layer::Layer::open(layers[0], access))};
+  Outcome<layer::Layer> opened = layer::Layer::open(layers[0], access);
+  if (!opened.ok() && layers.size() > 1) {
+    return Failure{opened.error().message + ", or name an earlier one: " + shell_quoted(layers[1])};
+  }
+  LayerChoice choice{TRY(opened)};
   choice.is_on_shelf = shelf.holds(choice.layer);
   choice.older.assign(layers.begin() + 1, layers.end());
   for (const std::string& operand : operands) {
     choice.paths.push_back(TRY(path_in(choice.layer.manifest().workspace, operand, host.caller())));
   }
   return choice;
+}
+
+Outcome<bool> tell_of_commits(const layer::Layer& layer) {
+  if (TRY(layer::count_changes(layer, layer.git_tree(), 1)) == 0) return false;
+  log_line(fmt::format(
+      "git's own changes are outside this work tree, so apply leaves them in the layer; to get the "
+      "commits: cordon do --layer {} git bundle create - --all >FILE",
+      shell_quoted(layer.path())));
+  return true;
 }
 
 }  // namespace cordon::cli

@@ -18,4 +18,7 @@ struct LayerChoice {
 Outcome<std::optional<LayerChoice>> choose_layer(std::span<const std::string> operands,
                                                  layer::Layer::Access access, const HostView& host);
 
+// If the sandbox has changed the git directory of a linked work tree, says so and returns true.
+Outcome<bool> tell_of_commits(const layer::Layer& layer);
+
 }  // namespace cordon::cli

@@ -151,6 +151,10 @@ Outcome<void> Parser::take_option(const std::string& word, Words& rest,
 }
 
 Outcome<void> Parser::apply(const Setting& setting) {
+  if (keys_.contains(setting.variable)) {
+    return Failure{fmt::format("'{}' is in [env], but is an option; move it above that table",
+                               setting.variable)};
+  }
   const auto found = keys_.find(setting.key);
   if (found == keys_.end()) {
     return Failure{fmt::format("unknown key '{}'; the nearest valid key is '{}'", setting.key,

@@ -40,6 +40,7 @@ Outcome<void> add_variables(const toml::table& table, std::vector<Setting>& sett
           "line {}: '{}' is in [env], which takes only NAME = \"text\"; options go above it",
           setting.line, name.str())};
     }
+    setting.variable = name.str();
     setting.value = fmt::format("{}={}", name.str(), setting.value);
     settings.push_back(std::move(setting));
   }
@@ -74,7 +75,7 @@ Outcome<std::vector<Setting>> parse_policy(std::string_view text) try {
   }
   return flatten(toml::parse(text));
 } catch (const toml::parse_error& error) {
-  return Failure{fmt::format("line {}: not TOML, where text goes in straight quotes: {}",
+  return Failure{fmt::format("line {}: not TOML: {}; a setting looks like key = \"text\"",
                              error.source().begin.line, error.description())};
 }
 

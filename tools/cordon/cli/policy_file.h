@@ -17,6 +17,7 @@ struct Setting {
   std::string value;
   Shape shape = Shape::kValue;
   uint32_t line = 0;
+  std::string variable;  // Its name, if it is in [env].
 };
 
 // In the file's order, with one for each element of a list, and NAME=VALUE for each of [env].

@@ -60,7 +60,8 @@ std::string Summary::explain(FileKind kind, const std::string& path) const {
     return fmt::format("refused to change {}, which git obeys; to allow it, add --allow-git-files",
                        name);
   }
-  return fmt::format("refused to change {}; to allow it, drop its --protect or add --ask", name);
+  return fmt::format("refused to change {}; to allow it, drop its --protect, or say so to --ask",
+                     name);
 }
 
 std::vector<std::string> Summary::refusals() const {

@@ -10,6 +10,7 @@
 #include <fmt/core.h>
 
 #include "tools/cordon/layer/bases.h"
+#include "tools/cordon/layer/repository.h"
 #include "tools/cordon/layer/runs.h"
 #include "tools/cordon/layer/upkeep.h"
 
@@ -123,7 +124,7 @@ class Writer {
 class Application {
  public:
   Application(const View& view, int root, const Consent& consent)
-      : writer_(view, root), consent_(consent) {}
+      : view_(view), writer_(view, root), consent_(consent) {}
 
   Applied run(std::vector<Change>& changes) && {
     for (Change& change : changes) screen(change);
@@ -153,6 +154,7 @@ class Application {
       return Objection::kNeedsName;
     if (change.controls_git && !consent_.allows_git_files) return Objection::kGitFile;
     if (change.is_conflict && !consent_.overwrites_conflicts) return Objection::kConflict;
+    if (change.untracks_hidden && !consent_.overwrites_conflicts) return Objection::kUntracksHidden;
     return std::nullopt;
   }
 
@@ -190,6 +192,11 @@ class Application {
   void refuse(const Change& change, Objection objection) {
     applied_.refused.push_back({change, objection});
     barred_.emplace(change.path, !change.stays_directory());
+    // References, their packed list and the index only make sense together.
+    const std::optional<std::string> git = git_directory_of(view_, change.path);
+    if (!git || objection == Objection::kGitFile) return;
+    applied_.refused.back().holds_back_git = true;
+    barred_[*git] = true;
   }
 
   [[nodiscard]] bool is_barred(const std::string& path) const {
@@ -201,6 +208,7 @@ class Application {
     return false;
   }
 
+  const View& view_;
   Writer writer_;
   const Consent& consent_;
   std::map<std::string, bool> barred_;  // And whether that holds for what is below.
@@ -234,13 +242,12 @@ Outcome<Applied> apply(Layer& layer, const Consent& consent) {
   const std::optional<View> view = index ? TRY(View::open(layer, *index)) : std::nullopt;
   if (!view) {
     TRY(check_paths(consent.paths, {}));
-    return Applied{.is_spent = true};
+    return Applied{};
   }
   const UniqueFd root = TRY(lock_workspace(*view));
   const auto sync = [](int fd) { return checked(syncfs(fd)).context("cannot write to the disk"); };
   // From here on, the host's ctimes no longer tell whose a change is.
   TRY(end_run(layer));
-  TRY(settle_moves(*view));
   TRY(sync(view->upper_fd()));
 
   std::vector<Change> changes = TRY(list_changes(layer, *view, {consent.paths}));
@@ -249,7 +256,6 @@ Outcome<Applied> apply(Layer& layer, const Consent& consent) {
   TRY(sync(root.get()));
 
   changes = TRY(list_changes(layer, *view));
-  applied.is_spent = changes.empty();
   TRY(prune(*view, changes).context("cannot write to the layer " + layer.path()));
   TRY(end_run(layer));
   return applied;

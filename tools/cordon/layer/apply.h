@@ -19,17 +19,18 @@ enum class Objection : uint8_t {
   kNeedsName,  // It is protected, or would be hidden, and the user has not named it.
   kGitFile,
   kConflict,
+  kUntracksHidden,
 };
 
 struct Applied {
   struct Refused {
     Change change;
     Objection objection;
+    bool holds_back_git = false;  // The rest of its git directory stays in the layer too.
   };
 
   size_t count = 0;
   std::vector<Refused> refused;  // Without what is below a refused directory.
-  bool is_spent = false;         // No change to the workspace is left.
 };
 
 // Each file is replaced in one step, and the layer keeps what is not yet on the host's disk. So

@@ -1,5 +1,7 @@
 #include "tools/cordon/layer/bases.h"
 
+#include "tools/cordon/layer/repository.h"
+
 namespace cordon::layer {
 namespace {
 
@@ -26,7 +28,8 @@ bool is_still(const Base& base, const Status& file) {
          base.modified == file.modified && (base.changed == file.changed || base.links > 1);
 }
 
-Bases::Bases(const Manifest& manifest) : running_since_(manifest.running_since) {
+Bases::Bases(const Manifest& manifest, const View& view)
+    : view_(view), running_since_(manifest.running_since) {
   for (const Base& base : manifest.bases) bases_.emplace(base.path, base);
 }
 
@@ -35,8 +38,32 @@ const Base* Bases::recorded(const std::string& path) const {
   return found == bases_.end() ? nullptr : &found->second;
 }
 
+// The host has not changed a file by writing the same again, as a checkout or an editor may.
+Base Bases::past_touches(const Base& base, const Pair& pair) const {
+  if (base.digest == 0 || !pair.before || pair.before->mode != base.mode ||
+      is_still(base, *pair.before) ||
+      digest_of(view_, pair.path, view_.open_on_host(pair.path)) != base.digest) {
+    return base;
+  }
+  Base fresh = base_for(pair.path, *pair.before);
+  fresh.digest = base.digest;
+  return fresh;
+}
+
+// A rename leaves no mark on what is below a directory. It moves its own ctime, but not its mtime.
+bool Bases::has_been_moved(const std::string& directory) const {
+  for (std::string above = directory; !above.empty(); above = directory_of(above)) {
+    const std::optional<Status> status = view_.on_host(above).value_or({}).status;
+    if (status && !is_before(status->changed, *running_since_) &&
+        is_before(status->modified, *running_since_)) {
+      return true;
+    }
+  }
+  return false;
+}
+
 Base Bases::of(const Pair& pair) const {
-  if (const Base* own = recorded(pair.path)) return *own;
+  if (const Base* own = recorded(pair.path)) return past_touches(*own, pair);
   if (pair.is_hidden) return {Kind::kUnseen, pair.path};
   if (!pair.before) return {Kind::kAbsent, pair.path};
   for (std::string above = directory_of(pair.path); !above.empty(); above = directory_of(above)) {
@@ -46,15 +73,16 @@ Base Bases::of(const Pair& pair) const {
   // It has appeared between two runs, in a directory that the sandbox had removed or replaced.
   if (!running_since_) return {Kind::kUnseen, pair.path};
   // A directory's ctime follows its entries, which answer for themselves.
-  if (pair.was_directory() || is_before(pair.before->changed, *running_since_)) {
+  if (pair.was_directory() || (is_before(pair.before->changed, *running_since_) &&
+                               !has_been_moved(directory_of(pair.path)))) {
     return base_for(pair.path, *pair.before);
   }
   return {Kind::kChanged, pair.path};
 }
 
-Result<std::vector<Base>> Bases::renewed(const View& view) const {
+Result<std::vector<Base>> Bases::renewed() const {
   std::vector<Base> renewed;
-  TRY(walk_pairs(view, [&](const Pair& pair) {
+  TRY(walk_pairs(view_, [&](const Pair& pair) {
     if (!renewed.empty() && renewed.back().path == pair.path) return Next::kPassOver;
     Base base = of(pair);
     if (pair.stays_directory()) {
@@ -62,8 +90,12 @@ Result<std::vector<Base>> Bases::renewed(const View& view) const {
         base = base_for(pair.path, *pair.before);
         base.mode = pair.after->mode;
       }
-    } else if (pair.before && is_conflict(base, pair) && !differs(view, pair).value_or(true)) {
+    } else if (pair.before && is_conflict(base, pair) && !differs(view_, pair).value_or(true)) {
       base = base_for(pair.path, *pair.before);
+    }
+    if (base.digest == 0 && pair.after && pair.before && S_ISREG(base.mode) &&
+        is_still(base, *pair.before)) {
+      base.digest = digest_of(view_, pair.path, view_.open_on_host(pair.path));
     }
     renewed.push_back(std::move(base));
     const auto below = bases_.lower_bound(pair.path + "/");

@@ -10,15 +10,18 @@ namespace cordon::layer {
 
 class Bases {
  public:
-  explicit Bases(const Manifest& manifest);
+  Bases(const Manifest& manifest, const View& view);
 
   [[nodiscard]] Base of(const Pair& pair) const;
   // One for each path that the layer now has a say in.
-  [[nodiscard]] Result<std::vector<Base>> renewed(const View& view) const;
+  [[nodiscard]] Result<std::vector<Base>> renewed() const;
 
  private:
   [[nodiscard]] const Base* recorded(const std::string& path) const;
+  [[nodiscard]] Base past_touches(const Base& base, const Pair& pair) const;
+  [[nodiscard]] bool has_been_moved(const std::string& directory) const;
 
+  const View& view_;
   std::map<std::string, Base> bases_;
   std::optional<gofer::Time> running_since_;
 };

@@ -7,6 +7,7 @@
 
 #include "gofer/server/git_files.h"
 #include "tools/cordon/layer/bases.h"
+#include "tools/cordon/layer/repository.h"
 
 namespace cordon::layer {
 namespace {
@@ -27,7 +28,8 @@ size_t footprint(const Change& change) {
 class Survey {
  public:
   Survey(const Layer& layer, const View& view, const Scope& scope) : view_(view), scope_(scope) {
-    if (view.description().target == layer.manifest().workspace) bases_.emplace(layer.manifest());
+    if (view.description().target == layer.manifest().workspace)
+      bases_.emplace(layer.manifest(), view);
     for (const std::string& path : view.description().prepared) {
       prepared_.insert(path);
       for (std::string above = directory_of(path); !above.empty(); above = directory_of(above)) {
@@ -61,6 +63,8 @@ class Survey {
     Change change{pair};
     const Base base = bases_ ? bases_->of(pair) : plain_base(pair);
     if (pair.is_removal() && is_unseen(base, pair)) return spare(pair.path);
+    // The host may have come to need an object that the sandbox's git found no use for.
+    if (pair.before && is_git_object(view_, pair.path)) return spare(pair.path);
     if (change.error == 0) {
       const Result<bool> changed = is_change(base, pair);
       if (!changed.value_or(true)) return;
@@ -81,7 +85,15 @@ class Survey {
     if (pair.after && prepared_.contains(pair.path)) return false;
     if (!pair.before && pair.is_directory() && prepared_directories_.contains(pair.path))
       return false;
-    return differs(view_, pair);
+    return is_refreshed_index(base, pair) ? false : differs(view_, pair);
+  }
+
+  // Git rewrites its index whenever it looks at the files.
+  [[nodiscard]] bool is_refreshed_index(const Base& base, const Pair& pair) const {
+    if (!pair.before || !pair.after || !is_index(view_, pair.path)) return false;
+    const uint64_t staged = digest_of(view_, pair.path, view_.open_contents(*pair.after));
+    return staged != 0 && (staged == base.digest ||
+                           staged == digest_of(view_, pair.path, view_.open_on_host(pair.path)));
   }
 
   // The file stays, and so must the directories that hold it.
@@ -109,6 +121,7 @@ class Survey {
         spot.is_hidden(type == S_IFDIR ? S_IFDIR : S_IFREG) || diverts(Effect::kHide);
     change.is_protected |= spot.is_protected(type) || diverts(Effect::kProtect);
     change.controls_git |= controls_git(names, type);
+    change.untracks_hidden = change.path == kIndexPath && forgets_hidden_file(view_, *change.after);
   }
 
   // As the host is now, which catches the making of a git directory, or as it would be.
@@ -160,6 +173,11 @@ Outcome<std::vector<Change>> list_changes(const Layer& layer, const View& view,
                                layer.path())};
   }
   return std::move(survey).finish();
+}
+
+Outcome<size_t> count_changes(const Layer& layer, std::optional<size_t> tree, size_t limit) {
+  const std::optional<View> view = tree ? TRY(View::open(layer, *tree)) : std::nullopt;
+  return view ? TRY(list_changes(layer, *view, {.limit = limit})).size() : 0;
 }
 
 }  // namespace cordon::layer

@@ -13,6 +13,7 @@ struct Change : Pair {
   bool controls_git = false;
   bool is_protected = false;
   bool has_hidden_name = false;  // The next sandbox would not see it.
+  bool untracks_hidden = false;  // It is git's index, and has lost a file that was hidden.
   bool is_reserved = false;      // The name is for Cordon's own use.
 };
 
@@ -29,5 +30,8 @@ struct Scope {
 // workspace's changes can be conflicts.
 Outcome<std::vector<Change>> list_changes(const Layer& layer, const View& view,
                                           const Scope& scope = {});
+
+// 0 if there is no such tree.
+Outcome<size_t> count_changes(const Layer& layer, std::optional<size_t> tree, size_t limit);
 
 }  // namespace cordon::layer

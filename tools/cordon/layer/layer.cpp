@@ -17,7 +17,6 @@ namespace {
 
 constexpr std::string_view kSignature = "cordon layer ";
 constexpr std::string_view kHeading = "cordon layer 1\n";
-constexpr const char* kTrees = "trees";
 constexpr const char* kIgnoreFile = ".gitignore";
 constexpr const char* kDraft = ".cordon-draft";
 constexpr const char* kRubble = ".cordon-discarded";
@@ -59,7 +58,8 @@ bool Layer::exists(const std::string& path) {
 Outcome<Layer> Layer::lock(const std::string& path, Access access) {
   UniqueFd directory(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!directory.valid()) return failure("cannot open the layer " + path, Errno::last());
-  if (flock(directory.get(), (access == Access::kRead ? LOCK_SH : LOCK_EX) | LOCK_NB) != 0) {
+  if (access != Access::kPeek &&
+      flock(directory.get(), (access == Access::kRead ? LOCK_SH : LOCK_EX) | LOCK_NB) != 0) {
     if (errno != EWOULDBLOCK) return failure("cannot lock the layer " + path, Errno::last());
     return Failure{
         fmt::format("the layer {} is in use by another cordon; wait for that to end", path)};
@@ -83,7 +83,7 @@ Outcome<Layer> Layer::open_or_create(const std::string& path, const std::string&
                     describe_workspace(layer.manifest_.workspace), describe_workspace(workspace))};
   }
   const std::string what = "cannot write to the layer " + path;
-  TRY(provide_directory(layer.directory_.get(), kTrees).context(what));
+  TRY(provide_directory(layer.directory_.get(), kTreesName).context(what));
   if (!status_at(layer.directory_.get(), kIgnoreFile).ok()) {
     const UniqueFd file = TRY(create_file(layer.directory_.get(), kIgnoreFile).context(what));
     TRY(write_all(file.get(), text_bytes("*\n")).context(what));
@@ -127,7 +127,7 @@ Outcome<void> Layer::load() {
   return {};
 }
 
-std::string Layer::trees_path() const { return child_path(path_, kTrees); }
+std::string Layer::trees_path() const { return child_path(path_, kTreesName); }
 
 std::optional<size_t> Layer::workspace_tree() const {
   for (size_t index = 0; index < manifest_.trees.size(); ++index) {
@@ -137,8 +137,19 @@ std::optional<size_t> Layer::workspace_tree() const {
   return std::nullopt;
 }
 
+std::optional<size_t> Layer::git_tree() const {
+  const auto tree = std::ranges::find_if(manifest_.trees, &StoredTree::is_git_directory);
+  if (tree == manifest_.trees.end()) return std::nullopt;
+  return static_cast<size_t>(tree - manifest_.trees.begin());
+}
+
+Result<UniqueFd> Layer::provide_tree(size_t index) const {
+  const UniqueFd trees = TRY(open_directory(directory_.get(), kTreesName));
+  return provide_directory(trees.get(), std::to_string(index));
+}
+
 Result<UniqueFd> Layer::open_tree(size_t index) const {
-  return open_directory(directory_.get(), child_path(kTrees, std::to_string(index)));
+  return open_directory(directory_.get(), child_path(kTreesName, std::to_string(index)));
 }
 
 Result<void> Layer::replace_file(const std::string& name, std::string_view text) const {
@@ -157,7 +168,7 @@ Outcome<void> Layer::destroy() && {
   const std::string what = "cannot remove the layer " + path_;
   const int directory = directory_.get();
   TRY(remove_tree(directory, kRubble).context(what));
-  if (renameat(directory, kTrees, directory, kRubble) != 0 && errno != ENOENT) {
+  if (renameat(directory, kTreesName, directory, kRubble) != 0 && errno != ENOENT) {
     return failure(what, Errno::last());
   }
   for (const char* name : {kRubble, kDraft, kIgnoreFile, kManifestName}) {

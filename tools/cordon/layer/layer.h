@@ -1,10 +1,10 @@
 // A directory that holds what sandboxes have changed. Format 1:
 //
-//   .cordon-layer   "cordon layer 1\n" and a Manifest, as platform/base/wire.h encodes it.
-//   .gitignore      So that a layer in a workspace is not committed.
-//   trees/N/        The changes to the manifest's tree N: see sentry/fs/overlay/format.h.
+//   .cordon-layer      "cordon layer 1\n" and a Manifest, as platform/base/wire.h encodes it.
+//   .gitignore         So that a layer in a workspace is not committed.
+//   .cordon-trees/N/   The changes to the manifest's tree N: see sentry/fs/overlay/format.h.
 //
-// A sandbox gets `trees` and nothing else, so what is in there is hostile.
+// A sandbox gets the trees and nothing else, so what is in there is hostile.
 #pragma once
 
 #include "platform/base/unique_fd.h"
@@ -12,13 +12,14 @@
 
 namespace cordon::layer {
 
-// No sandbox may see or make a file of this name.
+// No sandbox may see or make a file of these names, so none reaches into another's layer.
 inline constexpr const char* kManifestName = ".cordon-layer";
+inline constexpr const char* kTreesName = ".cordon-trees";
 
 // Holds a lock on the directory.
 class Layer {
  public:
-  enum class Access : uint8_t { kRead, kWrite };
+  enum class Access : uint8_t { kPeek, kRead, kWrite };  // The first takes no lock.
 
   [[nodiscard]] static bool exists(const std::string& path);
   static Outcome<Layer> open(const std::string& path, Access access);
@@ -32,6 +33,9 @@ class Layer {
   Manifest& manifest() { return manifest_; }
   // The index of the tree that holds the workspace's changes.
   [[nodiscard]] std::optional<size_t> workspace_tree() const;
+  // And of the one that is its git directory, if that lies outside it.
+  [[nodiscard]] std::optional<size_t> git_tree() const;
+  [[nodiscard]] Result<UniqueFd> provide_tree(size_t index) const;
   // ENOENT if no sandbox has used it.
   [[nodiscard]] Result<UniqueFd> open_tree(size_t index) const;
 

@@ -17,8 +17,9 @@ struct StoredTree {
   std::vector<gofer::Rule> rules;
   // The mount points and files that Cordon makes in it, relative to `target`.
   std::vector<std::string> prepared;
+  bool is_git_directory = false;  // That of a linked work tree, which lies outside the workspace.
 
-  WIRE_FIELDS(target, source, hidden, public_only, rules, prepared);
+  WIRE_FIELDS(target, source, hidden, public_only, rules, prepared, is_git_directory);
 };
 
 // What the host had at a path of the workspace when the sandbox changed it.
@@ -38,8 +39,9 @@ struct Base {
   uint64_t size = 0;
   gofer::Time modified;
   gofer::Time changed;
+  uint64_t digest = 0;  // If it is known: see repository.h.
 
-  WIRE_FIELDS(kind, path, mode, links, number, size, modified, changed);
+  WIRE_FIELDS(kind, path, mode, links, number, size, modified, changed, digest);
 };
 
 struct Manifest {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "platform/base/ascii.h"
+#include "tools/cordon/layer/repository.h"
 
 namespace cordon::layer {
 namespace {
@@ -38,6 +39,10 @@ void add_rules(std::string_view text, std::vector<Rule>& rules) {
   }
 }
 
+gofer::Spot spot_for(const std::vector<Rule>& rules, gofer::Names path) {
+  return gofer::Spot(rules, gofer::Case::kCounts).descendant(path);
+}
+
 }  // namespace
 
 std::optional<std::string> BulkFinder::bulk_of(const Change& change, const std::string& top) {
@@ -49,9 +54,22 @@ std::optional<std::string> BulkFinder::bulk_of(const Change& change, const std::
     // What is ignored in one that the user has asked about is still of interest.
     const bool ignored = is_bulk(directory);
     if (ignored && is_at_or_below(top, directory)) return std::nullopt;
+    if (ignored && name != ".git" && is_excepted(change.path)) return std::nullopt;
     if (ignored) return directory;
   }
   return std::nullopt;
+}
+
+bool BulkFinder::is_excepted(const std::string& path) {
+  if (!tracked_) tracked_ = tracked_paths(view_);
+  if (tracked_->contains(path)) return true;
+  std::vector<std::string> rest;
+  for (std::string above = path; !above.empty();) {
+    rest.insert(rest.begin(), name_of(above));
+    above = directory_of(above);
+    if (spot_for(rules_of(above, false), rest).is_shown(S_IFREG)) return true;
+  }
+  return false;
 }
 
 bool BulkFinder::is_bulk(const std::string& directory) {
@@ -62,7 +80,7 @@ bool BulkFinder::is_bulk(const std::string& directory) {
   // A directory is as good as ignored if everything in it is.
   std::vector<std::string> rest{"\nany file\n"};
   for (std::string above = directory;; above = directory_of(above)) {
-    const gofer::Spot spot = gofer::Spot(rules_of(above, of_guest)).descendant(rest);
+    const gofer::Spot spot = spot_for(rules_of(above, of_guest), rest);
     if (spot.is_shown(S_IFDIR)) break;
     verdict->second = spot.is_hidden(S_IFDIR);
     if (verdict->second || above.empty()) break;

@@ -1,6 +1,8 @@
 // Which changes a reviewer can take as a whole, and which deserve a second look.
 #pragma once
 
+#include <set>
+
 #include "tools/cordon/layer/changes.h"
 
 namespace cordon::layer {
@@ -18,10 +20,13 @@ class BulkFinder {
 
  private:
   bool is_bulk(const std::string& directory);
+  // Whether the host's git tracks it, or has a rule that may bring it back.
+  bool is_excepted(const std::string& path);
   const std::vector<gofer::Rule>& rules_of(const std::string& directory, bool of_guest);
   [[nodiscard]] std::string text_of(const std::string& path, bool of_guest) const;
 
   const View& view_;
+  std::optional<std::set<std::string>> tracked_;
   std::map<std::string, bool> verdicts_;
   std::map<std::pair<std::string, bool>, std::vector<gofer::Rule>> rules_;
 };

@@ -12,7 +12,4 @@ Outcome<std::vector<std::string>> begin_run(Layer& layer, const std::vector<Stor
 // does this.
 Outcome<void> end_run(Layer& layer);
 
-// Brings the manifest's bases up to date, in memory.
-Outcome<void> renew_bases(Layer& layer);
-
 }  // namespace cordon::layer

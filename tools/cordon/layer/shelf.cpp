@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <ctime>
+#include <set>
 
 #include <fmt/core.h>
 
@@ -26,12 +27,12 @@ std::string fresh_name() {
 
 // Destroys the layer if the count is 0.
 Outcome<size_t> close(Layer& layer) {
-  TRY(renew_bases(layer));
   const size_t count = TRY(count_changes(layer));
   if (count == 0) {
     TRY(std::move(layer).destroy());
     return count;
   }
+  TRY(end_run(layer));
   const UniqueFd trees(open(layer.trees_path().c_str(), O_PATH | O_CLOEXEC));
   layer.manifest().space = space_of(trees.get()).value_or(Shelf::kMaxSpace);
   TRY(layer.save());
@@ -41,15 +42,8 @@ Outcome<size_t> close(Layer& layer) {
 }  // namespace
 
 Outcome<size_t> count_changes(const Layer& layer) {
-  const std::optional<size_t> index = layer.workspace_tree();
-  const std::optional<View> view = index ? TRY(View::open(layer, *index)) : std::nullopt;
-  if (!view) return size_t{0};
-  const auto changes = TRY(list_changes(layer, *view, {.limit = Shelf::kChangesCounted}));
-  const bool is_only_refreshed = std::ranges::all_of(changes, [](const Change& change) {
-    return change.before && change.after && change.path.starts_with(".git/") &&
-           change.path.ends_with("/index");
-  });
-  return is_only_refreshed ? 0 : changes.size();
+  const size_t own = TRY(count_changes(layer, layer.workspace_tree(), Shelf::kChangesCounted));
+  return own + TRY(count_changes(layer, layer.git_tree(), Shelf::kChangesCounted));
 }
 
 bool Shelf::holds(const Layer& layer) const { return directory_of(layer.path()) == directory_; }
@@ -58,13 +52,19 @@ Outcome<Layer> Shelf::create(const std::string& workspace) const {
   return Layer::open_or_create(child_path(directory_, fresh_name()), workspace);
 }
 
-std::vector<Layer> Shelf::idle_layers() const {
+std::vector<std::string> Shelf::paths() const {
   const UniqueFd shelf(open(directory_.c_str(), O_PATH | O_CLOEXEC));
-  const std::vector<std::string> names = names_in(shelf.get()).value_or({});
+  std::vector<std::string> paths = names_in(shelf.get()).value_or({});
+  for (std::string& name : paths) name = child_path(directory_, name);
+  std::reverse(paths.begin(), paths.end());
+  return paths;
+}
+
+std::vector<Layer> Shelf::idle_layers() const {
   std::vector<Layer> layers;
-  for (auto name = names.rbegin(); name != names.rend(); ++name) {
+  for (const std::string& path : paths()) {
     // One that cannot be opened may be a later version's, and is left alone.
-    auto layer = Layer::open(child_path(directory_, *name), Layer::Access::kWrite);
+    auto layer = Layer::open(path, Layer::Access::kWrite);
     if (!layer.ok()) continue;
     const Manifest& manifest = layer->manifest();
     const bool is_closed = !manifest.running_since && !manifest.trees.empty();
@@ -73,29 +73,45 @@ std::vector<Layer> Shelf::idle_layers() const {
   return layers;
 }
 
-Outcome<size_t> Shelf::put_back(Layer layer) const {
-  const size_t count = TRY(close(layer));
-  if (count == 0) return count;
+Outcome<Shelf::Receipt> Shelf::put_back(Layer layer) const {
+  Receipt receipt{TRY(close(layer))};
+  if (receipt.changes == 0) return receipt;
   size_t kept = 1;
   uint64_t space = layer.manifest().space;
-  for (Layer& older : idle_layers()) {
-    if (kept < kMaxLayers && space + older.manifest().space <= kMaxSpace) {
-      ++kept;
-      space += older.manifest().space;
-    } else {
+  const auto stays = [&](Layer& older) {
+    if (kept == kMaxLayers || space + older.manifest().space > kMaxSpace) {
       ignore(std::move(older).destroy());  // The next run tries again.
+      return false;
+    }
+    ++kept;
+    space += older.manifest().space;
+    return true;
+  };
+  // The newest of each workspace has the first claim to a place.
+  std::set<std::string> workspaces{layer.manifest().workspace};
+  std::vector<Layer> superseded;
+  for (Layer& older : idle_layers()) {
+    const std::string workspace = older.manifest().workspace;
+    if (!workspaces.insert(workspace).second) {
+      superseded.push_back(std::move(older));
+    } else if (!stays(older)) {
+      receipt.displaced.push_back(workspace);
     }
   }
-  return count;
+  for (Layer& older : superseded) stays(older);
+  return receipt;
 }
 
 std::vector<std::string> Shelf::layers_for(const std::string& directory) const {
-  std::vector<std::string> paths;
-  for (const Layer& layer : idle_layers()) {
-    const std::string& workspace = layer.manifest().workspace;
-    if (workspace == "/" || is_at_or_below(directory, workspace)) paths.push_back(layer.path());
-  }
-  return paths;
+  static_cast<void>(idle_layers());  // Some may turn out to hold nothing.
+  std::vector<std::string> found = paths();
+  std::erase_if(found, [&](const std::string& path) {
+    const Outcome<Layer> layer = Layer::open(path, Layer::Access::kPeek);
+    if (!layer.ok()) return true;
+    const std::string& workspace = layer->manifest().workspace;
+    return workspace != "/" && !is_at_or_below(directory, workspace);
+  });
+  return found;
 }
 
 }  // namespace cordon::layer

@@ -14,23 +14,29 @@ class Shelf {
   // Counting a whole node_modules would keep the user waiting for a number that nobody needs.
   static constexpr size_t kChangesCounted = 1000;
 
+  struct Receipt {
+    size_t changes = 0;
+    std::vector<std::string> displaced;  // Workspaces whose newest layer has had to make room.
+  };
+
   explicit Shelf(std::string directory) : directory_(std::move(directory)) {}
 
   [[nodiscard]] bool holds(const Layer& layer) const;
   [[nodiscard]] Outcome<Layer> create(const std::string& workspace) const;
-  // Ends the run. Keeps the layer if the workspace has changed, and then says by how many files.
-  Outcome<size_t> put_back(Layer layer) const;
-  // Those that are not in use, and whose workspace holds `directory`. The newest is first.
+  // Ends the run. Keeps the layer if the workspace has changed.
+  Outcome<Receipt> put_back(Layer layer) const;
+  // Those whose workspace holds `directory`, in use or not. The newest is first.
   [[nodiscard]] std::vector<std::string> layers_for(const std::string& directory) const;
 
  private:
-  // Newest first. Those that a killed launcher left are put back on the way.
+  // Both have the newest first. Layers that a killed launcher left are put back on the way.
+  [[nodiscard]] std::vector<std::string> paths() const;
   [[nodiscard]] std::vector<Layer> idle_layers() const;
 
   std::string directory_;
 };
 
-// Of the workspace, up to Shelf::kChangesCounted. Git's refreshing of its index does not count.
+// Of the workspace and its git directory, each up to Shelf::kChangesCounted.
 Outcome<size_t> count_changes(const Layer& layer);
 
 }  // namespace cordon::layer

@@ -145,6 +145,7 @@ Result<void> prune_directory(const View& view, const Workshop& workshop, const F
 
 Outcome<void> settle_moves(const View& view) {
   const std::string what = "cannot write to the layer";
+  if (TRY(names_in(view.upper_fd()).context(what)).empty()) return {};
   const Workshop workshop = TRY(Workshop::open(view).context(what));
   return Settlement(view, workshop).settle(TRY(view.root().context(what)), "", 0);
 }
