@@ -138,8 +138,9 @@ class AddressSpace {
   virtual Result<void> residency(Address start, MutableBytes pages) = 0;
   // Slow. The most memory that has been resident at once, in bytes, as far as the guest lets on.
   virtual Result<uint64_t> peak_resident_size() = 0;
-  // Slow. How much is resident now. A platform that cannot tell gives the peak.
-  virtual Result<uint64_t> resident_size() { return peak_resident_size(); }
+  // Slow. The size of its private pages, each divided among the forks that still share it. A
+  // platform whose address spaces are host processes leaves that to the launcher.
+  virtual Result<uint64_t> private_size() { return Errno{EOPNOTSUPP}; }
   // The host's id of a process that holds this address space and no other, or 0.
   [[nodiscard]] virtual int32_t host_process() const { return 0; }
 };

@@ -56,7 +56,7 @@ class KvmAddressSpace final : public AddressSpace {
     return memory_->residency(start, pages);
   }
   Result<uint64_t> peak_resident_size() override { return memory_->peak_size(); }
-  Result<uint64_t> resident_size() override { return memory_->size(); }
+  Result<uint64_t> private_size() override { return memory_->private_size(); }
 
  private:
   Vm& vm_;

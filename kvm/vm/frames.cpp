@@ -56,9 +56,9 @@ void Frames::add_user(Physical frame) {
   ++users(frame);
 }
 
-bool Frames::is_shared(Physical frame) {
+uint32_t Frames::count_users(Physical frame) {
   const std::lock_guard lock(mutex_);
-  return users(frame) > 1;
+  return users(frame);
 }
 
 void Frames::release(std::vector<Physical> frames) {

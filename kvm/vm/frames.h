@@ -25,7 +25,8 @@ class Frames {
   void prefault(std::span<const Physical> frames) const;
 
   void add_user(Physical frame);
-  bool is_shared(Physical frame);
+  uint32_t count_users(Physical frame);
+  bool is_shared(Physical frame) { return count_users(frame) > 1; }
   // Drops a user of each. No vCPU may still reach them by way of that user.
   void release(std::vector<Physical> frames);
 

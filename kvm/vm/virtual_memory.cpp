@@ -99,9 +99,16 @@ uint64_t VirtualMemory::peak_size() {
   return peak_pages_ * kPageSize;
 }
 
-uint64_t VirtualMemory::size() {
+uint64_t VirtualMemory::private_size() {
   const std::lock_guard lock(mutex_);
-  return pages_ * kPageSize;
+  uint64_t size = 0;
+  Revocation none;
+  table_.edit(kGuestRange, none, [&](Address /*page*/, Entry entry) {
+    if (entry.has(Entry::kFrame)) size += kPageSize / vm_.frames.count_users(entry.address());
+    return entry;
+  });
+  commit(none);
+  return size;
 }
 
 }  // namespace cordon::kvm

@@ -34,7 +34,7 @@ class VirtualMemory final : FileUser {
   Result<bool> compare_exchange(Address word, uint32_t expected, uint32_t desired);
   Result<void> residency(Address start, MutableBytes pages);
   uint64_t peak_size();
-  uint64_t size();
+  uint64_t private_size();
 
   // Makes the touch possible. ENXIO if nothing is mapped there, EACCES if the area forbids it,
   // EFAULT if its file has no such page, and ENOMEM if the VM is full.

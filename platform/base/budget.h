@@ -18,6 +18,8 @@ class Budget {
   [[nodiscard]] uint64_t limit() const { return limit_; }
   [[nodiscard]] uint64_t used() const { return used_; }
   [[nodiscard]] uint64_t left() const { return used_ < limit_ ? limit_ - used_ : 0; }
+  [[nodiscard]] uint64_t peak() const { return peak_; }
+  void forget_peak() { peak_ = used_; }
   // The error for a guest that asks for more than is left.
   Errno refuse() {
     if (on_first_refusal_) std::exchange(on_first_refusal_, nullptr)();
@@ -29,6 +31,7 @@ class Budget {
 
   uint64_t limit_;
   uint64_t used_ = 0;
+  uint64_t peak_ = 0;
   Errno exhausted_;
   std::function<void()> on_first_refusal_;
 };
@@ -62,6 +65,7 @@ class Charge {
   // Resizes even past the limit. Only for what was charged when it came in, and is now on the move.
   void overdraw(uint64_t amount) {
     budget_->used_ = budget_->used_ - amount_ + amount;
+    if (budget_->used_ > budget_->peak_) budget_->peak_ = budget_->used_;
     amount_ = amount;
   }
 

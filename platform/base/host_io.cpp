@@ -1,6 +1,7 @@
 #include "platform/base/host_io.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -86,5 +87,7 @@ Result<UniqueFd> create_memory_file(uint64_t size) {
   if (size != 0) TRY(truncate(file.get(), size));
   return file;
 }
+
+void release_free_heap() { malloc_trim(0); }
 
 }  // namespace cordon::host

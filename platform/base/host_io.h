@@ -31,5 +31,7 @@ Result<uint32_t> poll_now(int fd, uint32_t events);
 
 // A nameless file in host memory, of `size` zero bytes.
 Result<UniqueFd> create_memory_file(uint64_t size);
+// Gives back the free pages in the middle of the heap, which the allocator would keep.
+void release_free_heap();
 
 }  // namespace cordon::host

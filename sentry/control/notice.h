@@ -18,6 +18,7 @@ struct Notice {
     kOutOfTasks,
     kOutOfDisk,
     kOutOfHeap,
+    kOutOfFiles,  // The host's descriptors, of which each large private file takes one.
   };
 
   // What a notice may hold. The rest is cut.

@@ -211,16 +211,23 @@ struct AttachGateway {
   WIRE_FIELDS(loopback);
 };
 
-// The sandbox holds `excess` bytes more than it may. Where address spaces are host processes, the
-// launcher names those to be killed, by their ids in the sentry's pid namespace.
-struct Reclaim {
-  std::vector<int32_t> host_processes;
-  uint64_t excess = 0;
-  WIRE_FIELDS(host_processes, excess);
+// What the launcher has measured, if memory is limited.
+struct MemoryUse {
+  // An address space that is a host process, by its id in the sentry's pid namespace.
+  struct Holder {
+    int32_t host_process = 0;
+    uint64_t private_size = 0;
+    WIRE_FIELDS(host_process, private_size);
+  };
+
+  uint64_t total = 0;
+  uint64_t excess = 0;          // If not 0, the sentry is to free this much,
+  std::vector<Holder> holders;  // and these are the largest.
+  WIRE_FIELDS(total, excess, holders);
 };
 
 using Request =
-    std::variant<CreateContainer, Spawn, SendSignal, Resize, ListChanges, AttachGateway, Reclaim>;
+    std::variant<CreateContainer, Spawn, SendSignal, Resize, ListChanges, AttachGateway, MemoryUse>;
 
 // ---- Events
 

@@ -11,6 +11,7 @@
 #include "sentry/fs/host/gofer.h"
 #include "sentry/kernel/event_loop.h"
 #include "sentry/kernel/out_of_memory.h"
+#include "sentry/mm/machine_memory.h"
 #include "sentry/socket/network.h"
 
 namespace cordon::sentry {
@@ -186,13 +187,15 @@ class Server final : public ControlServer, public std::enable_shared_from_this<S
     return {};
   }
 
-  Result<void> handle(control::Reclaim request, const Handles& /*none*/) {
-    if (containers_.empty()) return {};
+  Result<void> handle(const control::MemoryUse& use, const Handles& /*none*/) {
+    MachineMemory::note_use(kernel_, use.total);
+    if (use.excess <= trim_heap(kernel_) || containers_.empty()) return {};
+    std::map<int32_t, uint64_t> sizes;
+    for (const auto& [host_process, size] : use.holders) sizes[host_process] = size;
     // The launcher asks again for as long as the need lasts.
-    ignore(
-        run_as_init(*containers_.begin()->second->init, [request = std::move(request)](Task& task) {
-          kill_for_memory(task, request.host_processes, request.excess);
-        }));
+    ignore(run_as_init(
+        *containers_.begin()->second->init,
+        [sizes, excess = use.excess](Task& task) { kill_for_memory(task, excess, sizes); }));
     return {};
   }
 

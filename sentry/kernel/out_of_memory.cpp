@@ -1,11 +1,15 @@
 #include "sentry/kernel/out_of_memory.h"
 
 #include <algorithm>
+#include <set>
 
+#include "platform/base/host_io.h"
 #include "sentry/control/notice.h"
 #include "sentry/kernel/census.h"
 #include "sentry/kernel/task.h"
 #include "sentry/mm/memory.h"
+#include "sentry/vfs/fd_table.h"
+#include "sentry/vfs/inode.h"
 
 namespace cordon::sentry {
 namespace {
@@ -23,6 +27,36 @@ struct Candidate {
   std::shared_ptr<Memory> memory;
   uint64_t size = 0;
 };
+
+std::set<std::shared_ptr<Backing>> memory_files_of(Task& task) {
+  std::set<std::shared_ptr<Backing>> files;
+  const auto add = [&](const std::shared_ptr<Backing>& file) {
+    if (file && file->is_in_memory) files.insert(file);
+  };
+  for (const auto& [start, mapping] : task.memory().mappings().entries())
+    add(mapping.backing.get());
+  if (!task.resources.fds) return files;
+  for (const Fd fd : task.fds().open_descriptors()) {
+    if (const auto file = task.fds().get(fd); file.ok()) add((*file)->inode().present_backing());
+  }
+  return files;
+}
+
+// Each is divided among those that map it or have it open.
+void add_memory_files(Task& task, std::vector<Candidate>& candidates) {
+  std::map<std::shared_ptr<Backing>, std::vector<Candidate*>> holders;
+  for (Candidate& candidate : candidates) {
+    for (const auto& file : memory_files_of(*candidate.process->tasks().front())) {
+      holders[file].push_back(&candidate);
+    }
+  }
+  for (const auto& [backing, sharers] : holders) {
+    const SharedFd file = backing->file();
+    const auto status = unlocked(task, [&] { return host::status(file->get()); });
+    const auto size = static_cast<uint64_t>(status.value_or({}).st_blocks) * 512;
+    for (Candidate* sharer : sharers) sharer->size += size / sharers.size();
+  }
+}
 
 std::vector<Candidate> find_candidates(Kernel& kernel) {
   std::vector<Candidate> candidates;
@@ -44,12 +78,8 @@ void kill(Process& process) {
   process.begin_exit(WaitStatus::killed(SIGKILL));
 }
 
-void kill_largest(Task& task, std::vector<Candidate> candidates, uint64_t excess) {
+void kill_largest(std::vector<Candidate> candidates, uint64_t excess) {
   constexpr uint64_t kFairPart = 8;
-  for (Candidate& candidate : candidates) {
-    platform::AddressSpace& space = candidate.memory->space();
-    candidate.size = unlocked(task, [&] { return space.resident_size(); }).value_or(0);
-  }
   std::stable_sort(candidates.begin(), candidates.end(),
                    [](const Candidate& a, const Candidate& b) { return a.size > b.size; });
   for (const Candidate& candidate : candidates) {
@@ -62,19 +92,32 @@ void kill_largest(Task& task, std::vector<Candidate> candidates, uint64_t excess
 
 }  // namespace
 
-void kill_for_memory(Task& task, std::span<const int32_t> host_processes, uint64_t excess) {
+uint64_t trim_heap(Kernel& kernel) {
+  constexpr uint64_t kWorthTrimming = 2 * kMiB;
+  Budget& heap = kernel.heap();
+  const uint64_t freed = heap.peak() - heap.used();
+  if (freed < kWorthTrimming) return 0;
+  heap.forget_peak();
+  host::release_free_heap();
+  return freed;
+}
+
+void kill_for_memory(Task& task, uint64_t excess,
+                     const std::map<int32_t, uint64_t>& private_sizes) {
   Kernel& kernel = task.kernel();
-  if (!host_processes.empty()) {
-    for (const Candidate& candidate : find_candidates(kernel)) {
-      const int32_t holder = candidate.memory->space().host_process();
-      if (std::ranges::count(host_processes, holder) != 0) kill(*candidate.process);
-    }
-    return;
-  }
   Killer& killer = kernel.subsystem<Killer>();
   if (killer.is_busy || kernel.monotonic() < killer.rests_until) return;
   killer.is_busy = true;
-  kill_largest(task, find_candidates(kernel), excess);
+  std::vector<Candidate> candidates = find_candidates(kernel);
+  add_memory_files(task, candidates);
+  for (Candidate& candidate : candidates) {
+    platform::AddressSpace& space = candidate.memory->space();
+    const auto measured = private_sizes.find(space.host_process());
+    candidate.size += measured != private_sizes.end()
+                          ? measured->second
+                          : unlocked(task, [&] { return space.private_size(); }).value_or(0);
+  }
+  kill_largest(std::move(candidates), excess);
   killer = {.rests_until = kernel.monotonic() + kTimeToFree};
 }
 

@@ -3,14 +3,18 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
+#include <map>
 
 namespace cordon::sentry {
 
+class Kernel;
 class Task;
 
-// Kills those whose memory is in one of these host processes. If none is named, it kills the
-// largest, and then others for as long as each frees a fair part of what is left of `excess`.
-void kill_for_memory(Task& task, std::span<const int32_t> host_processes, uint64_t excess);
+// Gives the host back what the sentry has freed, if that is much. Returns about how much.
+uint64_t trim_heap(Kernel& kernel);
+
+// Kills the largest process, and then others for as long as each frees a fair part of what is left
+// of `excess`. `private_sizes` are by host process, for platforms that have those.
+void kill_for_memory(Task& task, uint64_t excess, const std::map<int32_t, uint64_t>& private_sizes);
 
 }  // namespace cordon::sentry

@@ -35,6 +35,8 @@ class Backing : public std::enable_shared_from_this<Backing> {
   // This, or what its shared mappings have been moved to.
   std::shared_ptr<Backing> current() { return successor_ ? successor_ : shared_from_this(); }
 
+  bool is_in_memory = false;  // Its pages count against the limit on memory.
+
  private:
   friend class BackingUse;
 

@@ -7,8 +7,13 @@
 #include "sentry/mm/memory.h"
 
 namespace cordon::sentry {
+namespace {
 
-MachineMemory MachineMemory::measure(Task& task) {
+struct MeasuredUse {
+  uint64_t size = 0;
+};
+
+uint64_t estimate_resident_size(Task& task) {
   std::set<std::shared_ptr<Memory>> spaces;
   for (const auto& process : task.pids().processes()) {
     if (!process->is_zombie()) spaces.insert(process->tasks().front()->resources.memory);
@@ -16,12 +21,24 @@ MachineMemory MachineMemory::measure(Task& task) {
   spaces.erase(nullptr);
   uint64_t resident = 0;
   for (const auto& memory : spaces) resident += memory->resident_size(task);
+  return resident;
+}
 
+}  // namespace
+
+MachineMemory MachineMemory::measure(Task& task) {
   Kernel& kernel = task.kernel();
   const uint64_t total = kernel.options().memory_size;
   const uint64_t heap = std::min(kernel.heap().used(), total);
-  resident = std::min(resident, total - heap);
+  const uint64_t measured = kernel.subsystem<MeasuredUse>().size;
+  const uint64_t resident =
+      std::min(measured != 0 ? measured - std::min(measured, heap) : estimate_resident_size(task),
+               total - heap);
   return {total - heap - resident, resident, heap, total};
+}
+
+void MachineMemory::note_use(Kernel& kernel, uint64_t size) {
+  kernel.subsystem<MeasuredUse>().size = size;
 }
 
 }  // namespace cordon::sentry

@@ -4,6 +4,7 @@
 
 namespace cordon::sentry {
 
+class Kernel;
 class Task;
 
 // The sandbox's memory as the guest is told of it, in bytes. The first three add up to the total.
@@ -15,6 +16,8 @@ struct MachineMemory {
   uint64_t total;
 
   static MachineMemory measure(Task& task);
+  // The launcher's figure, which is what counts against the limit, takes the place of an estimate.
+  static void note_use(Kernel& kernel, uint64_t size);
 };
 
 }  // namespace cordon::sentry

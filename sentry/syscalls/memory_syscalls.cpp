@@ -67,7 +67,10 @@ Result<std::shared_ptr<Backing>> create_shared_memory(Task& task, uint64_t size)
   if (!charge.ok()) return Errno{ENOMEM};
   auto file = unlocked(task, [&] { return host::create_memory_file(size); });
   if (!file.ok()) return Errno{ENOMEM};
-  return std::make_shared<Backing>(std::make_shared<const UniqueFd>(file.take()), charge.take());
+  auto backing =
+      std::make_shared<Backing>(std::make_shared<const UniqueFd>(file.take()), charge.take());
+  backing->is_in_memory = true;
+  return backing;
 }
 
 Result<Address> sys_mmap(Task& task, Address address, uint64_t size, Flags<kProtections> protection,

@@ -158,6 +158,8 @@ class Inode : public std::enable_shared_from_this<Inode> {
   virtual Result<void> allocate(Task& task, int mode, uint64_t offset, uint64_t size);
   // Mappings of it agree with `read` and `write`. ENODEV unless overridden.
   virtual Result<std::shared_ptr<Backing>> backing(Task& task, const MapAccess& access);
+  // Of a file that is nothing but its backing, if it has one yet.
+  [[nodiscard]] virtual std::shared_ptr<Backing> present_backing() const { return nullptr; }
   // F_ADD_SEALS and F_GET_SEALS. EINVAL unless overridden.
   virtual Result<uint64_t> control(Task& task, int command, uint64_t argument);
   virtual Result<void> sync(Task& /*task*/) { return {}; }

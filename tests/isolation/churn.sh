@@ -19,7 +19,7 @@ stays_flat() {
   exec 8>&- 9<&-
   wait "$launcher"
   echo "$before kB before $count $1, and $after kB after"
-  ((after < before + 1536)) || fail "the sentry's memory grew"
+  ((after < before + 512)) || fail "the sentry's memory grew"
 }
 
 churn() {

@@ -71,6 +71,20 @@ bool fill(int fd, size_t size) {
   return true;
 }
 
+bool take_memory_file(int /*index*/) {
+  static const int kFile = memfd_create("bomb", 0);
+  usleep(1000);
+  return fill(kFile, kMiB);
+}
+
+// As a database does.
+bool grow_mapped_file(int index) {
+  static const int kFile = open("/tmp/mapped", O_RDWR | O_CREAT, 0600);
+  usleep(1000);
+  return (index != 0 || mmap(nullptr, 1, PROT_READ, MAP_SHARED, kFile, 0) != MAP_FAILED) &&
+         fill(kFile, kMiB);
+}
+
 template <size_t kSize>
 bool take_file(int index) {
   const int fd = creat(std::to_string(index).c_str(), 0600);
@@ -154,9 +168,25 @@ int branch(int depth) {
   return pause();
 }
 
+void fill_memory(int megabytes) {
+  for (int index = 0; index < megabytes; ++index) take_memory<MAP_PRIVATE>(index);
+}
+
+// It has some memory of its own, and far more of a file's, which does not count.
+int stand_by(int megabytes) {
+  constexpr size_t kFileSize = 200 * kMiB;
+  fill_memory(megabytes);
+  const int file = open("/large", O_RDONLY);
+  auto* pages =
+      static_cast<volatile char*>(mmap(nullptr, kFileSize, PROT_READ, MAP_PRIVATE, file, 0));
+  for (size_t at = 0; at < kFileSize; at += 4096) pages[at];
+  close(creat("/tmp/ready", 0600));
+  return pause();
+}
+
 // Ten processes have the same pages.
 int share_pages(int megabytes) {
-  for (int index = 0; index < megabytes; ++index) take_memory<MAP_PRIVATE>(index);
+  fill_memory(megabytes);
   for (int index = 0; index < 9; ++index) take_process(index);
   sleep(1);
   return waitpid(-1, nullptr, WNOHANG) == 0 ? 0 : 1;
@@ -232,7 +262,10 @@ int main(int argc, char** argv) {
       {"threads", bomb<take_thread>},
       {"memory", bomb<take_memory<MAP_PRIVATE>>},
       {"shared-memory", bomb<take_memory<MAP_SHARED>>},
+      {"memory-file", bomb<take_memory_file>},
+      {"mapped-file", bomb<grow_mapped_file>},
       {"disk", bomb<take_file<kMiB>>},
+      {"small-files", bomb<take_file<8192>>},
       {"files", bomb<take_file<0>>},
       {"descriptors", bomb<take_descriptor>},
       {"pipes", bomb<take_pipe>},
@@ -243,6 +276,7 @@ int main(int argc, char** argv) {
       {"passing-files", bomb<pass_file>},
       {"passing-processes", bomb<pass_process>},
       {"branches", branch},
+      {"bystander", stand_by},
       {"sharers", share_pages},
       {"share", measure_share},
       {"scribble", in_children<scribble, 20>},

@@ -7,6 +7,7 @@ source "$(dirname "$0")/harness.sh"
 # bomb [OPTION...] SCRIPT: a second sandbox must answer while it runs, and while it holds what it
 # took. Leaves what it wrote in ./output and ./errors, and sets status.
 bomb() {
+  rm -f audit
   mkfifo questions answers
   inside cat <questions >answers &
   local neighbour=$! answer
@@ -57,11 +58,35 @@ case_a_branching_fork_bomb_ends_at_the_timeout() {
 
 case_a_memory_bomb_is_killed_alone() {
   local kind
-  for kind in memory shared-memory; do
-    bomb --memory 128m "sleep 600 & hostile $kind 1024; echo \$?; kill \$! && hostile $kind 64"
-    expect "$kind, after $(<errors)" "$status $(xargs <output)" '0 137 none 64'
+  truncate -s 200M root/large
+  for kind in memory shared-memory memory-file; do
+    bomb --memory 128m "
+      hostile bystander 20 &
+      until [ -e /tmp/ready ]; do sleep 0.05; done
+      hostile $kind 1024; echo \$?; hostile $kind 64; kill \$!; wait \$!; echo \$?"
+    expect "$kind, after $(<errors)" "$status $(xargs <output)" '0 137 none 64 143'
+    expect_limit_in_audit memory
   done
-  expect_limit_in_audit memory
+}
+
+case_a_file_that_grows_under_a_mapping_is_no_memory() {
+  # A host with no disk keeps it in memory.
+  "$top/cordon" doctor | grep '^ok *scratch directory' >/dev/null || return 0
+  bomb --memory 64m 'hostile mapped-file 160; echo alive'
+  expect_refusal none 160 160
+}
+
+case_what_the_sentry_frees_can_be_used_again() {
+  bomb --memory 128m 'cd /tmp; hostile small-files 3000 >/dev/null; touch last; rm [0-9]*
+    hostile memory 108; echo alive'
+  expect_refusal none 108 108
+}
+
+case_private_files_leave_descriptors_for_programs() {
+  ulimit -n 512
+  bomb --memory 32m 'cd /tmp; hostile small-files 5000; /bin/echo alive'
+  expect_refusal ENOSPC 500 2000
+  expect_limit_in_audit files
 }
 
 case_pages_that_forks_share_count_once() {
@@ -90,6 +115,9 @@ case_a_bomb_of_empty_files_gets_enospc() {
 case_a_descriptor_bomb_gets_emfile() {
   bomb 'ulimit -n 512; hostile descriptors 100000; echo alive'
   expect_refusal EMFILE 500 512
+  # Root may raise its own limit, but not the sandbox's.
+  bomb --memory 32m 'ulimit -n 1000000; hostile descriptors 500000; echo alive'
+  expect_refusal ENOMEM 1000 200000
 }
 
 case_kernel_objects_count_as_memory() {

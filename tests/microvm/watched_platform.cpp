@@ -70,6 +70,7 @@ class WatchedSpace final : public AddressSpace {
     return inner_->residency(start, pages);
   }
   Result<uint64_t> peak_resident_size() override { return inner_->peak_resident_size(); }
+  Result<uint64_t> private_size() override { return inner_->private_size(); }
 
  private:
   std::unique_ptr<AddressSpace> inner_;

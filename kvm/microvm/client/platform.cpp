@@ -112,8 +112,8 @@ class ClientSpace final : public platform::AddressSpace {
     return ask(Call::kMeasure, handle_.get(), Address{}, nullptr, 0, Gauge::kPeak);
   }
 
-  Result<uint64_t> resident_size() override {
-    return ask(Call::kMeasure, handle_.get(), Address{}, nullptr, 0, Gauge::kPresent);
+  Result<uint64_t> private_size() override {
+    return ask(Call::kMeasure, handle_.get(), Address{}, nullptr, 0, Gauge::kPrivate);
   }
 
  private:

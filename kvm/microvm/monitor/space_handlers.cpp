@@ -77,7 +77,7 @@ Result<uint64_t> measure(Thread& caller, const SpaceRef& space, Address start, A
     TRY(caller.memory.copy_out(pages, resident.bytes()));
   }
   return gauge == Gauge::kPeak ? space->memory->peak_resident_size()
-                               : space->memory->resident_size();
+                               : space->memory->private_size();
 }
 
 Result<void> barrier(Thread& caller) { return caller.machine.platform.memory_barrier(); }

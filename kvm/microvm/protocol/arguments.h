@@ -67,7 +67,7 @@ struct Change {
 
 enum class Direction : uint32_t { kFromSpace, kToSpace, kLast = kToSpace };
 
-enum class Gauge : uint32_t { kPeak, kPresent, kLast = kPresent };
+enum class Gauge : uint32_t { kPeak, kPrivate, kLast = kPrivate };
 
 // Why guest code stopped, as in platform::Stop.
 struct Stop {

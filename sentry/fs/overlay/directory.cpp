@@ -144,7 +144,8 @@ Result<void> Directory::check_entry(Task& task, gofer::Operation operation, std:
 Result<void> Directory::check_move(Task& task, std::string_view name, const Directory& to,
                                    std::string_view new_name) {
   if (!volume().is_guarded()) return {};
-  gofer::Intent intent{gofer::Operation::kRename, type_bits(TRY(lookup(task, name))->type())};
+  const FileType moved = TRY(lookup(task, name))->type();
+  gofer::Intent intent{gofer::Operation::kRename, type_bits(moved)};
   intent.path = TRY(path_to(name));
   intent.destination = TRY(to.path_to(new_name));
   return volume().ask_guard(task, std::move(intent));

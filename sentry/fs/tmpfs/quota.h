@@ -18,7 +18,7 @@ class Quota {
 
   // Whatever holds one of its charges holds this too, since a file may outlast any subsystem.
   static std::shared_ptr<Quota> of(Kernel& kernel);
-  explicit Quota(Budget& heap) : heap_(heap) {}
+  explicit Quota(Kernel& kernel);
 
   [[nodiscard]] Budget& heap() const { return heap_; }
   // How far inodes, names and the like may fill the heap, and how much of that is left.
@@ -38,7 +38,7 @@ class Quota {
 
   Budget& heap_;
   Budget listings_{UINT64_MAX, Errno{ENOSPC}};
-  Budget descriptors_{UINT64_MAX, Errno{ENOSPC}};
+  Budget descriptors_;
   uint64_t descriptor_limit_ = UINT64_MAX;
 };
 

@@ -190,7 +190,8 @@ Result<std::shared_ptr<Backing>> RegularFile::backing(Task& task, const MapAcces
   TRY(reserve(exposed));
 
   if (!storage_.backing()) {
-    const uint64_t reach = std::max(storage_.size(), access.shared ? access.end : 0);
+    // It cannot move while it is mapped, and a database's file may grow to any size meanwhile.
+    const uint64_t reach = access.shared ? UINT64_MAX : storage_.size();
     TRY(storage_.move_to_host(task, reach, Quota::Purpose::kMapping));
     task.kernel().subsystem<RecentlyMapped>().files.push_back(weak_from_this());
   }

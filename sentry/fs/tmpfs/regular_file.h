@@ -23,6 +23,9 @@ class RegularFile : public Node {
   Result<void> allocate(Task& task, int mode, uint64_t offset, uint64_t size) override;
   Result<uint64_t> find_extent(Task& task, uint64_t offset, bool hole) override;
   Result<std::shared_ptr<Backing>> backing(Task& task, const MapAccess& access) override;
+  [[nodiscard]] std::shared_ptr<Backing> present_backing() const override {
+    return storage_.backing();
+  }
   Result<uint64_t> control(Task& task, int command, uint64_t argument) override;
 
  private:

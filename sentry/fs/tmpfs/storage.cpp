@@ -159,6 +159,7 @@ Result<void> Storage::adopt(Task& task, UniqueFd file, Charge charge, Charge des
   }
   backing_ = std::make_shared<CountedBacking>(std::move(file), std::move(charge), quota_,
                                               std::move(descriptor));
+  backing_->is_in_memory = !on_disk_;
   release_heap();
   return {};
 }

@@ -46,6 +46,7 @@ AuditRecord record_of(const control::Notice& notice) {
     case kOutOfTasks: record.reason = "pids"; break;
     case kOutOfDisk: record.reason = "disk"; break;
     case kOutOfHeap: record.reason = "kernel-memory"; break;
+    case kOutOfFiles: record.reason = "files"; break;
   }
   return record;
 }

@@ -97,6 +97,8 @@ std::vector<std::string> Summary::limits_hit() const {
   add(kOutOfDisk,
       fmt::format("reached the limit of {} of disk", spell_size(configuration_.disk_limit)),
       "--disk");
+  add(kOutOfFiles, "ran out of descriptors for the sandbox's private files",
+      "ulimit -Hn, or use --layer");
   const std::string heap =
       fmt::format("reached the limit of {} for pipes, sockets and other kernel objects",
                   spell_size(configuration_.heap_limit));

@@ -110,7 +110,7 @@ bool Ledger::check(const control::Notice& event) {
   using control::Notice;
   size_t size = 0;
   for (const std::string& argument : event.arguments) size += argument.size();
-  return event.kind <= Notice::Kind::kOutOfHeap && event.pid >= 0 &&
+  return event.kind <= Notice::Kind::kOutOfFiles && event.pid >= 0 &&
          event.arguments.size() <= Notice::kMaxArguments &&
          std::max({size, event.program.size(), event.subject.size()}) <= Notice::kMaxText;
 }

@@ -168,7 +168,7 @@ class Supervisor final : public Sandbox {
                           .has_memory_ceiling = cgroup_ && cgroup_->memory().ok(),
                           .cpu_count = configuration.cpu_count};
     if (limits.millicpus && !cgroup_->cpu().ok()) duties.millicpus = configuration.millicpus;
-    duties.reclaim = [this](const control::Reclaim& request) {
+    duties.tell = [this](const control::MemoryUse& request) {
       const std::unique_lock turn(sending_, std::try_to_lock);
       if (!turn || host::poll_now(channel_.fd(), POLLOUT).value_or(0) != POLLOUT) return;
       // The warden asks again for as long as the need lasts.

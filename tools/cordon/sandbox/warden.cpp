@@ -112,12 +112,14 @@ Duration Warden::check_memory(Meter& meter) {
     return least;
   }
   memory_.over_since.reset();
+  if (std::max(memory.total, memory_.told) - std::min(memory.total, memory_.told) > kMiB) {
+    duties_.tell({memory_.told = memory.total});
+  }
   const uint64_t time_to_fill = (limit - memory.total) / (kFillRate * duties_.cpu_count);
   return std::clamp(Duration::microseconds(static_cast<int64_t>(time_to_fill)), least, kLongestNap);
 }
 
 void Warden::reclaim(Meter::Memory memory) {
-  constexpr uint64_t kFairPart = 8;
   constexpr size_t kMostVictims = 256;
   const uint64_t limit = *duties_.memory;
   const uint64_t slack = memory_ceiling(limit) - limit;
@@ -139,17 +141,13 @@ void Warden::reclaim(Meter::Memory memory) {
   memory_.asked_with = memory.total;
   if (is_falling) return;
 
-  control::Reclaim request{.excess = memory.total - limit};
+  control::MemoryUse request{memory_.told = memory.total, memory.total - limit};
   std::sort(memory.holders.begin(), memory.holders.end(),
             [](const Meter::Holder& a, const Meter::Holder& b) { return a.size > b.size; });
-  uint64_t left = request.excess;
-  for (const Meter::Holder& holder : memory.holders) {
-    const size_t count = request.host_processes.size();
-    if (count != 0 && (left == 0 || holder.size < left / kFairPart || count == kMostVictims)) break;
-    request.host_processes.push_back(holder.inner_pid);
-    left -= std::min(left, holder.size);
-  }
-  duties_.reclaim(request);
+  memory.holders.resize(std::min(memory.holders.size(), kMostVictims));
+  for (const Meter::Holder& holder : memory.holders)
+    request.holders.push_back({holder.inner_pid, holder.size});
+  duties_.tell(request);
 }
 
 Duration Warden::ration_cpu(Meter& meter) {

@@ -22,7 +22,7 @@ class Warden {
     std::optional<uint64_t> millicpus;  // Only if no cgroup sees to it.
     uint32_t cpu_count = 1;
     // Sends the request to the sentry if that needs no waiting. Called on the warden's thread.
-    std::function<void(const control::Reclaim&)> reclaim;
+    std::function<void(const control::MemoryUse&)> tell;
   };
 
   // `sentry` leads a process group. Destroy this before reaping it.
@@ -60,6 +60,7 @@ class Warden {
     std::optional<Duration> over_since;
     Duration asked_at;
     uint64_t asked_with = 0;
+    uint64_t told = 0;
   } memory_;
   struct {
     Duration checked_at;
