@@ -3,6 +3,7 @@
 // A bomb prints the error that stopped it, or "none", and how many it got.
 #include <fcntl.h>
 #include <pthread.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -91,7 +92,7 @@ bool take_file(int index) {
   return fd >= 0 && fill(fd, kSize) && close(fd) == 0;
 }
 
-bool take_descriptor(int /*index*/) { return open("/bin/busybox", O_RDONLY) >= 0; }
+bool take_descriptor(int /*index*/) { return eventfd(0, 0) >= 0; }
 
 bool take_pipe(int /*index*/) {
   std::array<int, 2> ends{};

@@ -62,7 +62,7 @@ std::string cure_for_denial() {
 
 Failure explain(Errno error) {
   if (error == ENOENT) return {fmt::format("there is no /dev/kvm; {}", kCureForAbsence)};
-  if (error == ENODEV || error == ENXIO) {
+  if (error.code == ENODEV || error.code == ENXIO) {
     return {fmt::format("/dev/kvm has no driver; {}", kCureForAbsence)};
   }
   if (error == EISDIR) return not_kvm();
