@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <future>
+#include <vector>
 
 #include "platform/stub/handoff.h"
 
@@ -74,7 +75,10 @@ pid_t pidfd_owner_by_stopping(int fd) {
   return info.si_pid;
 }
 
-void HostProcess::signal(int number) const { send_signal(pidfd_.get(), number); }
+void HostProcess::signal(int number) {
+  if (number == SIGKILL) killed_by_sentry_ = true;
+  send_signal(pidfd_.get(), number);
+}
 
 std::optional<CpuTime> HostProcess::cpu_time() const {
   if (dead_) return std::nullopt;
@@ -145,11 +149,34 @@ void Reaper::reap_all() {
     std::unique_lock lock(mutex_);
     const auto entry = living_.extract(info.si_pid);
     lock.unlock();
-    if (entry) {
-      entry.mapped()->mark_dead();
-    } else {
+    if (!entry) {
       ++stillborn_;
+      continue;
     }
+    HostProcess& process = *entry.mapped();
+    // Memory is read by a control thread's pid, which is free for reuse from now on.
+    if (process.mailbox_ == nullptr) process.mark_dead();
+    if (info.si_code == CLD_KILLED && info.si_status == SIGKILL && !process.killed_by_sentry_) {
+      end_address_space_of(process);
+    }
+    process.mark_dead();
+  }
+}
+
+// A host that is out of memory kills every user of an address space, but waits only for one of
+// them. If the guest went on before the last had freed the pages, the host would kill again.
+void Reaper::end_address_space_of(const HostProcess& victim) {
+  std::vector<std::shared_ptr<HostProcess>> users;
+  std::unique_lock lock(mutex_);
+  for (const auto& [pid, process] : living_) {
+    if (process->slots_ == victim.slots_) users.push_back(process);
+  }
+  lock.unlock();
+  for (const auto& user : users) user->signal(SIGKILL);
+  for (const auto& user : users) {
+    siginfo_t info{};
+    TEMP_FAILURE_RETRY(
+        waitid(P_PID, static_cast<id_t>(user->pid()), &info, WEXITED | WNOWAIT | __WALL));
   }
 }
 

@@ -24,7 +24,7 @@ class HostProcess {
   // Once the process is dead, this number may be another's.
   [[nodiscard]] pid_t pid() const { return pid_; }
   [[nodiscard]] bool is_dead() const { return dead_; }
-  void signal(int number) const;
+  void signal(int number);
   [[nodiscard]] std::optional<CpuTime> cpu_time() const;
 
   // For a guest thread. Waits for the baton, and returns false if the thread dies instead.
@@ -39,6 +39,7 @@ class HostProcess {
   UniqueFd pidfd_;
   std::shared_ptr<SlotLease> slots_;
   stub::Mailbox* mailbox_;
+  std::atomic<bool> killed_by_sentry_ = false;
   std::atomic<bool> dead_ = false;
   std::atomic<bool> has_sleeper_ = false;
 };
@@ -59,6 +60,7 @@ class Reaper {
 
  private:
   void reap_all();
+  void end_address_space_of(const HostProcess& victim);
 
   std::mutex mutex_;
   std::unordered_map<pid_t, std::shared_ptr<HostProcess>> living_;

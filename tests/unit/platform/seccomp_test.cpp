@@ -6,6 +6,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <filesystem>
+#include <fstream>
 #include <thread>
 
 #include <gtest/gtest.h>
@@ -32,6 +34,20 @@ Range pages(Address start, uint64_t count) { return {start, start + count * kPag
 
 // Where a guest could jump to make a call that seems to be the stub's.
 uint64_t syscall_in_stub() { return stub::kBase + as_text(stub::code_image()).find(kSyscall); }
+
+// The children of this process whose lowest mapping is at kCode.
+std::vector<pid_t> users_of_the_code() {
+  std::vector<pid_t> users;
+  for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task")) {
+    std::ifstream children(thread.path() / "children");
+    for (pid_t child = 0; children >> child;) {
+      uint64_t lowest = 0;
+      std::ifstream("/proc/" + std::to_string(child) + "/maps") >> std::hex >> lowest;
+      if (lowest == kCode.value) users.push_back(child);
+    }
+  }
+  return users;
+}
 
 class SeccompPlatform : public testing::Test {
  protected:
@@ -140,6 +156,18 @@ TEST_F(SeccompPlatform, SeesThroughAFalsePidfd) {
   // Tearing down waits for all of these, so it would hang if one could not be killed.
   for (int count = 0; count < 50; ++count) EXPECT_TRUE(space_->create_context().ok());
   context_->kill();
+}
+
+TEST_F(SeccompPlatform, ReportsAKillByTheHostOnlyWhenTheMemoryIsFree) {
+  auto users = users_of_the_code();
+  ASSERT_EQ(std::erase(users, space_->host_process()), 1);
+  ASSERT_EQ(users.size(), 1);
+  const auto bystander = space_->create_context().take();
+  ASSERT_EQ(users_of_the_code().size(), 3);
+
+  kill(users.front(), SIGKILL);
+  EXPECT_EQ(run_at(kCode.value).reason, Reason::kDied);
+  EXPECT_EQ(users_of_the_code().size(), 0);
 }
 
 TEST(Pidfd, OwnerIsFoundBothWays) {
