@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <future>
-#include <vector>
 
 #include "platform/stub/handoff.h"
 
@@ -94,15 +93,15 @@ std::optional<CpuTime> HostProcess::cpu_time() const {
 bool HostProcess::wait_for_baton(bool may_yield, uint64_t& lateness) {
   if (!stub::wait_awake(mailbox_->baton, stub::kSentry, may_yield, lateness)) {
     has_sleeper_ = true;
-    while (!dead_ && !stub::wait_asleep(mailbox_->baton, stub::kSentry)) {
+    while (!death_is_announced_ && !stub::wait_asleep(mailbox_->baton, stub::kSentry)) {
     }
     has_sleeper_ = false;
   }
-  return !dead_;
+  return !death_is_announced_;
 }
 
-void HostProcess::mark_dead() {
-  dead_ = true;
+void HostProcess::announce_death() {
+  death_is_announced_ = true;
   // Other guest threads can write the futex, so one wake could be made to miss.
   while (has_sleeper_) {
     stub::futex(mailbox_->baton.holder, FUTEX_WAKE, INT32_MAX);
@@ -146,38 +145,45 @@ void Reaper::reap_all() {
       if (errno == EINTR) continue;
       return;
     }
-    std::unique_lock lock(mutex_);
-    const auto entry = living_.extract(info.si_pid);
-    lock.unlock();
-    if (!entry) {
-      ++stillborn_;
-      continue;
-    }
-    HostProcess& process = *entry.mapped();
-    // Memory is read by a control thread's pid, which is free for reuse from now on.
-    if (process.mailbox_ == nullptr) process.mark_dead();
-    if (info.si_code == CLD_KILLED && info.si_status == SIGKILL && !process.killed_by_sentry_) {
-      end_address_space_of(process);
-    }
-    process.mark_dead();
+    record_death(info.si_pid, info.si_code == CLD_KILLED && info.si_status == SIGKILL);
   }
 }
 
 // A host that is out of memory kills every user of an address space, but waits only for one of
-// them. If the guest went on before the last had freed the pages, the host would kill again.
-void Reaper::end_address_space_of(const HostProcess& victim) {
-  std::vector<std::shared_ptr<HostProcess>> users;
+// them. If the guest went on before the last had freed the pages, the host would kill again. No
+// other SIGKILL from outside can be told from that, so each ends the whole address space.
+void Reaper::record_death(pid_t pid, bool by_sigkill) {
   std::unique_lock lock(mutex_);
-  for (const auto& [pid, process] : living_) {
-    if (process->slots_ == victim.slots_) users.push_back(process);
+  auto entry = living_.extract(pid);
+  if (!entry) {
+    ++stillborn_;
+    return;
+  }
+  HostProcess& process = *entry.mapped();
+  const auto is_sharer = [&](const auto& other) { return other.second->slots_ == process.slots_; };
+  const bool is_forfeit =
+      (by_sigkill && !process.killed_by_sentry_) || std::ranges::any_of(withheld_, is_sharer);
+  process.dead_ = true;
+  if (is_forfeit && kill_sharers_of(process)) {
+    withheld_.insert(std::move(entry));
+    return;
   }
   lock.unlock();
-  for (const auto& user : users) user->signal(SIGKILL);
-  for (const auto& user : users) {
-    siginfo_t info{};
-    TEMP_FAILURE_RETRY(
-        waitid(P_PID, static_cast<id_t>(user->pid()), &info, WEXITED | WNOWAIT | __WALL));
+  process.announce_death();
+  for (const auto& other : withheld_) {
+    if (is_sharer(other)) other.second->announce_death();
   }
+  std::erase_if(withheld_, is_sharer);
+}
+
+bool Reaper::kill_sharers_of(const HostProcess& victim) {
+  bool found = false;
+  for (const auto& [pid, process] : living_) {
+    if (process->slots_ != victim.slots_) continue;
+    if (!process->killed_by_sentry_) process->signal(SIGKILL);
+    found = true;
+  }
+  return found;
 }
 
 }  // namespace cordon::platform::seccomp

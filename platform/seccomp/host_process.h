@@ -5,10 +5,10 @@
 
 #include <atomic>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <thread>
-#include <unordered_map>
 
 #include "platform/platform.h"
 #include "platform/seccomp/slots.h"
@@ -33,7 +33,7 @@ class HostProcess {
  private:
   friend class Reaper;
 
-  void mark_dead();
+  void announce_death();
 
   pid_t pid_;
   UniqueFd pidfd_;
@@ -41,6 +41,7 @@ class HostProcess {
   stub::Mailbox* mailbox_;
   std::atomic<bool> killed_by_sentry_ = false;
   std::atomic<bool> dead_ = false;
+  std::atomic<bool> death_is_announced_ = false;
   std::atomic<bool> has_sleeper_ = false;
 };
 
@@ -60,10 +61,14 @@ class Reaper {
 
  private:
   void reap_all();
-  void end_address_space_of(const HostProcess& victim);
+  void record_death(pid_t pid, bool by_sigkill);
+  // Whether there were any. Needs `mutex_`.
+  bool kill_sharers_of(const HostProcess& victim);
 
   std::mutex mutex_;
-  std::unordered_map<pid_t, std::shared_ptr<HostProcess>> living_;
+  std::map<pid_t, std::shared_ptr<HostProcess>> living_;
+  // Deaths not yet announced. It takes the nodes of `living_`, since memory is short just then.
+  std::multimap<pid_t, std::shared_ptr<HostProcess>> withheld_;
   std::atomic<uint64_t> stillborn_ = 0;
   std::thread thread_;
 };

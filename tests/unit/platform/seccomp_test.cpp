@@ -158,16 +158,27 @@ TEST_F(SeccompPlatform, SeesThroughAFalsePidfd) {
   context_->kill();
 }
 
-TEST_F(SeccompPlatform, ReportsAKillByTheHostOnlyWhenTheMemoryIsFree) {
-  auto users = users_of_the_code();
-  ASSERT_EQ(std::erase(users, space_->host_process()), 1);
-  ASSERT_EQ(users.size(), 1);
-  const auto bystander = space_->create_context().take();
-  ASSERT_EQ(users_of_the_code().size(), 3);
+TEST_F(SeccompPlatform, ReportsAKillByTheHostOnlyWhenEverySharerHasGone) {
+  // So that the last of them takes a while.
+  const Range ballast = pages({0x10000000}, 16384);
+  ASSERT_TRUE(apply(Map{ballast, kReadWrite}).ok());
+  ASSERT_TRUE(apply(Populate{ballast, true}).ok());
+  auto victims = users_of_the_code();
+  ASSERT_EQ(std::erase(victims, space_->host_process()), 1);
+  ASSERT_EQ(victims.size(), 1);
+  const auto second_thread = space_->create_context().take();
+  const auto users = users_of_the_code();
+  ASSERT_EQ(users.size(), 3);
 
-  kill(users.front(), SIGKILL);
+  kill(victims.front(), SIGKILL);
   EXPECT_EQ(run_at(kCode.value).reason, Reason::kDied);
-  EXPECT_EQ(users_of_the_code().size(), 0);
+  for (const pid_t user : users) EXPECT_EQ(kill(user, 0), -1);
+}
+
+TEST_F(SeccompPlatform, GuestThreadsDieWithAControlThreadThatTheHostKills) {
+  ASSERT_NE(space_->write(kCode, text_bytes("\xeb\xfe"sv)), 0);  // Loops for ever.
+  kill(space_->host_process(), SIGKILL);
+  EXPECT_EQ(run_at(kCode.value).reason, Reason::kDied);
 }
 
 TEST(Pidfd, OwnerIsFoundBothWays) {
