@@ -12,9 +12,9 @@
 #include <variant>
 #include <vector>
 
-#include "netstack/gateway/protocol/messages.h"
 #include "platform/base/arithmetic.h"
 #include "platform/base/wire.h"
+#include "sentry/control/network_protocol.h"
 #include "sentry/control/notice.h"
 
 namespace cordon::control {
@@ -203,14 +203,6 @@ struct ListChanges {
   WIRE_FIELDS(container, trees, count_limit, list_limit);
 };
 
-// Comes with the control socket to the gateway, and gives the sandbox its eth0. There is at most
-// one.
-struct AttachGateway {
-  // What the gateway may serve of the guest's loopback.
-  std::vector<gateway::Destinations> loopback;
-  WIRE_FIELDS(loopback);
-};
-
 // What the launcher has measured, if memory is limited.
 struct MemoryUse {
   // An address space that is a host process, by its id in the sentry's pid namespace.
@@ -226,8 +218,8 @@ struct MemoryUse {
   WIRE_FIELDS(total, excess, holders);
 };
 
-using Request =
-    std::variant<CreateContainer, Spawn, SendSignal, Resize, ListChanges, AttachGateway, MemoryUse>;
+using Request = std::variant<CreateContainer, Spawn, SendSignal, Resize, ListChanges,
+                             NetworkRequest, MemoryUse>;
 
 // ---- Events
 

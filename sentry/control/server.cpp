@@ -3,16 +3,15 @@
 #include <algorithm>
 #include <map>
 
-#include "netstack/gateway/link/link.h"
 #include "platform/base/host_io.h"
 #include "sentry/control/command.h"
+#include "sentry/control/links.h"
 #include "sentry/control/mounts.h"
 #include "sentry/control/scratch.h"
 #include "sentry/fs/host/gofer.h"
 #include "sentry/kernel/event_loop.h"
 #include "sentry/kernel/out_of_memory.h"
 #include "sentry/mm/machine_memory.h"
-#include "sentry/socket/network.h"
 
 namespace cordon::sentry {
 namespace {
@@ -85,14 +84,8 @@ class Server final : public ControlServer, public std::enable_shared_from_this<S
   Server(Kernel& kernel, Channel& channel, uint64_t descriptor_limit)
       : kernel_(kernel),
         channel_(channel),
-        descriptor_limit_(descriptor_limit),
-        network_(Network::of(kernel)) {
-    network_->on_unreachable = [this](net::TransportAddress destination) {
-      if (std::exchange(has_wanted_outside_, true)) return;
-      ignore(send(channel_, control::OutsideWanted{destination}));
-    };
-  }
-  ~Server() override { network_->on_unreachable = nullptr; }
+        links_(kernel, descriptor_limit,
+               [&channel](const control::Event& event) { ignore(send(channel, event)); }) {}
 
   Result<void> listen() {
     watch_ = TRY(HostWatch::create(kernel_, channel_.fd(), [this](Events) { serve(); }));
@@ -179,12 +172,8 @@ class Server final : public ControlServer, public std::enable_shared_from_this<S
     return {};
   }
 
-  Result<void> handle(control::AttachGateway request, Handles handles) {
-    if (handles.size() != 1 || link_) return Errno{EINVAL};
-    link_ = TRY(gateway::Link::attach(*network_, network_->stack(), std::move(handles[0]),
-                                      {std::move(request.loopback), descriptor_limit_}));
-    network_->on_unreachable = nullptr;
-    return {};
+  Result<void> handle(control::NetworkRequest request, Handles handles) {
+    return links_.handle(std::move(request), std::move(handles));
   }
 
   Result<void> handle(const control::MemoryUse& use, const Handles& /*none*/) {
@@ -225,11 +214,8 @@ class Server final : public ControlServer, public std::enable_shared_from_this<S
 
   Kernel& kernel_;
   Channel& channel_;
-  uint64_t descriptor_limit_;
   std::unique_ptr<HostWatch> watch_;
-  std::shared_ptr<Network> network_;
-  std::unique_ptr<gateway::Link> link_;
-  bool has_wanted_outside_ = false;
+  Links links_;
   std::map<control::ContainerId, std::shared_ptr<Container>> containers_;
   std::map<control::CommandId, Running> commands_;
 };

@@ -1,4 +1,5 @@
 add_subdirectory(sandbox)
+add_subdirectory(oci)
 
 cordon_library(cordon_layer DIRS layer
   USES cordon_base cordon_gofer_protocol cordon_gofer_server cordon_overlay_format)

@@ -46,7 +46,7 @@ Outcome<void> equip(Sandbox& sandbox, const Words& words) {
   } else if (words[0] == "gateway") {
     gateway::Config config;
     config.policy.allow_host_port(static_cast<uint16_t>(std::stoi(words.at(1))));
-    TRY(sandbox.attach_gateway(config));
+    TRY(sandbox.ways_out().attach_gateway(config));
   }
   return {};
 }

@@ -67,7 +67,7 @@ class Run {
  private:
   Outcome<int> start_and_attend(const sandbox::Container& description,
                                 std::bitset<3> closed_streams) {
-    if (plan_.gateway) TRY(sandbox_.attach_gateway(*plan_.gateway));
+    if (plan_.gateway) TRY(sandbox_.ways_out().attach_gateway(*plan_.gateway));
     const auto container = TRY(sandbox_.create_container(description));
     signals_ = TRY(intercept_signals().context("cannot receive signals"));
     Streams streams = TRY(Streams::connect(closed_streams));
@@ -101,7 +101,7 @@ class Run {
 
   // On Linux, what a program has written to a socket is still delivered after it exits.
   Outcome<void> wind_up(control::ContainerId container, Witness& witness, Streams& streams) {
-    sandbox_.finish_network();
+    sandbox_.ways_out().finish();
     TRY(await<sandbox::NetworkFinished>(witness, streams));
     const auto trees = watched_trees(plan_);
     if (!is_watched_ || trees.empty()) return {};

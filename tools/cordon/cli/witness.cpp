@@ -53,7 +53,7 @@ void Witness::hear(const gateway::Report& report) {
     audit_.add(record_of(*connection));
   } else if (const auto* asked = std::get_if<gateway::Question>(&report)) {
     const std::string question = question_about(asked->refusal);
-    sandbox_.answer_gateway(decide(question, question, record_of(asked->refusal)));
+    sandbox_.ways_out().answer_gateway(decide(question, question, record_of(asked->refusal)));
   }
 }
 

@@ -15,7 +15,6 @@
 #include "platform/base/readiness.h"
 #include "platform/jail/role.h"
 #include "tools/cordon/sandbox/diagnostics.h"
-#include "tools/cordon/sandbox/gateway.h"
 #include "tools/cordon/sandbox/gofer.h"
 #include "tools/cordon/sandbox/handles.h"
 #include "tools/cordon/sandbox/ledger.h"
@@ -75,20 +74,7 @@ class Supervisor final : public Sandbox {
     return {};
   }
 
-  Outcome<void> attach_gateway(const gateway::Config& config) override {
-    CHECK(!gateway_);
-    auto [started, socket] = TRY(Gateway::start(config, surroundings()));
-    for (const int fd : started.fds()) TRY(watch(fd).context("cannot watch the gateway"));
-    gateway_.emplace(std::move(started));
-    const int handle = socket.get();
-    return send(control::AttachGateway{config.policy.loopback_ranges()}, {&handle, 1})
-        .context("cannot give the sentry its gateway");
-  }
-
-  void finish_network() override {
-    is_finishing_ = true;
-    if (gateway_) gateway_->finish();
-  }
+  WaysOut& ways_out() override { return ways_out_; }
 
   Outcome<control::ContainerId> create_container(const Container& container) override {
     auto [gofer, near] = TRY(Gofer::start(gofer_config(container), surroundings()));
@@ -127,9 +113,6 @@ class Supervisor final : public Sandbox {
   void answer_gofer(bool allowed) override {
     for (Gofer& gofer : gofers_) gofer.answer(allowed);
   }
-  void answer_gateway(gateway::Answer answer) override {
-    if (gateway_) gateway_->answer(answer);
-  }
   void hold(bool held) override {
     if (warden_) warden_->hold(held);
   }
@@ -149,7 +132,7 @@ class Supervisor final : public Sandbox {
     }
     turn_length_ = 0;
     if (failure_) return *failure_;
-    if (!gateway_ && std::exchange(is_finishing_, false)) return Event(NetworkFinished{});
+    if (ways_out_.take_finished()) return Event(NetworkFinished{});
     return std::nullopt;
   }
 
@@ -230,10 +213,7 @@ class Supervisor final : public Sandbox {
     }
     if (!failure_) hear_gofers();
     // Last, since the gateway leaves when the sentry dies, which is then the only news.
-    if (gateway_ && !gateway_->gather(reports_)) {
-      gateway_.reset();
-      diagnostics_.read_into(events_);
-    }
+    if (ways_out_.gather(reports_)) diagnostics_.read_into(events_);
   }
 
   void receive() {
@@ -289,7 +269,7 @@ class Supervisor final : public Sandbox {
     dismiss_warden();
     if (sentry_) sentry_->kill();
     for (const Gofer& gofer : gofers_) gofer.kill();
-    if (gateway_) gateway_->kill();
+    ways_out_.kill();
     sentry_.reset();
     while (hear_last_notice()) {
     }
@@ -297,12 +277,7 @@ class Supervisor final : public Sandbox {
       while (gofer.gather(notices_).value_or(false)) await(gofer.fd());
     }
     gofers_.clear();
-    std::deque<gateway::Report> last;
-    while (gateway_ && gateway_->gather(last)) await(gateway_->fds()[0]);
-    std::copy_if(last.begin(), last.end(), std::back_inserter(reports_), [](const auto& report) {
-      return !std::holds_alternative<gateway::Trouble>(report);
-    });
-    gateway_.reset();
+    ways_out_.reap(reports_);
   }
 
   // Once the sentry has gone.
@@ -329,8 +304,10 @@ class Supervisor final : public Sandbox {
   std::optional<Warden> warden_;
   Overrun overrun_ = Overrun::kNone;
   std::list<Gofer> gofers_;
-  std::optional<Gateway> gateway_;
-  bool is_finishing_ = false;
+  WaysOut ways_out_{
+      {.surroundings = [this] { return surroundings(); },
+       .watch = [this](int fd) { return watch(fd); },
+       .send = [this](const auto& request, auto handles) { return send(request, handles); }}};
   std::list<ScratchServer> scratch_servers_;
   uint32_t last_container_ = 0;
   Ledger ledger_;

@@ -12,6 +12,7 @@
 #include "sentry/control/protocol.h"
 #include "tools/cordon/sandbox/isolation.h"
 #include "tools/cordon/sandbox/limits.h"
+#include "tools/cordon/sandbox/ways_out.h"
 
 namespace cordon::sandbox {
 
@@ -52,7 +53,7 @@ struct Stdio {
   int terminal_socket = -1;  // One end of a Unix stream socket pair, non-blocking.
 };
 
-// The answer to `finish_network`. The gateway has gone, and its last Report has been given.
+// The answer to WaysOut::finish. The gateway has gone, and its last Report has been given.
 struct NetworkFinished {};
 
 // Declared only for its type: `variant`, with more alternatives.
@@ -73,13 +74,7 @@ class Sandbox {
   // Kills the sandbox. Afterwards none of its processes is left.
   virtual ~Sandbox() = default;
 
-  // Binds the published ports, and starts the gateway. Call it at most once, before `spawn`. If the
-  // gateway dies, a Trouble says so, and the sandbox goes on without the outside.
-  virtual Outcome<void> attach_gateway(const gateway::Config& config) = 0;
-  // Asks the gateway to deliver what the guests have sent, and to exit. It does not wait: call
-  // `next_event` at once, and then as usual, until it gives NetworkFinished. With no gateway there
-  // is no delay. One that takes over 10 seconds is killed, and a Trouble says so.
-  virtual void finish_network() = 0;
+  virtual WaysOut& ways_out() = 0;
 
   // Starts a gofer for it.
   virtual Outcome<control::ContainerId> create_container(const Container& container) = 0;
@@ -91,9 +86,8 @@ class Sandbox {
   virtual void resize(const control::Resize& request) = 0;
   virtual void list_changes(const control::ListChanges& request) = 0;
 
-  // For a gofer's question, and for the gateway's. Until it is answered, that role serves nothing.
+  // For a gofer's question. Until it is answered, the gofer serves nothing.
   virtual void answer_gofer(bool allowed) = 0;
-  virtual void answer_gateway(gateway::Answer answer) = 0;
   // Stops the sentry and every guest, or lets them go on. The limit on time still counts.
   virtual void hold(bool held) = 0;
   // Kills the sandbox. `next_event` then gives what its roles had still to say, and fails.

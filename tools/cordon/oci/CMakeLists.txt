@@ -1,0 +1,2 @@
+add_subdirectory(cgroup)
+add_subdirectory(network)

@@ -1,0 +1,23 @@
+// Connects a sandbox to the network namespace that this process is in.
+#pragma once
+
+#include <memory>
+
+#include "tools/cordon/sandbox/sandbox.h"
+
+namespace cordon::oci {
+
+// Destroying it undoes what it has changed in the namespace.
+class Network {
+ public:
+  // Whether the namespace was made for the container, or other processes use it too.
+  enum class Tenancy : uint8_t { kSole, kShared };
+
+  // For a namespace that has just been made.
+  static Outcome<void> raise_loopback();
+  // Reads the interfaces as they are now. Call it once, before any guest code runs.
+  static Outcome<std::unique_ptr<Network>> attach(sandbox::Sandbox& sandbox, Tenancy tenancy);
+  virtual ~Network() = default;
+};
+
+}  // namespace cordon::oci
