@@ -111,6 +111,14 @@ Outcome<Command> parse_doctor(const Parser::Verb& verb, Words words, const HostV
   return DoctorCommand{};
 }
 
+Outcome<Command> parse_install(const Parser::Verb& verb, Words words, const HostView& /*host*/) {
+  InstallCommand command;
+  Parser parser(verb);
+  TRY(parse_install_options(parser, words, command));
+  if (parser.wants_help()) return PrintCommand{parser.help()};
+  return command;
+}
+
 struct Row {
   Parser::Verb verb;
   Outcome<Command> (*parse)(const Parser::Verb&, Words, const HostView&);
@@ -124,6 +132,7 @@ constexpr std::array kVerbs{
     Row{{"syscalls", "List the syscalls, and how well each is supported", ""}, parse_syscalls},
     Row{{"doctor", "Check what this host offers, and say how to fix what it lacks", ""},
         parse_doctor},
+    Row{{"install", "Register this program with Docker as a runtime", ""}, parse_install},
 };
 
 PrintCommand overview() {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "tools/cordon/cli/host_view.h"
+#include "tools/cordon/cli/install.h"
 #include "tools/cordon/cli/options.h"
 
 namespace cordon::cli {
@@ -48,7 +49,7 @@ struct PrintCommand {
 };
 
 using Command = std::variant<PrintCommand, DoCommand, DiffCommand, ApplyCommand, DiscardCommand,
-                             SyscallsCommand, DoctorCommand>;
+                             SyscallsCommand, DoctorCommand, InstallCommand>;
 
 // `words` are the arguments after the program's name.
 Outcome<Command> parse_command_line(std::span<const std::string> words, const HostView& host);

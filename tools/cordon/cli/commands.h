@@ -11,6 +11,7 @@ Outcome<int> run(const ApplyCommand& command);
 Outcome<int> run(const DiscardCommand& command);
 Outcome<int> run(const SyscallsCommand& command);
 Outcome<int> run(const DoctorCommand& command);
+Outcome<int> run(const InstallCommand& command);
 Outcome<int> run(const PrintCommand& command);
 
 }  // namespace cordon::cli
