@@ -7,6 +7,7 @@ target_link_libraries(cordon_lwip PRIVATE lwip)
 cordon_library(cordon_stack DIRS stack USES cordon_base cordon_ip cordon_endpoints cordon_lwip)
 # Whoever uses the endpoints links the stack, and may include nothing of it.
 target_link_libraries(cordon_endpoints INTERFACE cordon_stack)
+cordon_library(cordon_packet DIRS packet USES cordon_base cordon_ip cordon_endpoints)
 
 add_subdirectory(gateway/protocol)
 add_subdirectory(gateway/link)

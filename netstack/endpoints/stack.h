@@ -2,10 +2,10 @@
 #pragma once
 
 #include <span>
-#include <string>
 
 #include "netstack/endpoints/datagram.h"
 #include "netstack/endpoints/environment.h"
+#include "netstack/endpoints/interface.h"
 #include "netstack/endpoints/tcp.h"
 
 namespace cordon::net {
@@ -16,29 +16,12 @@ class Door;
 inline constexpr uint16_t kFirstEphemeralPort = 32768;
 inline constexpr uint16_t kLastEphemeralPort = 60999;
 
-struct Interface {
-  struct Traffic {
-    uint64_t packets = 0;
-    uint64_t bytes = 0;
-  };
-
-  static constexpr uint32_t kLoopback = 1;
-
-  uint32_t index = 0;
-  std::string name;
-  uint32_t mtu = 0;
-  std::array<uint8_t, 6> hardware_address{};
-  std::vector<IpRange> addresses;  // Each with the prefix of its network.
-  std::vector<IpAddress> routers;  // The default route for their kind of address.
-  Traffic received;
-  Traffic sent;
-};
-
 struct Route {
   uint32_t interface = 0;
   IpAddress source;
   std::optional<IpAddress> router;
   bool is_local = false;
+  uint32_t metric = 0;
 };
 
 // A row of /proc/net/tcp and its kind. A datagram endpoint is kEstablished or kClosed.
@@ -73,9 +56,17 @@ class Stack {
   // The endpoints that have a port. Those of an uplink are left out.
   virtual void list(Protocol protocol, FunctionRef<void(const Listing&)> visit) const = 0;
 
-  // Adds an interface, whose index the stack picks, and leads all that is not local to `uplink`.
-  // There is at most one, and it lasts until the door is destroyed, which is before the stack is.
+  // Adds an interface, and leads what its routes cover to `uplink`. There is at most one uplink,
+  // and it lasts until the door is destroyed, which is before the stack is.
   virtual std::unique_ptr<Door> attach(Interface interface, Uplink& uplink) = 0;
+  // The same with no interface, for an uplink that serves only loopback addresses.
+  virtual std::unique_ptr<Door> attach_to_loopback(Uplink& uplink) = 0;
+
+  // Calls back once, as an observer is called and perhaps before this returns, when the peers on
+  // packet links have acknowledged all that has been written so far, and the FIN of each connection
+  // whose sending has been ended. A connection that fails owes nothing. It may take minutes, so the
+  // caller needs a deadline of its own. A second call replaces the first; null only cancels.
+  virtual void await_delivery(std::function<void()> callback) = 0;
 };
 
 }  // namespace cordon::net

@@ -27,7 +27,16 @@ class FarEnd {
 
 using FarEndRef = std::shared_ptr<FarEnd>;
 
-// What the stack asks of an uplink. `offer` and `forward` are called as observers are.
+// A TCP endpoint that listens, or a UDP endpoint that `bind` gave its port.
+struct Service {
+  auto operator<=>(const Service&) const = default;
+
+  Protocol protocol = Protocol::kTcp;
+  TransportAddress address;  // kAny6 takes IPv4 too, unless `v6_only`.
+  bool v6_only = false;
+};
+
+// What the stack asks of an uplink. All but `serves_loopback` are called as observers are.
 class Uplink {
  public:
   virtual ~Uplink() = default;
@@ -37,6 +46,11 @@ class Uplink {
 
   virtual void offer(FarEndRef far_end) = 0;
   virtual void forward(Protocol protocol, Datagram datagram) = 0;
+
+  // Once each for each endpoint, with equal arguments, so endpoints that share a port repeat one
+  // another. Services that began before the uplink was attached are not told of.
+  virtual void note_started(const Service& /*service*/) {}
+  virtual void note_stopped(const Service& /*service*/) {}
 };
 
 // What an uplink asks of the stack. After it is destroyed, there is no route to the outside.

@@ -73,6 +73,8 @@ struct IpRange {
   uint8_t prefix = 0;  // In bits, of the 32 or the 128.
 };
 
+inline constexpr IpRange kLinkLocal6{IpAddress::v6({0xfe80}), 10};
+
 // One end of a conversation. For ping, the port is the echo's identifier.
 struct TransportAddress {
   // 192.0.2.1:80 or [2001:db8::1]:80.

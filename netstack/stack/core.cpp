@@ -21,6 +21,27 @@ Core::~Core() {
   while (!connections_.empty()) connections_.begin()->second->finish();
 }
 
+void Core::set_uplink(Uplink* uplink, uint32_t interface) {
+  uplink_ = uplink;
+  uplink_interface_ = interface;
+  ++uplink_number_;
+}
+
+uint64_t Core::note_started(const Service& service) {
+  if (uplink_ == nullptr) return 0;
+  defer([this, service, uplink = uplink_number_] {
+    if (uplink == uplink_number_) uplink_->note_started(service);
+  });
+  return uplink_number_;
+}
+
+void Core::note_stopped(const Service& service, uint64_t uplink) {
+  if (uplink == 0) return;
+  defer([this, service, uplink] {
+    if (uplink == uplink_number_) uplink_->note_stopped(service);
+  });
+}
+
 void Core::settle() {
   while (std::optional<Packet> packet = engine_.next_packet()) deliver(std::move(*packet));
   if (is_observing_) return;
@@ -98,8 +119,9 @@ Member* Core::find_receiver(Protocol protocol, const Envelope& envelope) const {
 bool Core::leads_out(const Envelope& envelope) const {
   const TransportAddress& destination = envelope.destination;
   if (uplink_ == nullptr) return false;
-  return destination.ip.is_loopback() ? uplink_->serves_loopback(destination)
-                                      : !routes_.is_local(destination.ip);
+  if (destination.ip.is_loopback()) return uplink_->serves_loopback(destination);
+  const Result<Route> route = routes_.find(destination.ip);
+  return route.ok() && route->interface == uplink_interface_;
 }
 
 void Core::report(Protocol protocol, Fault fault) {

@@ -50,7 +50,11 @@ class Core {
   [[nodiscard]] const PortTable& ports(Protocol protocol) const {
     return ports_.at(static_cast<size_t>(protocol));
   }
-  void set_uplink(Uplink* uplink) { uplink_ = uplink; }
+  // `interface` is 0 if it has none.
+  void set_uplink(Uplink* uplink, uint32_t interface);
+  // Tells the uplink, and says which one that was: 0 for none.
+  uint64_t note_started(const Service& service);
+  void note_stopped(const Service& service, uint64_t uplink);
 
   // Runs `action` as an observer is run.
   void defer(std::function<void()> action) { deferred_.push_back(std::move(action)); }
@@ -88,6 +92,8 @@ class Core {
   Routes routes_;
   std::array<PortTable, 3> ports_;
   Uplink* uplink_ = nullptr;
+  uint32_t uplink_interface_ = 0;
+  uint64_t uplink_number_ = 0;  // It changes whenever the uplink does.
   Deadlines deadlines_;
   std::unique_ptr<Environment::Timer> timer_;
   std::unordered_map<Ends, std::shared_ptr<Connection>, Hash> connections_;

@@ -19,6 +19,7 @@ Result<void> Connection::listen(uint32_t backlog) {
     remote_ = {any_};
     is_listening_ = true;
     ports().add(*this);
+    start_service();
   }
   backlog_ = backlog;
   admit_callers();
@@ -62,6 +63,7 @@ void Connection::stop_listening() {
   while (!callers_.empty()) callers_.front()->turn_away(Errno{ECONNREFUSED});
   for (const Ref& connection : std::exchange(answered_, {})) connection->abort();
   is_listening_ = false;
+  stop_service();
   ports().add(*this);  // Behind those that still listen.
   announce(kState);
 }

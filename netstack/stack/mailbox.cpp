@@ -46,7 +46,16 @@ void Mailbox::configure(const Settings& settings) {
   }
 }
 
+Result<void> Mailbox::bind(TransportAddress address) {
+  const Core::Turn turn(core_);
+  TRY(bind_to(address));
+  if (protocol_ == Protocol::kUdp) start_service();
+  return {};
+}
+
 void Mailbox::close() {
+  const Core::Turn turn(core_);
+  stop_service();
   observer_ = nullptr;
   ports().remove(*this);
 }
@@ -84,6 +93,8 @@ Result<void> Mailbox::send(TransportAddress peer, Bytes payload, const Hints& hi
 }
 
 void Mailbox::disconnect() {
+  const Core::Turn turn(core_);
+  if (named_.port == 0) stop_service();
   release_chosen_port();
   local_ = named_;
   remote_ = {any_};

@@ -14,7 +14,7 @@ class Mailbox final : public MemberOf<DatagramEndpoint> {
   void put(Fault fault);
 
   void configure(const Settings& settings) override;
-  Result<void> bind(TransportAddress address) override { return bind_to(address); }
+  Result<void> bind(TransportAddress address) override;
   void close() override;
   Result<void> connect(TransportAddress peer) override;
   Result<void> send(TransportAddress peer, Bytes payload, const Hints& hints) override;

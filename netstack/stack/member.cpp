@@ -66,6 +66,13 @@ void Member::note_if_unreachable(TransportAddress peer) const {
     core_.environment().note_unreachable(peer);
 }
 
+void Member::start_service() {
+  service_ = {protocol_, local_, settings_.v6_only};
+  told_uplink_ = core_.note_started(service_);
+}
+
+void Member::stop_service() { core_.note_stopped(service_, std::exchange(told_uplink_, 0)); }
+
 void Member::announce(Changes changes) {
   if (!observer_) return;
   if (std::exchange(unannounced_, unannounced_ | changes) != 0) return;

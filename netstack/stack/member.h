@@ -3,7 +3,7 @@
 
 #include <list>
 
-#include "netstack/endpoints/stack.h"
+#include "netstack/endpoints/uplink.h"
 
 namespace cordon::net {
 
@@ -35,6 +35,10 @@ class Member : public std::enable_shared_from_this<Member> {
   // to ask for the route.
   void note_if_unreachable(TransportAddress peer) const;
 
+  // For the uplink, inside a turn. Stopping does nothing unless it has started.
+  void start_service();
+  void stop_service();
+
   void announce(Changes changes);
   void set_error(Errno error);
   Result<void> take_pending_error();
@@ -57,6 +61,8 @@ class Member : public std::enable_shared_from_this<Member> {
 
   Charge charge_;
   Changes unannounced_ = 0;
+  Service service_;
+  uint64_t told_uplink_ = 0;
   std::optional<std::list<Member*>::iterator> port_entry_;
 };
 

@@ -7,13 +7,13 @@ namespace {
 
 class UplinkDoor final : public Door {
  public:
-  UplinkDoor(Core& core, Interface interface, Uplink& uplink) : core_(core) {
-    core.routes().add(std::move(interface));
-    core.set_uplink(&uplink);
+  // `interface` is 0 if it has none.
+  UplinkDoor(Core& core, uint32_t interface, Uplink& uplink) : core_(core), interface_(interface) {
+    core.set_uplink(&uplink, interface);
   }
   ~UplinkDoor() override {
-    core_.set_uplink(nullptr);
-    core_.routes().remove_added();
+    core_.set_uplink(nullptr, 0);
+    core_.routes().remove(interface_);
   }
 
   [[nodiscard]] bool is_served(Protocol protocol, TransportAddress address) const override {
@@ -51,6 +51,7 @@ class UplinkDoor final : public Door {
   }
 
   Core& core_;
+  uint32_t interface_;
 };
 
 class LwipStack final : public Stack {
@@ -83,7 +84,16 @@ class LwipStack final : public Stack {
   }
 
   std::unique_ptr<Door> attach(Interface interface, Uplink& uplink) override {
-    return std::make_unique<UplinkDoor>(core_, std::move(interface), uplink);
+    return std::make_unique<UplinkDoor>(core_, core_.routes().add(std::move(interface)), uplink);
+  }
+
+  std::unique_ptr<Door> attach_to_loopback(Uplink& uplink) override {
+    return std::make_unique<UplinkDoor>(core_, 0, uplink);
+  }
+
+  void await_delivery(std::function<void()> callback) override {
+    const Core::Turn turn(core_);
+    if (callback) core_.defer(std::move(callback));
   }
 
  private:

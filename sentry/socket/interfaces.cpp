@@ -13,7 +13,7 @@
 namespace cordon::sentry {
 namespace {
 
-// What Linux adds when an interface is given an address.
+// What Linux adds to its local table when an interface is given an address.
 void add_routes(std::vector<RouteEntry>& routes, const net::Interface& interface,
                 const net::IpRange& own) {
   const net::IpRange network{own.first(), own.prefix};
@@ -22,9 +22,10 @@ void add_routes(std::vector<RouteEntry>& routes, const net::Interface& interface
   const auto add = [&](uint8_t type, const net::IpRange& destination) {
     routes.push_back({type, destination, &interface, source, std::nullopt});
   };
-  if (network != host) add(is_loopback(interface) ? RTN_LOCAL : RTN_UNICAST, network);
+  if (network != host && is_loopback(interface)) add(RTN_LOCAL, network);
   add(RTN_LOCAL, host);
-  if (own.address.is_v4()) add(RTN_BROADCAST, net::IpRange::of(broadcast_of(own)));
+  if (own.address.is_v4() && own.prefix < 31)
+    add(RTN_BROADCAST, net::IpRange::of(broadcast_of(own)));
 }
 
 }  // namespace
@@ -78,19 +79,13 @@ net::IpAddress broadcast_of(const net::IpRange& range) {
 
 uint8_t RouteEntry::table() const { return type == RTN_UNICAST ? RT_TABLE_MAIN : RT_TABLE_LOCAL; }
 
-// Linux's defaults.
-uint32_t RouteEntry::metric() const {
-  if (destination.address.is_v4() || type != RTN_UNICAST) return 0;
-  return router ? 1024 : 256;
-}
-
 std::vector<RouteEntry> routes_of(Kernel& kernel, uint8_t family) {
-  const net::IpRange everywhere{family == AF_INET ? net::kAny4 : net::kAny6, 0};
   std::vector<RouteEntry> routes;
   for (const net::Interface& interface : interfaces_of(kernel)) {
-    for (const net::IpAddress& router : interface.routers) {
-      if (family_of(router) != family) continue;
-      routes.push_back({RTN_UNICAST, everywhere, &interface, std::nullopt, router});
+    for (const net::RouteRule& rule : interface.routes) {
+      if (family_of(rule.destination.address) != family) continue;
+      routes.push_back(
+          {RTN_UNICAST, rule.destination, &interface, rule.source, rule.router, rule.metric});
     }
     for (const net::IpRange& own : interface.addresses) {
       if (family_of(own.address) == family) add_routes(routes, interface, own);

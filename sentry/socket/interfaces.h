@@ -49,9 +49,9 @@ struct RouteEntry {
   const net::Interface* interface;
   std::optional<net::IpAddress> source;
   std::optional<net::IpAddress> router;
+  uint32_t metric = 0;
 
   [[nodiscard]] uint8_t table() const;
-  [[nodiscard]] uint32_t metric() const;
 };
 
 // The routes that Linux would have for these interfaces, in AF_INET or AF_INET6.

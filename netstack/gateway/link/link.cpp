@@ -22,7 +22,10 @@ net::Interface describe_eth0() {
           .mtu = 1500,  // What programs expect to read. Nothing enforces it.
           .hardware_address = {0x02, 0, 198, 19, 255, 2},  // Locally administered.
           .addresses = {kGuest4, kGuest6},
-          .routers = {kRouter4, kRouter6}};
+          .routes = {{.destination = {net::kAny4, 0}, .router = kRouter4},
+                     {.destination = {kGuest4.first(), kGuest4.prefix}, .source = kGuest4.address},
+                     {.destination = {net::kAny6, 0}, .router = kRouter6, .metric = 1024},
+                     {.destination = {kGuest6.first(), kGuest6.prefix}, .metric = 256}}};
 }
 
 // They linger, and each may hold two of the gateway's descriptors, of which they get a quarter.

@@ -212,7 +212,7 @@ Result<void> show_routes(const Query& query, Text& out) {
     print(fmt::format("{}\t{}\t{}\t{:04X}\t0\t0\t{}\t{}\t0\t0\t0", route.interface->name,
                       in_words(route.destination.address.bytes()),
                       in_words(route.router.value_or(net::kAny4).bytes()), route_flags(route),
-                      route.metric(), in_words(netmask_of(route.destination).bytes())));
+                      route.metric, in_words(netmask_of(route.destination).bytes())));
   }
   return {};
 }
@@ -221,7 +221,7 @@ Result<void> show_routes6(const Query& query, Text& out) {
   for (const RouteEntry& route : routes_of(query.task.kernel(), AF_INET6)) {
     out.print("{} {:02x} {} 00 {} {:08x} 00000001 00000000 {:08x} {:>8}\n",
               in_octets(route.destination.address), route.destination.prefix, in_octets(net::kAny6),
-              in_octets(route.router.value_or(net::kAny6)), route.metric(), route_flags(route),
+              in_octets(route.router.value_or(net::kAny6)), route.metric, route_flags(route),
               route.interface->name);
   }
   return {};

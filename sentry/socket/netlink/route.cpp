@@ -119,7 +119,7 @@ Message describe_route(const RouteMessage& body, const RouteEntry& route) {
   if (route.router) message.add_bytes(RTA_GATEWAY, route.router->bytes());
   message.add(RTA_OIF, route.interface->index);
   if (body.family == AF_INET6) {
-    message.add(RTA_PRIORITY, route.metric());
+    message.add(RTA_PRIORITY, route.metric);
     message.add<uint8_t>(RTA_PREF, ICMPV6_ROUTER_PREF_MEDIUM);
   }
   return message;
@@ -177,7 +177,9 @@ Result<Message> get_route(Kernel& kernel, const Request& request) {
   RouteEntry route{way.is_local ? uint8_t{RTN_LOCAL} : uint8_t{RTN_UNICAST},
                    net::IpRange::of(destination),
                    find_interface(kernel, way.is_local ? net::Interface::kLoopback : way.interface),
-                   way.source, way.router};
+                   way.source,
+                   way.router,
+                   way.metric};
   if (route.interface == nullptr) return Errno{ENETUNREACH};
   if (is_broadcast(*route.interface, destination)) route.type = RTN_BROADCAST;
 

@@ -212,11 +212,16 @@ class UplinkTest : public StackTest, public Uplink {
   void forward(Protocol /*protocol*/, Datagram datagram) override {
     forwarded.push_back(std::move(datagram));
   }
+  void note_started(const Service& service) override { services.push_back(service); }
+  void note_stopped(const Service& service) override {
+    EXPECT_EQ(std::erase(services, service), 1U);
+  }
 
+  std::vector<Service> services;
   std::vector<FarEndRef> far_ends;
   std::vector<Datagram> forwarded;
-  std::unique_ptr<Door> door =
-      stack->attach({.addresses = {{kOwn, 24}}, .routers = {IpAddress::v4(0x0a000001)}}, *this);
+  std::unique_ptr<Door> door = stack->attach(
+      {.addresses = {{kOwn, 24}}, .routes = {{{kAny4, 0}, IpAddress::v4(0x0a000001)}}}, *this);
 };
 
 TEST_F(UplinkTest, CallWaitsForTheUplinksWord) {
@@ -267,6 +272,28 @@ TEST_F(UplinkTest, RemoteHostThatNeverClosesIsGivenUp) {
   environment.advance(Duration::seconds(60));
   EXPECT_EQ(far_ends[0]->endpoint().state(), TcpState::kClosed);
   EXPECT_EQ(read(far_ends[0]->endpoint()), "last words");
+}
+
+TEST_F(UplinkTest, HearsOfListenersAndOfBoundDatagramEndpoints) {
+  const TcpRef listener = listening({kAny6, 80});
+  const DatagramRef bound = udp();
+  bound->bind({kLoopback4, 53}).take();
+  udp()->connect(kRemote).take();
+  ping()->bind({kAny4, 7}).take();
+  EXPECT_EQ(services, (std::vector<Service>{{Protocol::kTcp, {kAny6, 80}},
+                                            {Protocol::kUdp, {kLoopback4, 53}}}));
+  listener->disconnect();
+  close(bound);
+  EXPECT_TRUE(services.empty());
+}
+
+TEST_F(UplinkTest, WithNoInterfaceItServesOnlyLoopback) {
+  door.reset();
+  door = stack->attach_to_loopback(*this);
+  EXPECT_EQ(stack->interfaces().size(), 1U);
+  EXPECT_TRUE(tcp()->connect(kRemote).failed_with(ENETUNREACH));
+  calling(kServer);
+  EXPECT_EQ(far_ends.size(), 1U);
 }
 
 TEST_F(UplinkTest, DatagramsGoOutAndComeBack) {
