@@ -5,19 +5,16 @@
 #include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-#include <linux/magic.h>
 
 #include <algorithm>
 #include <array>
 
 #include <fmt/core.h>
 
-#include "platform/base/ascii.h"
 #include "platform/base/kernel_text.h"
+#include "platform/jail/hierarchies.h"
 
 namespace cordon::jail {
 
@@ -35,74 +32,21 @@ namespace {
 
 constexpr uint64_t kCpuPeriod = 100'000;  // In microseconds.
 
-bool lists(std::string_view words, char separator, std::string_view word) {
-  return std::ranges::count(split(trim(words), separator), word) != 0;
-}
-
-// Where the host shows the caller's cgroups.
-class Hierarchies {
- public:
-  struct Own {
-    int version;
-    std::string path;
-    bool is_top;  // Of what is mounted.
-  };
-
-  [[nodiscard]] std::optional<Own> find(std::string_view controller) const {
-    for (const int version : {1, 2}) {
-      for (const std::string_view line : split(memberships_, '\n')) {
-        const auto parts = split(line, ':');
-        if (parts.size() < 3) continue;
-        if (version == 1 ? !lists(parts[1], ',', controller) : !parts[1].empty()) continue;
-        return locate(version, controller, line.substr(parts[0].size() + parts[1].size() + 2));
-      }
-    }
-    return std::nullopt;
-  }
-
- private:
-  [[nodiscard]] std::optional<Own> locate(int version, std::string_view controller,
-                                          std::string_view own) const {
-    for (const std::string_view line : split(mounts_, '\n')) {
-      const auto fields = split(line, ' ');
-      if (fields.size() < 10) continue;
-      const std::string_view type = fields[fields.size() - 3];
-      if (version == 1 ? type != "cgroup" || !lists(fields.back(), ',', controller)
-                       : type != "cgroup2") {
-        continue;
-      }
-      const std::string_view root = fields[3] == "/" ? "" : fields[3];
-      if (!own.starts_with(root) || own.starts_with("/..")) continue;
-      const std::string_view rest = own == "/" ? "" : own.substr(root.size());
-      const std::string path = fmt::format("{}{}", fields[4], rest);
-      // Something else may have been mounted over it.
-      struct statfs found {};
-      if ((rest.empty() || rest.starts_with('/')) && statfs(path.c_str(), &found) == 0 &&
-          found.f_type == (version == 1 ? CGROUP_SUPER_MAGIC : CGROUP2_SUPER_MAGIC)) {
-        return Own{version, path, rest.empty()};
-      }
-    }
-    return std::nullopt;
-  }
-
-  std::string memberships_ = host::read_text("/proc/self/cgroup").value_or("");
-  std::string mounts_ = host::read_text("/proc/self/mountinfo").value_or("");
-};
-
 // In version 2 a cgroup with processes can give its children no controller, unless it is the root.
 // So the sandbox's may have to go beside the caller's.
-Outcome<std::string> choose_parent(const Hierarchies::Own& own, std::string_view controller) {
+Outcome<std::string> choose_parent(const Hierarchy& hierarchy, std::string_view controller) {
+  const std::string& own = *hierarchy.own;
   const auto read = [](const std::string& path) { return host::read_text(path).value_or(""); };
   const auto passes_on = [&](const std::string& path) {
     return lists(read(path + "/cgroup.subtree_control"), ' ', controller);
   };
-  if (own.version == 1 || passes_on(own.path)) return own.path;
-  const std::string parent = own.path.substr(0, own.path.rfind('/'));
-  if (own.is_top || !passes_on(parent)) {
+  if (hierarchy.version() == 1 || passes_on(own)) return own;
+  const std::string parent = own.substr(0, own.rfind('/'));
+  if (own == hierarchy.top || !passes_on(parent)) {
     return Failure{fmt::format("the {} controller is not delegated", controller)};
   }
   for (const char* file : {"/memory.max", "/memory.high", "/cpu.max"}) {
-    const std::string limit = read(own.path + file);
+    const std::string limit = read(own + file);
     if (!limit.empty() && !limit.starts_with("max")) {
       return Failure{"a new cgroup would escape the limits of the caller's"};
     }
@@ -137,19 +81,21 @@ std::unique_ptr<Cgroup> Cgroup::create(const Ceilings& ceilings) {
   std::unique_ptr<Cgroup> cgroup(new Cgroup);
   uint64_t nonce = 0;
   if (getrandom(&nonce, sizeof nonce, 0) < 0) nonce = static_cast<uint64_t>(getpid());
-  const Hierarchies hierarchies;
+  const std::vector<Hierarchy> hierarchies = find_hierarchies();
   std::vector<std::string> directories;
   const auto place_for = [&](std::string_view controller, uint64_t ceiling) -> Outcome<Place> {
     if (ceiling == 0) return Failure{"no limit was asked for"};
-    const auto own = hierarchies.find(controller);
-    if (!own) return Failure{fmt::format("no {} cgroup is mounted", controller)};
-    const std::string parent = TRY(choose_parent(*own, controller));
+    const Hierarchy* hierarchy = place_of(hierarchies, controller);
+    if (hierarchy == nullptr || !hierarchy->own) {
+      return Failure{fmt::format("no {} cgroup is mounted", controller)};
+    }
+    const std::string parent = TRY(choose_parent(*hierarchy, controller));
     if (access(parent.c_str(), W_OK) != 0 ||
         access((parent + "/cgroup.procs").c_str(), W_OK) != 0) {
       return failure("cannot make a cgroup in " + parent, Errno::last());
     }
     directories.push_back(fmt::format("{}/cordon-{:016x}", parent, nonce));
-    return Place{own->version, directories.back()};
+    return Place{hierarchy->version(), directories.back()};
   };
   const Outcome<Place> memory = place_for("memory", ceilings.memory);
   const Outcome<Place> cpu = place_for("cpu", ceilings.millicpus);
