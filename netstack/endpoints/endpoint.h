@@ -29,6 +29,9 @@ struct KeepAlive {
   bool operator==(const KeepAlive&) const = default;
 };
 
+inline constexpr uint16_t kFirstEphemeralPort = 32768;
+inline constexpr uint16_t kLastEphemeralPort = 60999;
+
 // The socket options that the stack acts on. A listener's pass to its connections.
 struct Settings {
   bool reuse_address = false;
@@ -48,6 +51,9 @@ struct Settings {
   uint32_t interface = 0;  // If not 0, it takes only calls and datagrams to that one's addresses.
   uint32_t owner = 0;      // A uid. Only one user's endpoints share a port by `reuse_port`.
   uint64_t inode = 0;      // For listings. A connection has none until it is given one.
+  // Where a free port is looked for. The first is not 0, nor after the last.
+  uint16_t first_port = kFirstEphemeralPort;
+  uint16_t last_port = kLastEphemeralPort;
 };
 
 class Endpoint {

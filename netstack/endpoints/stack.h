@@ -13,9 +13,6 @@ namespace cordon::net {
 class Uplink;
 class Door;
 
-inline constexpr uint16_t kFirstEphemeralPort = 32768;
-inline constexpr uint16_t kLastEphemeralPort = 60999;
-
 struct Route {
   uint32_t interface = 0;
   IpAddress source;

@@ -41,7 +41,8 @@ class Uplink {
  public:
   virtual ~Uplink() = default;
 
-  // Whether it takes what is sent to this loopback address while no endpoint is there.
+  // Whether it takes what the guest sends to this address of its own, on loopback or on another
+  // interface, while no endpoint is there.
   [[nodiscard]] virtual bool serves_loopback(TransportAddress address) const = 0;
 
   virtual void offer(FarEndRef far_end) = 0;
@@ -57,6 +58,9 @@ class Uplink {
 class Door {
  public:
   virtual ~Door() = default;
+
+  // One more interface whose routes lead to the uplink.
+  virtual void add_interface(Interface interface) = 0;
 
   // Whether a listener, or for UDP any endpoint, would take what is sent there.
   [[nodiscard]] virtual bool is_served(Protocol protocol, TransportAddress address) const = 0;

@@ -52,7 +52,8 @@ Result<void> Connection::call(Envelope envelope) {
     return ends.local != ends.remote && core_.find_connection(ends) == nullptr &&
            core_.find_connection(ends.reversed()) == nullptr;
   };
-  if (envelope.source.port == 0) envelope.source.port = TRY(ports().find_shared(is_unique));
+  if (envelope.source.port == 0)
+    envelope.source.port = TRY(ports().find_shared(settings_, is_unique));
   if (!is_unique(envelope.source.port)) return Errno{EADDRNOTAVAIL};
 
   local_ = envelope.source;

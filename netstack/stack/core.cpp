@@ -21,9 +21,8 @@ Core::~Core() {
   while (!connections_.empty()) connections_.begin()->second->finish();
 }
 
-void Core::set_uplink(Uplink* uplink, uint32_t interface) {
+void Core::set_uplink(Uplink* uplink) {
   uplink_ = uplink;
-  uplink_interface_ = interface;
   ++uplink_number_;
 }
 
@@ -119,9 +118,7 @@ Member* Core::find_receiver(Protocol protocol, const Envelope& envelope) const {
 bool Core::leads_out(const Envelope& envelope) const {
   const TransportAddress& destination = envelope.destination;
   if (uplink_ == nullptr) return false;
-  if (destination.ip.is_loopback()) return uplink_->serves_loopback(destination);
-  const Result<Route> route = routes_.find(destination.ip);
-  return route.ok() && route->interface == uplink_interface_;
+  return !routes_.is_local(destination.ip) || uplink_->serves_loopback(destination);
 }
 
 void Core::report(Protocol protocol, Fault fault) {

@@ -50,8 +50,7 @@ class Core {
   [[nodiscard]] const PortTable& ports(Protocol protocol) const {
     return ports_.at(static_cast<size_t>(protocol));
   }
-  // `interface` is 0 if it has none.
-  void set_uplink(Uplink* uplink, uint32_t interface);
+  void set_uplink(Uplink* uplink);
   // Tells the uplink, and says which one that was: 0 for none.
   uint64_t note_started(const Service& service);
   void note_stopped(const Service& service, uint64_t uplink);
@@ -92,7 +91,6 @@ class Core {
   Routes routes_;
   std::array<PortTable, 3> ports_;
   Uplink* uplink_ = nullptr;
-  uint32_t uplink_interface_ = 0;
   uint64_t uplink_number_ = 0;  // It changes whenever the uplink does.
   Deadlines deadlines_;
   std::unique_ptr<Environment::Timer> timer_;

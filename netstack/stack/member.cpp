@@ -23,7 +23,7 @@ Result<void> Member::bind_to(TransportAddress address) {
   if (port_entry_) return Errno{EINVAL};
   TransportAddress chosen = address;
   if (address.port == 0) {
-    chosen.port = TRY(ports().find_unused());
+    chosen.port = TRY(ports().find_unused(settings_));
   } else if (ports().conflicts(*this, address)) {
     return Errno{EADDRINUSE};
   }
@@ -35,7 +35,7 @@ Result<void> Member::bind_to(TransportAddress address) {
 
 Result<void> Member::bind_any_port() {
   if (port_entry_) return {};
-  local_.port = TRY(ports().find_unused());
+  local_.port = TRY(ports().find_unused(settings_));
   ports().add(*this);
   return {};
 }

@@ -29,27 +29,30 @@ bool PortTable::conflicts(const Member& member, const TransportAddress& address)
   return std::any_of(holders.begin(), holders.end(), is_in_the_way);
 }
 
-std::optional<uint16_t> PortTable::search(FunctionRef<bool(uint16_t)> suits) {
-  constexpr uint32_t kCount = kLastEphemeralPort - kFirstEphemeralPort + 1;
-  constexpr uint32_t kStride = 7919;  // Prime to kCount. It steps over runs of ports in use.
+std::optional<uint16_t> PortTable::search(const Settings& settings,
+                                          FunctionRef<bool(uint16_t)> suits) {
+  const uint32_t count = settings.last_port - settings.first_port + 1;
+  // It is prime to the count, and steps over runs of ports in use.
+  const uint32_t stride = count % 7919 != 0 ? 7919 : 7907;
   uint32_t offset = 0;
   environment_.fill_random(mutable_bytes_of(offset));
-  for (uint32_t tried = 0; tried < kCount; ++tried) {
-    offset = (offset % kCount + kStride) % kCount;
-    const auto port = static_cast<uint16_t>(kFirstEphemeralPort + offset);
+  for (uint32_t tried = 0; tried < count; ++tried) {
+    offset = (offset % count + stride) % count;
+    const auto port = static_cast<uint16_t>(settings.first_port + offset);
     if (suits(port)) return port;
   }
   return std::nullopt;
 }
 
-Result<uint16_t> PortTable::find_unused() {
-  const auto port = search([&](uint16_t port) { return !ports_.contains(port); });
+Result<uint16_t> PortTable::find_unused(const Settings& settings) {
+  const auto port = search(settings, [&](uint16_t port) { return !ports_.contains(port); });
   if (!port) return Errno{EADDRINUSE};
   return *port;
 }
 
-Result<uint16_t> PortTable::find_shared(FunctionRef<bool(uint16_t)> is_unique) {
-  const auto port = search([&](uint16_t port) {
+Result<uint16_t> PortTable::find_shared(const Settings& settings,
+                                        FunctionRef<bool(uint16_t)> is_unique) {
+  const auto port = search(settings, [&](uint16_t port) {
     const Holders& holders = holders_of(port);
     const bool is_shared = holders.empty() || holders.front()->remote_.port != 0;
     return is_shared && is_unique(port);

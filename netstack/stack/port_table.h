@@ -14,9 +14,9 @@ class PortTable {
   // Whether another endpoint keeps `member` from having `address`.
   [[nodiscard]] bool conflicts(const Member& member, const TransportAddress& address) const;
   // EADDRINUSE.
-  Result<uint16_t> find_unused();
+  Result<uint16_t> find_unused(const Settings& settings);
   // For a connection, which may share a port with others if `is_unique` there. EADDRNOTAVAIL.
-  Result<uint16_t> find_shared(FunctionRef<bool(uint16_t)> is_unique);
+  Result<uint16_t> find_shared(const Settings& settings, FunctionRef<bool(uint16_t)> is_unique);
 
   // Enters it, or enters it again, under its local port.
   void add(Member& member);
@@ -34,7 +34,7 @@ class PortTable {
   static bool covers(const Member& member, const IpAddress& own, const IpAddress& other);
   static int closeness(const Member& member, const Envelope& envelope);
   [[nodiscard]] const Holders& holders_of(uint16_t port) const;
-  std::optional<uint16_t> search(FunctionRef<bool(uint16_t)> suits);
+  std::optional<uint16_t> search(const Settings& settings, FunctionRef<bool(uint16_t)> suits);
 
   Environment& environment_;
   std::map<uint16_t, Holders> ports_;

@@ -95,7 +95,11 @@ void Routes::remove(uint32_t index) {
 void Routes::count(const Envelope& envelope, size_t size) {
   const bool from_here = is_local(envelope.source.ip);
   const bool to_here = is_local(envelope.destination.ip);
-  Interface& interface = from_here && to_here ? interfaces_.front() : interfaces_.back();
+  const IpAddress& own = from_here ? envelope.source.ip : envelope.destination.ip;
+  const uint32_t index = from_here == to_here ? Interface::kLoopback : owner_of(own);
+  Interface& interface =
+      *std::find_if(interfaces_.begin(), interfaces_.end(),
+                    [&](const Interface& other) { return other.index == index; });
   const auto add_to = [&](Interface::Traffic& traffic) {
     ++traffic.packets;
     traffic.bytes += size;

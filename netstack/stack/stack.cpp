@@ -7,13 +7,15 @@ namespace {
 
 class UplinkDoor final : public Door {
  public:
-  // `interface` is 0 if it has none.
-  UplinkDoor(Core& core, uint32_t interface, Uplink& uplink) : core_(core), interface_(interface) {
-    core.set_uplink(&uplink, interface);
-  }
+  UplinkDoor(Core& core, Uplink& uplink) : core_(core) { core.set_uplink(&uplink); }
   ~UplinkDoor() override {
-    core_.set_uplink(nullptr, 0);
-    core_.routes().remove(interface_);
+    core_.set_uplink(nullptr);
+    for (const uint32_t index : interfaces_) core_.routes().remove(index);
+  }
+
+  void add_interface(Interface interface) override {
+    interface.carries_frames = false;
+    interfaces_.push_back(core_.routes().add(std::move(interface)));
   }
 
   [[nodiscard]] bool is_served(Protocol protocol, TransportAddress address) const override {
@@ -51,7 +53,7 @@ class UplinkDoor final : public Door {
   }
 
   Core& core_;
-  uint32_t interface_;
+  std::vector<uint32_t> interfaces_;
 };
 
 class LwipStack final : public Stack {
@@ -84,11 +86,13 @@ class LwipStack final : public Stack {
   }
 
   std::unique_ptr<Door> attach(Interface interface, Uplink& uplink) override {
-    return std::make_unique<UplinkDoor>(core_, core_.routes().add(std::move(interface)), uplink);
+    std::unique_ptr<Door> door = attach_to_loopback(uplink);
+    door->add_interface(std::move(interface));
+    return door;
   }
 
   std::unique_ptr<Door> attach_to_loopback(Uplink& uplink) override {
-    return std::make_unique<UplinkDoor>(core_, 0, uplink);
+    return std::make_unique<UplinkDoor>(core_, uplink);
   }
 
   void await_delivery(std::function<void()> callback) override {

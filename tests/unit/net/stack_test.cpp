@@ -206,7 +206,7 @@ class UplinkTest : public StackTest, public Uplink {
   }
 
   [[nodiscard]] bool serves_loopback(TransportAddress address) const override {
-    return address == kServer;
+    return address == kServer || address == TransportAddress{kOwn, 22};
   }
   void offer(FarEndRef far_end) override { far_ends.push_back(std::move(far_end)); }
   void forward(Protocol /*protocol*/, Datagram datagram) override {
@@ -294,6 +294,38 @@ TEST_F(UplinkTest, WithNoInterfaceItServesOnlyLoopback) {
   EXPECT_TRUE(tcp()->connect(kRemote).failed_with(ENETUNREACH));
   calling(kServer);
   EXPECT_EQ(far_ends.size(), 1U);
+}
+
+TEST_F(UplinkTest, ServesAnAddressOfItsInterface) {
+  EXPECT_TRUE(calling({kOwn, 23})->take_error().failed_with(ECONNREFUSED));
+  calling({kOwn, 22});
+  ASSERT_EQ(far_ends.size(), 1U);
+  far_ends[0]->answer();
+  EXPECT_EQ(far_ends[0]->endpoint().state(), TcpState::kEstablished);
+}
+
+TEST_F(UplinkTest, LongestPrefixWinsAndThenLowestMetric) {
+  const auto ip = [](std::string_view text) { return IpAddress::parse(text).value(); };
+  door->add_interface({.addresses = {{ip("10.8.0.2"), 24}, {ip("10.9.0.2"), 24}},
+                       .routes = {{{ip("10.9.0.0"), 24}},
+                                  {.destination = {kAny4, 0}, .metric = 5},
+                                  {{ip("10.7.0.0"), 16}, ip("169.254.1.1")}}});
+  EXPECT_EQ(stack->route(ip("10.9.0.9"))->source, ip("10.9.0.2"));
+  EXPECT_EQ(stack->route(ip("10.7.0.9"))->source, ip("10.8.0.2"));
+  EXPECT_EQ(stack->route(ip("10.7.0.9"))->router, ip("169.254.1.1"));
+  // Its network has no route of its own.
+  EXPECT_EQ(stack->route(ip("10.8.0.9"))->source, kOwn);
+  EXPECT_TRUE(stack->route(ip("2001:db8::1")).failed_with(ENETUNREACH));
+}
+
+TEST_F(StackTest, FreePortsComeFromTheRangeThatIsSet) {
+  const auto bind = [&] {
+    const DatagramRef endpoint = udp();
+    endpoint->configure({.first_port = 5000, .last_port = 5001});
+    return endpoint->bind({kAny4}).ok() ? endpoint->local().port : 0;
+  };
+  EXPECT_EQ(bind() + bind(), 10001);
+  EXPECT_EQ(bind(), 0);
 }
 
 TEST_F(UplinkTest, DatagramsGoOutAndComeBack) {
