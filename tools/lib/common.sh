@@ -9,6 +9,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
     libc-ares-dev libtomlplusplus-dev libgtest-dev libgmock-dev nlohmann-json3-dev dpkg-dev python3)
   test_packages=(bash busybox-static curl gcc git golang-go iproute2 iputils-ping make musl-tools
     net-tools nodejs openssl procps python3-pip qemu-system-x86 redis-tools sqlite3 tar)
+  test_packages+=(fish man-db zsh)
   bench_packages=(bubblewrap gcc git iproute2 make nodejs redis-tools sqlite3 tar)
   lint_packages=(clang-format clang-tidy git shellcheck)
 }
