@@ -7,9 +7,11 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 {
   build_packages=(g++ cmake ninja-build ccache libseccomp-dev libfmt-dev libcli11-dev
     libc-ares-dev libtomlplusplus-dev libgtest-dev libgmock-dev nlohmann-json3-dev dpkg-dev python3)
-  test_packages=(bash busybox-static curl gcc git golang-go iproute2 iputils-ping make musl-tools
-    net-tools nodejs openssl procps python3-pip qemu-system-x86 redis-tools sqlite3 tar)
+  test_packages=(bash busybox-static curl gcc git golang-go iproute2 iputils-ping jq make
+    musl-tools net-tools nodejs openssl procps python3-pip qemu-system-x86 redis-tools sqlite3 tar)
   test_packages+=(fish man-db zsh)
+  engine_packages=(catatonit containerd containernetworking-plugins docker.io iptables podman
+    python3-grpcio python3-protobuf python3-websocket runc slirp4netns tini uidmap)
   bench_packages=(bubblewrap gcc git iproute2 make nodejs redis-tools sqlite3 tar)
   lint_packages=(clang-format clang-tidy git shellcheck)
 }
@@ -59,6 +61,23 @@ need_test_packages() {
   [[ -x /usr/bin/npm ]] || need npm
   [[ -x /usr/sbin/nginx || -x $root/build/unpacked/usr/sbin/nginx ]] || unpack nginx
   [[ -d $root/build/unpacked/boot ]] || unpack_kernel
+  [[ -d $root/build/unpacked/engines ]] || unpack_engines
+}
+
+# For tests/engines, which lays this tree over the machine's own, and is skipped without it. It holds
+# what apt would add to the machine, so an engine that is already installed is not fetched again.
+unpack_engines() {
+  local plan packages tree=$root/build/unpacked/engines
+  if ! plan=$(LC_ALL=C apt-get install -s --no-install-recommends "${engine_packages[@]}"); then
+    echo "The container engines are not to be had from apt, so their tests will be skipped." >&2
+    return 0
+  fi
+  mapfile -t packages < <(awk '$1 == "Inst" && $3 !~ /^\[/ { print $2 }' <<<"$plan")
+  rm -rf "$tree.part"
+  mkdir -p "$tree.part"/{etc,usr}
+  ((${#packages[@]} == 0)) || unpack_into "$tree.part" "${packages[@]}" || return
+  chmod -R ug-s "$tree.part"
+  mv "$tree.part" "$tree"
 }
 
 # For tests/qemu, which is skipped where apt knows no kernel of Debian's.
@@ -75,12 +94,19 @@ unpack() {
     need "$1"
     return
   fi
-  mkdir -p "$root/build/unpacked"
+  unpack_into "$root/build/unpacked" "$1"
+}
+
+# unpack_into DIRECTORY PACKAGE...
+unpack_into() {
+  mkdir -p "$1"
   (
-    cd "$root/build/unpacked" && apt-get download -qq "$1" && dpkg-deb -x "$1"_*.deb . &&
-      rm "$1"_*.deb
+    cd "$1" && apt-get download -qq "${@:2}" || exit
+    for package in "${@:2}"; do
+      dpkg-deb -x "$package"_*.deb . && rm "$package"_*.deb || exit
+    done
   ) >&2 || {
-    echo "Could not download $1. Run apt-get update as root, and then try again." >&2
+    echo "Could not download ${*:2}. Run apt-get update as root, and then try again." >&2
     return 1
   }
 }
