@@ -1,8 +1,8 @@
 cordon_library(cordon_sentry DIRS .
   USES cordon_base cordon_platform cordon_gofer_protocol cordon_gofer_client cordon_ip cordon_endpoints
-       cordon_gateway_link cordon_gateway_protocol)
+       cordon_gateway_link cordon_gateway_protocol cordon_packet)
 cordon_library(cordon_control_protocol
   HEADERS control/protocol.h control/network_protocol.h control/notice.h
-  USES cordon_base cordon_gateway_protocol)
+  USES cordon_base cordon_endpoints cordon_gateway_protocol)
 cordon_library(cordon_overlay_format
   HEADERS fs/overlay/format.h abi/time.h abi/types.h vfs/file_type.h USES cordon_base)

@@ -1,9 +1,31 @@
 #include "sentry/control/links.h"
 
 #include "netstack/gateway/link/link.h"
+#include "netstack/packet/link.h"
+#include "sentry/kernel/blocking.h"
 #include "sentry/socket/network.h"
 
 namespace cordon::sentry {
+
+struct Links::Gateway : std::enable_shared_from_this<Gateway> {
+  // Linux never interrupts bind or listen. So after a signal, or if the launcher is held up, the
+  // call succeeds, and the host's port follows.
+  Result<Network::Claim> claim(Task& task, const net::Service& service, Duration now) {
+    constexpr Duration kPatience = Duration::seconds(10);
+    link->reserve(service);
+    Network::Claim claim(nullptr, [self = shared_from_this(), service](void* /*none*/) {
+      self->link->release(service);
+    });
+    const auto is_answered = [&] { return !link->status(service).failed_with(EAGAIN); };
+    if (wait_until(task, answers, kAnyEvent, is_answered, now + kPatience).ok()) {
+      TRY(link->status(service));
+    }
+    return claim;
+  }
+
+  WaitQueue answers;
+  std::unique_ptr<gateway::Link> link;
+};
 
 Links::Links(Kernel& kernel, uint64_t descriptor_limit, Send send)
     : descriptor_limit_(descriptor_limit), send_(std::move(send)), network_(Network::of(kernel)) {
@@ -12,18 +34,44 @@ Links::Links(Kernel& kernel, uint64_t descriptor_limit, Send send)
   };
 }
 
-Links::~Links() { network_->on_unreachable = nullptr; }
-
-Result<void> Links::handle(control::NetworkRequest request, std::vector<UniqueFd> handles) {
-  return std::visit([&](auto& body) { return this->attach(std::move(body), std::move(handles)); },
-                    request);
+Links::~Links() {
+  network_->on_unreachable = nullptr;
+  network_->claim_host_port = nullptr;
+  network_->stack().await_delivery(nullptr);
 }
 
-Result<void> Links::attach(control::AttachGateway request, std::vector<UniqueFd> handles) {
-  if (handles.size() != 1 || gateway_) return Errno{EINVAL};
-  gateway_ = TRY(gateway::Link::attach(*network_, network_->stack(), std::move(handles[0]),
-                                       {std::move(request.loopback), descriptor_limit_}));
+Result<void> Links::handle(control::NetworkRequest request, std::vector<UniqueFd> handles) {
+  if (handles.size() != 1) return Errno{EINVAL};
+  return std::visit(
+      [&](auto& body) { return this->carry_out(std::move(body), std::move(handles[0])); }, request);
+}
+
+Result<void> Links::carry_out(control::AttachGateway request, UniqueFd socket) {
+  if (gateway_) return Errno{EINVAL};
+  const auto made = std::make_shared<Gateway>();
+  gateway::Link::Options options{std::move(request.loopback), descriptor_limit_, request.scope,
+                                 std::move(request.interface),
+                                 [&answers = made->answers] { answers.notify(); }};
+  made->link = TRY(
+      gateway::Link::attach(*network_, network_->stack(), std::move(socket), std::move(options)));
+  gateway_ = made;
   network_->on_unreachable = nullptr;
+  if (request.scope == gateway::Scope::kPolicy) return {};
+  network_->claim_host_port = [this](Task& task, const net::Service& service) {
+    return gateway_->claim(task, service, network_->now());
+  };
+  return {};
+}
+
+Result<void> Links::carry_out(control::AttachInterface request, UniqueFd socket) {
+  interfaces_.push_back(TRY(packet::Link::attach(*network_, network_->stack(),
+                                                 std::move(request.interface), std::move(socket))));
+  return {};
+}
+
+Result<void> Links::carry_out(control::AwaitDelivery /*request*/, UniqueFd socket) {
+  delivery_ = std::move(socket);
+  network_->stack().await_delivery([this] { delivery_.reset(); });
   return {};
 }
 

@@ -7,7 +7,7 @@
 #include "platform/base/unique_fd.h"
 #include "sentry/control/protocol.h"
 
-namespace cordon::gateway {
+namespace cordon::packet {
 class Link;
 }
 
@@ -27,12 +27,18 @@ class Links {
   Result<void> handle(control::NetworkRequest request, std::vector<UniqueFd> handles);
 
  private:
-  Result<void> attach(control::AttachGateway request, std::vector<UniqueFd> handles);
+  struct Gateway;
+
+  Result<void> carry_out(control::AttachGateway request, UniqueFd socket);
+  Result<void> carry_out(control::AttachInterface request, UniqueFd socket);
+  Result<void> carry_out(control::AwaitDelivery request, UniqueFd socket);
 
   uint64_t descriptor_limit_;
   Send send_;
   std::shared_ptr<Network> network_;
-  std::unique_ptr<gateway::Link> gateway_;
+  std::shared_ptr<Gateway> gateway_;  // A task that waits for one of the host's ports shares it.
+  std::vector<std::unique_ptr<packet::Link>> interfaces_;
+  UniqueFd delivery_;
   bool has_wanted_outside_ = false;
 };
 

@@ -4,19 +4,34 @@
 #include <variant>
 #include <vector>
 
+#include "netstack/endpoints/interface.h"
 #include "netstack/gateway/protocol/messages.h"
 #include "platform/base/wire.h"
 
 namespace cordon::control {
 
-// Comes with the control socket to the gateway, and gives the sandbox its eth0. There is at most
-// one.
+// Comes with the control socket to the gateway. There is at most one.
 struct AttachGateway {
   // What the gateway may serve of the guest's loopback.
   std::vector<gateway::Destinations> loopback;
-  WIRE_FIELDS(loopback);
+  gateway::Scope scope = gateway::Scope::kPolicy;
+  net::Interface interface;  // For kNamespace.
+  WIRE_FIELDS(loopback, scope, interface);
 };
 
-using NetworkRequest = std::variant<AttachGateway>;
+// Comes with its packet socket.
+struct AttachInterface {
+  net::Interface interface;
+  WIRE_FIELDS(interface);
+};
+
+// Comes with a socket, which the sentry closes once the packet links have delivered what the guests
+// have written.
+struct AwaitDelivery {
+  uint8_t unused = 0;
+  WIRE_FIELDS(unused);
+};
+
+using NetworkRequest = std::variant<AttachGateway, AttachInterface, AwaitDelivery>;
 
 }  // namespace cordon::control

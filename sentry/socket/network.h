@@ -1,10 +1,11 @@
 #pragma once
 
-#include "netstack/endpoints/stack.h"
+#include "netstack/endpoints/uplink.h"
 
 namespace cordon::sentry {
 
 class Kernel;
+class Task;
 
 // The sandbox's network, which all its containers share. It is made on first use, and its timers
 // and watches are the event loop's.
@@ -19,6 +20,10 @@ class Network final : public net::Environment {
 
   // Told of each note_unreachable.
   std::function<void(net::TransportAddress)> on_unreachable;
+  // Set if the guests' services have ports on the host too. It waits for that port, which is kept
+  // while the service or the claim lasts. EADDRINUSE, EACCES.
+  using Claim = std::shared_ptr<void>;
+  std::function<Result<Claim>(Task&, const net::Service&)> claim_host_port;
 
   Duration now() override;
   void fill_random(MutableBytes bytes) override;

@@ -31,6 +31,18 @@ IpAddress source_for(const Arrived& arrival, const IpAddress& destination) {
   return destination.is_v4() ? kRouter4 : kRouter6;
 }
 
+// The host may have gained an address since the guest's were read. Another stands for it, but never
+// loopback, where a server trusts its clients more.
+IpAddress own_address_for(const net::Stack& stack, const IpAddress& called) {
+  if (stack.route(called).value_or({}).is_local) return called;
+  for (const net::Interface& interface : stack.interfaces()) {
+    for (const net::IpRange& own : interface.addresses) {
+      if (own.address.is_v4() == called.is_v4() && !own.address.is_loopback()) return own.address;
+    }
+  }
+  return called;
+}
+
 }  // namespace
 
 Result<net::Envelope> place_arrival(const net::Door& door, const Arrived& arrival) {
@@ -41,6 +53,13 @@ Result<net::Envelope> place_arrival(const net::Door& door, const Arrived& arriva
     }
   }
   return Errno{ECONNREFUSED};
+}
+
+Result<net::Envelope> place_mirrored(const net::Stack& stack, const net::Door& door,
+                                     const Arrived& arrival) {
+  const net::TransportAddress destination{own_address_for(stack, arrival.called), arrival.port};
+  if (!door.is_served(arrival.protocol, destination)) return Errno{ECONNREFUSED};
+  return net::Envelope{arrival.client, destination};
 }
 
 }  // namespace cordon::gateway

@@ -10,5 +10,8 @@ namespace cordon::gateway {
 // address to eth0's. If nothing is served there, it comes to whichever of the guest's addresses is
 // served. ECONNREFUSED if none is. The source's port is the client's, which may be taken.
 Result<net::Envelope> place_arrival(const net::Door& door, const Arrived& arrival);
+// The same for a mirror, whose client is shown as it is.
+Result<net::Envelope> place_mirrored(const net::Stack& stack, const net::Door& door,
+                                     const Arrived& arrival);
 
 }  // namespace cordon::gateway

@@ -23,7 +23,8 @@ void ControlSocket::send(const Request& request) {
 void ControlSocket::cancel(FlowId id) {
   const auto unsent = std::find_if(queue_.begin(), queue_.end(), [id](const Request& request) {
     const auto* open = std::get_if<Open>(&request);
-    return open != nullptr && open->id == id;
+    const auto* mirror = std::get_if<Mirror>(&request);
+    return (open != nullptr && open->id == id) || (mirror != nullptr && mirror->id == id);
   });
   if (unsent == queue_.end()) return send(Cancel{id});
   queue_.erase(unsent);

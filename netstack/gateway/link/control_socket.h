@@ -9,8 +9,8 @@ namespace cordon::gateway {
 
 // The sentry's end of the control socket. Requests that it has no room for wait here, in order.
 //
-// At most 2 * kMaxFlows + 1 wait: an Open for each flow, Finished, and a Cancel for each flow whose
-// Open had left. No more of those can come about until the queue has moved.
+// At most these wait: an Open for each flow, a Mirror for each port, Finished, and a Cancel for
+// each request that had left. No more of those can come about until the queue has moved.
 class ControlSocket {
  public:
   explicit ControlSocket(UniqueFd socket) : socket_(std::move(socket)) {}

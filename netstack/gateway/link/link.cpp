@@ -7,6 +7,7 @@
 #include "netstack/gateway/link/arrival.h"
 #include "netstack/gateway/link/control_socket.h"
 #include "netstack/gateway/link/datagram_flow.h"
+#include "netstack/gateway/link/mirrors.h"
 #include "netstack/gateway/link/stream_flow.h"
 
 namespace cordon::gateway {
@@ -35,21 +36,34 @@ size_t datagram_share(uint64_t descriptor_limit) {
 
 class GatewayLink final : public Link, private net::Uplink, private FlowOwner {
  public:
-  GatewayLink(net::Environment& environment, UniqueFd control, Options options)
+  GatewayLink(net::Environment& environment, net::Stack& stack, UniqueFd control, Options options)
       : environment_(environment),
-        loopback_(std::move(options.loopback)),
-        datagram_share_(datagram_share(options.descriptor_limit)),
+        stack_(stack),
+        options_(std::move(options)),
+        datagram_share_(datagram_share(options_.descriptor_limit)),
         control_(std::in_place, std::move(control)),
-        datagrams_(environment) {}
+        datagrams_(environment),
+        mirrors_(options_.scope, {std::bind_front(&GatewayLink::ask_for_port, this),
+                                  std::bind_front(&GatewayLink::cancel, this)}) {}
   ~GatewayLink() override {
     control_.reset();
     fail_flows();
   }
 
-  Result<void> start(net::Stack& stack) {
+  Result<void> start() {
     TRY(control_->listen(environment_, [this] { serve(); }));
-    door_ = stack.attach(describe_eth0(), *this);
+    switch (options_.scope) {
+      case Scope::kPolicy: door_ = stack_.attach(describe_eth0(), *this); break;
+      case Scope::kLoopback: door_ = stack_.attach_to_loopback(*this); break;
+      case Scope::kNamespace: door_ = stack_.attach(std::move(options_.interface), *this); break;
+    }
     return {};
+  }
+
+  void reserve(const net::Service& service) override { mirrors_.add(service); }
+  void release(const net::Service& service) override { mirrors_.remove(service); }
+  [[nodiscard]] Result<void> status(const net::Service& service) const override {
+    return control_ ? mirrors_.status(service) : Result<void>();
   }
 
  private:
@@ -87,6 +101,9 @@ class GatewayLink final : public Link, private net::Uplink, private FlowOwner {
     ask({flow->id(), protocol, conversation.remote});
   }
 
+  void note_started(const net::Service& service) override { reserve(service); }
+  void note_stopped(const net::Service& service) override { release(service); }
+
   // ---- From the gateway
 
   void serve() {
@@ -106,6 +123,11 @@ class GatewayLink final : public Link, private net::Uplink, private FlowOwner {
 
   void handle(const Failed& notice, UniqueFd /*none*/) {
     if (const auto flow = take_opening(notice.id)) flow->fail(checked_error(notice.error));
+  }
+
+  void handle(const Mirrored& notice, UniqueFd /*none*/) {
+    mirrors_.note_answer(notice.id, Errno{notice.error});
+    options_.on_mirrored();
   }
 
   // Closing the socket turns the client away.
@@ -136,16 +158,28 @@ class GatewayLink final : public Link, private net::Uplink, private FlowOwner {
   void lose_gateway() {
     control_.reset();
     if (!has_finished_) fail_flows();
+    options_.on_mirrored();
   }
 
   void fail_flows() {
     for (const auto& [id, flow] : std::exchange(flows_, {})) flow->fail(Errno{ENETUNREACH});
   }
 
-  // ---- Published ports
+  // ---- Published ports and mirrors
+
+  FlowId ask_for_port(const HostPort& port) {
+    const FlowId id{++last_id_};
+    if (control_) control_->send(Mirror{id, port});
+    return id;
+  }
+
+  [[nodiscard]] Result<net::Envelope> place(const Arrived& arrival) const {
+    return options_.scope == Scope::kPolicy ? place_arrival(*door_, arrival)
+                                            : place_mirrored(stack_, *door_, arrival);
+  }
 
   Result<std::shared_ptr<Flow>> call_guest(const Arrived& arrival) {
-    const net::Envelope ends = TRY(place_arrival(*door_, arrival));
+    const net::Envelope ends = TRY(place(arrival));
     Charge charge = TRY(admit(Protocol::kTcp));
     auto far_end = door_->call(ends.source, ends.destination);
     if (!far_end.ok()) far_end = door_->call({ends.source.ip}, ends.destination);
@@ -153,7 +187,7 @@ class GatewayLink final : public Link, private net::Uplink, private FlowOwner {
   }
 
   Result<std::shared_ptr<Flow>> introduce(const Arrived& arrival) {
-    const net::Envelope ends = TRY(place_arrival(*door_, arrival));
+    const net::Envelope ends = TRY(place(arrival));
     const Conversation conversation{TRY(free_alias(ends.source, arrival.client)), Protocol::kUdp,
                                     ends.destination};
     if (const auto earlier = datagrams_.find(conversation)) earlier->close();
@@ -165,7 +199,11 @@ class GatewayLink final : public Link, private net::Uplink, private FlowOwner {
   // An address from `wanted` on, such that what the guest sends there can only be for `client`.
   [[nodiscard]] Result<TransportAddress> free_alias(TransportAddress wanted,
                                                     const TransportAddress& client) const {
-    if (wanted == client && !client.ip.is_loopback()) return wanted;
+    // In a namespace every address is the host's too, so only a guest's own port can be mistaken.
+    const bool is_plain = options_.scope == Scope::kNamespace
+                              ? !door_->is_served(Protocol::kUdp, wanted)
+                              : wanted == client && !client.ip.is_loopback();
+    if (is_plain) return wanted;
     for (size_t tries = 0; tries < 2 * DatagramTable::kCapacity; ++tries) {
       const DatagramFlow* other = datagrams_.find_any(wanted);
       if ((other == nullptr || other->parties().client == client) && wanted != kResolver &&
@@ -180,7 +218,9 @@ class GatewayLink final : public Link, private net::Uplink, private FlowOwner {
   // ---- The table of flows
 
   [[nodiscard]] bool is_hosts(const TransportAddress& address) const {
-    return std::any_of(loopback_.begin(), loopback_.end(),
+    if (options_.scope == Scope::kLoopback) return address == kEngineResolver;
+    if (options_.scope == Scope::kNamespace) return true;
+    return std::any_of(options_.loopback.begin(), options_.loopback.end(),
                        [&](const Destinations& range) { return range.contain(address); });
   }
 
@@ -211,6 +251,10 @@ class GatewayLink final : public Link, private net::Uplink, private FlowOwner {
     control_->send(request);
   }
 
+  void cancel(FlowId id) {
+    if (control_) control_->cancel(id);
+  }
+
   // Null if it was cancelled while the answer was on its way.
   std::shared_ptr<Flow> take_opening(FlowId id) {
     return unanswered_.erase(id) != 0 ? flows_.at(id) : nullptr;
@@ -233,7 +277,7 @@ class GatewayLink final : public Link, private net::Uplink, private FlowOwner {
 
   void remove(const Flow& flow) override {
     flows_.erase(flow.id());
-    if (unanswered_.erase(flow.id()) != 0 && control_) control_->cancel(flow.id());
+    if (unanswered_.erase(flow.id()) != 0) cancel(flow.id());
     forgive(flow.id());
   }
 
@@ -242,13 +286,15 @@ class GatewayLink final : public Link, private net::Uplink, private FlowOwner {
   }
 
   net::Environment& environment_;
-  std::vector<Destinations> loopback_;
+  net::Stack& stack_;
+  Options options_;
   size_t datagram_share_;
   std::optional<ControlSocket> control_;  // Until the gateway goes.
   std::unique_ptr<net::Door> door_;
   std::map<FlowId, std::shared_ptr<Flow>> flows_;
   std::set<FlowId> unanswered_;
   DatagramTable datagrams_;
+  Mirrors mirrors_;
   uint64_t last_id_ = 0;
   bool is_finishing_ = false;
   bool has_finished_ = false;
@@ -261,8 +307,9 @@ class GatewayLink final : public Link, private net::Uplink, private FlowOwner {
 
 Result<std::unique_ptr<Link>> Link::attach(net::Environment& environment, net::Stack& stack,
                                            UniqueFd control, Options options) {
-  auto link = std::make_unique<GatewayLink>(environment, std::move(control), std::move(options));
-  TRY(link->start(stack));
+  auto link =
+      std::make_unique<GatewayLink>(environment, stack, std::move(control), std::move(options));
+  TRY(link->start());
   return link;
 }
 

@@ -33,7 +33,8 @@ struct Proxy {
 };
 
 // The gateway's handles are its channel to the launcher, its control socket to the sentry, and then
-// a bound, non-blocking socket for each publication, which for TCP is listening.
+// a bound, non-blocking socket for each publication, which for TCP is listening. Unless the scope
+// is kPolicy, the last is its socket to the launcher's binder, and the policy plays no part.
 struct Config {
   Policy policy;
   std::vector<Publication> publications;
@@ -41,7 +42,8 @@ struct Config {
   std::string hostname;  // The guest's own, in lower case. No resolver is asked about it.
   bool asks = false;
   bool tells_of_flows = false;
-  WIRE_FIELDS(policy, publications, proxy, hostname, asks, tells_of_flows);
+  Scope scope = Scope::kPolicy;
+  WIRE_FIELDS(policy, publications, proxy, hostname, asks, tells_of_flows, scope);
 };
 
 struct Start {

@@ -7,6 +7,7 @@
 
 #include <variant>
 
+#include "netstack/gateway/protocol/mirroring.h"
 #include "netstack/ip/address.h"
 #include "platform/base/wire.h"
 
@@ -51,7 +52,14 @@ struct Open {
   WIRE_FIELDS(id, protocol, destination);
 };
 
-// The answer may be on its way already.
+// Answered with Mirrored, unless it is cancelled first. Its clients come as Arrived.
+struct Mirror {
+  FlowId id{};
+  HostPort port;
+  WIRE_FIELDS(id, port);
+};
+
+// The answer may be on its way already. For a Mirror that was answered, it closes the port.
 struct Cancel {
   FlowId id{};
   WIRE_FIELDS(id);
@@ -63,7 +71,7 @@ struct Finished {
   WIRE_FIELDS(unused);
 };
 
-using Request = std::variant<Open, Cancel, Finished>;
+using Request = std::variant<Open, Cancel, Finished, Mirror>;
 
 // Comes with the flow's socket. For TCP, the remote host has accepted the connection.
 struct Opened {
@@ -78,12 +86,19 @@ struct Failed {
   WIRE_FIELDS(id, error);
 };
 
-// Comes with the flow's socket: a client has called a published port.
+struct Mirrored {
+  FlowId id{};
+  int32_t error = 0;
+  WIRE_FIELDS(id, error);
+};
+
+// Comes with the flow's socket: a client has called a published port, or a mirror.
 struct Arrived {
   net::Protocol protocol = net::Protocol::kTcp;
   net::TransportAddress client;
-  uint16_t port = 0;  // The guest's.
-  WIRE_FIELDS(protocol, client, port);
+  uint16_t port = 0;      // The guest's.
+  net::IpAddress called;  // Which of the host's addresses.
+  WIRE_FIELDS(protocol, client, port, called);
 };
 
 // The sandbox is about to end.
@@ -92,7 +107,7 @@ struct Finish {
   WIRE_FIELDS(unused);
 };
 
-using Notice = std::variant<Opened, Failed, Arrived, Finish>;
+using Notice = std::variant<Opened, Failed, Arrived, Finish, Mirrored>;
 
 // ---- On a flow's socket
 

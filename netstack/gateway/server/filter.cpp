@@ -66,6 +66,7 @@ std::vector<Rule> connecting() {
       allow(SYS_getsockopt, {arg(1).is_int(SOL_SOCKET), arg(2).is_int(SO_ERROR)},
             "Learns how that went."),
       allow(SYS_accept4, "Takes a client of a published port, which the launcher has bound."),
+      allow(SYS_getsockname, "Learns which address it called. Newer c-ares uses it too."),
       option(IPPROTO_TCP, TCP_NODELAY, "The relay adds no delay of its own."),
       option(SOL_SOCKET, SO_LINGER, "Passes a reset on."),
       option(SOL_SOCKET, SO_KEEPALIVE, "Passes the guest's keepalive on."),
@@ -79,7 +80,6 @@ std::vector<Rule> resolving() {
   return {
       allow(SYS_timerfd_settime, "Times a query."),
       allow(SYS_getrandom, "A query's id, and malloc's seed."),
-      allow(SYS_getsockname, "Newer c-ares notes which address it asks from."),
       allow(SYS_clock_gettime, "Deadlines, on a host whose vDSO has no clock."),
       allow(SYS_gettimeofday, "The same, for c-ares."),
   };

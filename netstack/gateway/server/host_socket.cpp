@@ -145,6 +145,13 @@ Result<std::pair<HostSocket, net::TransportAddress>> HostSocket::accept() const 
   return std::pair(HostSocket(std::move(connection)), client.decoded());
 }
 
+Result<net::IpAddress> HostSocket::own_address() const {
+  SocketAddress own{};
+  socklen_t size = sizeof own;
+  TRY(checked(getsockname(fd(), &own.any, &size)));
+  return own.decoded().ip;
+}
+
 Result<void> HostSocket::skip(Bytes peeked) const {
   // With MSG_TRUNC, TCP writes nothing to the buffer.
   void* unused = const_cast<std::byte*>(peeked.data());

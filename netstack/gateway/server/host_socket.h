@@ -42,6 +42,7 @@ class HostSocket {
   // ---- TCP
 
   Result<std::pair<HostSocket, net::TransportAddress>> accept() const;
+  [[nodiscard]] Result<net::IpAddress> own_address() const;
   // Drops bytes that `peek` has shown, without copying them again.
   Result<void> skip(Bytes peeked) const;
   Result<void> end_stream() const;

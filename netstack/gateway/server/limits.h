@@ -10,6 +10,7 @@ struct Limits {
   size_t flows = kMaxFlows;
   // For each published UDP port. One more takes the place of the one that has been silent longest.
   size_t callers = 1024;
+  size_t mirrors = kMaxMirrors;
 
   // For an address that is not a name's last. The last has as long as the host gives it.
   Duration connect = Duration::seconds(3);

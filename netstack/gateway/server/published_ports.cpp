@@ -36,7 +36,8 @@ class TcpPort final : public PublishedPort {
   void accept() {
     auto client = listener_.accept();
     if (client.ok()) {
-      return reception_.announce({net::Protocol::kTcp, client->second, guest_port_},
+      const net::IpAddress called = client->first.own_address().value_or({});
+      return reception_.announce({net::Protocol::kTcp, client->second, guest_port_, called},
                                  relay(std::move(client->first)));
     }
     if (client.failed_with(EAGAIN) || client.failed_with(ECONNABORTED)) return;
@@ -86,6 +87,9 @@ class UdpPort final : public PublishedPort {
         reception_(reception),
         socket_(std::move(socket)),
         watch_(flows.loop(), [this](uint32_t /*events*/) { receive(); }) {}
+  ~UdpPort() override {
+    while (!by_age_.empty()) by_age_.front()->leave();
+  }
 
   Result<void> start() { return watch_.set(socket_.fd(), EPOLLIN); }
   void stop() override { watch_.clear(); }
@@ -94,18 +98,31 @@ class UdpPort final : public PublishedPort {
   class Conversation final : public DatagramFlow {
    public:
     Conversation(Flows& flows, PacketSocket guest, UdpPort& port, const Caller& caller)
-        : DatagramFlow(flows, std::move(guest)), port_(port), caller_(caller) {
-      port_.by_caller_[caller_] = port_.by_age_.insert(port_.by_age_.end(), this);
+        : DatagramFlow(flows, std::move(guest)), port_(&port), caller_(caller) {
+      port.by_caller_[caller_] = port.by_age_.insert(port.by_age_.end(), this);
     }
-    ~Conversation() override { port_.by_age_.erase(port_.by_caller_.extract(caller_).mapped()); }
+    ~Conversation() override { forget_port(); }
+
+    void leave() {
+      hang_up(guest_.fd());
+      while (serve_guest(EPOLLIN).ok()) {
+      }
+      forget_port();
+      end();
+    }
 
    private:
-    Result<void> forward(Bytes datagram) override {
-      port_.touch(caller_);
-      return port_.socket_.reply(caller_, datagram);
+    void forget_port() {
+      UdpPort* port = std::exchange(port_, nullptr);
+      if (port != nullptr) port->by_age_.erase(port->by_caller_.extract(caller_).mapped());
     }
 
-    UdpPort& port_;
+    Result<void> forward(Bytes datagram) override {
+      port_->touch(caller_);
+      return port_->socket_.reply(caller_, datagram);
+    }
+
+    UdpPort* port_;
     Caller caller_;
   };
 
@@ -117,7 +134,8 @@ class UdpPort final : public PublishedPort {
 
     Result<UniqueFd> flow = converse(caller);
     if (flow.ok()) touch(caller).deliver(call->datagram);
-    reception_.announce({net::Protocol::kUdp, caller.address, guest_port_}, std::move(flow));
+    reception_.announce({net::Protocol::kUdp, caller.address, guest_port_, caller.called},
+                        std::move(flow));
   }
 
   // Clients such as resolvers take a new port for each request, and never say that they are done.

@@ -20,7 +20,8 @@ class Reception {
 
 class PublishedPort {
  public:
-  // `socket` is bound, and for TCP listening. The port must outlast its flows.
+  // `socket` is bound, and for TCP listening. Destroying the port ends the flows of a UDP one,
+  // which first send what the guest has left in them.
   static Result<std::unique_ptr<PublishedPort>> open(const Publication& publication,
                                                      HostSocket socket, Flows& flows,
                                                      Reception& reception);

@@ -17,6 +17,7 @@ Outcome<std::unique_ptr<Server>> confine(const Config& config, Channel& launcher
   while (resources.ports.size() < config.publications.size()) {
     resources.ports.emplace_back(++handle);
   }
+  if (config.scope != Scope::kPolicy) resources.binder.reset(++handle);
   auto server = TRY(Server::create(config, launcher, std::move(resources)));
 
   TRY(std::move(cell).lock());

@@ -44,11 +44,14 @@ Outcome<std::unique_ptr<Server>> Server::create(const Config& config, Channel& l
 }
 
 Outcome<void> Server::start(Resources& resources) {
-  names_ = TRY(NameService::create(config_, std::bind_front(&Reporter::refuse, &reporter_),
-                                   resources.files));
-  admission_.emplace(config_, *names_);
-  if (config_.asks) hear_appeals();
-  if (config_.proxy) proxy_.emplace(*config_.proxy, *names_);
+  if (config_.scope == Scope::kPolicy) {
+    TRY(start_policy(resources.files));
+  } else {
+    Reception& reception = *this;
+    mirrors_.emplace(config_.scope, std::move(resources.binder), flows_, reception,
+                     [this](const Mirrored& answer) { sentry_.send(answer); });
+    TRY(mirrors_->start().context("cannot watch the launcher's binder"));
+  }
 
   CHECK(resources.ports.size() == config_.publications.size());
   for (size_t index = 0; const Publication& publication : config_.publications) {
@@ -61,8 +64,15 @@ Outcome<void> Server::start(Resources& resources) {
     TRY(launcher_.limit_patience(0).context("cannot set up the launcher's channel"));
   }
   TRY(launcher_watch_.set(launcher_.fd(), EPOLLIN).context("cannot watch the launcher"));
-  TRY(names_watch_.set(names_->fd(), EPOLLIN).context("cannot watch the resolver"));
   return sentry_.start().context("cannot watch the sentry");
+}
+
+Outcome<void> Server::start_policy(const HostFiles& files) {
+  names_ = TRY(NameService::create(config_, std::bind_front(&Reporter::refuse, &reporter_), files));
+  admission_.emplace(config_, *names_);
+  if (config_.asks) hear_appeals();
+  if (config_.proxy) proxy_.emplace(*config_.proxy, *names_);
+  return names_watch_.set(names_->fd(), EPOLLIN).context("cannot watch the resolver");
 }
 
 void Server::hear_appeals() {
@@ -76,7 +86,9 @@ void Server::hear_appeals() {
 }
 
 Result<void> Server::serve() {
-  for (const std::string& warning : names_->warnings()) reporter_.trouble(warning);
+  if (names_) {
+    for (const std::string& warning : names_->warnings()) reporter_.trouble(warning);
+  }
   while (sentry_.is_open() || flows_.size() != 0) TRY(loop_->step());
   return {};
 }
@@ -93,7 +105,15 @@ void Server::handle(const Open& request) {
   if (const Result<void> begun = open(request); !begun.ok()) answer(request.id, begun.error());
 }
 
-void Server::handle(const Cancel& request) { opening_.erase(request.id); }
+void Server::handle(const Cancel& request) {
+  opening_.erase(request.id);
+  if (mirrors_) mirrors_->remove(request.id);
+}
+
+void Server::handle(const Mirror& request) {
+  if (!mirrors_) return sentry_.send(Mirrored{request.id, EPERM});
+  mirrors_->add(request);
+}
 
 void Server::handle(const Finished& /*request*/) { wind_up(/*is_orderly=*/true); }
 
@@ -105,7 +125,7 @@ Result<void> Server::open(const Open& request) {
   TRY(check_room());
 
   const bool is_tcp = protocol == net::Protocol::kTcp;
-  if (destination == kResolver) {
+  if (names_ && destination == kResolver) {
     answer(id, is_tcp ? flows_.start<DnsStream>(*names_) : flows_.start<DnsDatagrams>(*names_));
     return {};
   }
@@ -119,6 +139,11 @@ Result<void> Server::open(const Open& request) {
 }
 
 Result<Route> Server::admit(net::Protocol protocol, const net::TransportAddress& destination) {
+  if (config_.scope != Scope::kPolicy) {
+    const bool is_allowed = config_.scope == Scope::kNamespace || destination == kEngineResolver;
+    if (!is_allowed) return Errno{ECONNREFUSED};
+    return Route{.destination = destination, .addresses = {destination.ip}};
+  }
   Result<Route, Refusal> route = admission_->admit(protocol, destination);
   // A name that is allowed may still lead to a private address, which is a second question.
   for (int asked = 0; asked < 2 && !route.ok() && appeals_ && appeals_->appeal(route.error());
@@ -249,6 +274,7 @@ void Server::wind_up(bool is_orderly) {
 
 void Server::stop_ports() {
   for (const auto& port : ports_) port->stop();
+  if (mirrors_) mirrors_->stop();
 }
 
 }  // namespace cordon::gateway::server

@@ -3,6 +3,7 @@
 
 #include "netstack/gateway/server/admission.h"
 #include "netstack/gateway/server/appeals.h"
+#include "netstack/gateway/server/mirrored_ports.h"
 #include "netstack/gateway/server/published_ports.h"
 #include "netstack/gateway/server/reporter.h"
 #include "netstack/gateway/server/sentry_link.h"
@@ -17,6 +18,7 @@ class Server final : private Reception {
     std::vector<UniqueFd> ports;  // One for each publication.
     HostFiles files;
     Limits limits;
+    UniqueFd binder;  // Unless the scope is kPolicy.
   };
 
   // Does all that needs a file, or a host call that the filter denies. `launcher` must outlast
@@ -32,12 +34,14 @@ class Server final : private Reception {
 
   Outcome<void> start(Resources& resources);
 
+  Outcome<void> start_policy(const HostFiles& files);
   void hear_appeals();
 
   void on_request(const Result<Request>& request);
   void handle(const Open& request);
   void handle(const Cancel& request);
   void handle(const Finished& request);
+  void handle(const Mirror& request);
 
   Result<void> open(const Open& request);
   Result<Route> admit(net::Protocol protocol, const net::TransportAddress& destination);
@@ -60,13 +64,14 @@ class Server final : private Reception {
   Limits limits_;
   std::unique_ptr<Loop> loop_;
   Reporter reporter_;
-  std::unique_ptr<NameService> names_;
+  std::unique_ptr<NameService> names_;  // These two exist only if the scope is kPolicy.
   std::optional<Admission> admission_;
   std::optional<Appeals> appeals_;
   std::optional<ProxyFinder> proxy_;
   SentryLink sentry_;
   std::vector<std::unique_ptr<PublishedPort>> ports_;
   Flows flows_;
+  std::optional<MirroredPorts> mirrors_;
   std::map<FlowId, std::shared_ptr<void>> opening_;  // Each a Connector or a Tunnel.
   Watch names_watch_;
   Watch launcher_watch_;

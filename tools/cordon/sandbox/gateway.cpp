@@ -38,7 +38,8 @@ Outcome<void> await_start(Channel& channel, jail::Role& role) {
 }  // namespace
 
 Outcome<std::pair<Gateway, UniqueFd>> Gateway::start(const gateway::Config& config,
-                                                     const jail::Surroundings& surroundings) {
+                                                     const jail::Surroundings& surroundings,
+                                                     int binder) {
   constexpr std::string_view kPreparing = "cannot prepare to start the gateway";
   auto [near, far] = TRY(Channel::create_pair().context(kPreparing));
   auto [for_sentry, for_gateway] = TRY(gateway::PacketSocket::create_pair().context(kPreparing));
@@ -51,6 +52,7 @@ Outcome<std::pair<Gateway, UniqueFd>> Gateway::start(const gateway::Config& conf
     ports.push_back(TRY(open_published_port(publication)));
     handles.push_back(ports.back().get());
   }
+  if (config.scope != gateway::Scope::kPolicy) handles.push_back(binder);
   jail::Role role = TRY(jail::Role::start({kGatewayRole, surroundings, handles}));
   far = {};
   TRY(near.send(wire::encode(config)).context("cannot configure the gateway"));

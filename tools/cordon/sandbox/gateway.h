@@ -13,9 +13,11 @@ namespace cordon::sandbox {
 // The gateway's process, as the launcher sees it. Destroying this kills it.
 class Gateway {
  public:
-  // Returns once it is confined and ready, with the sentry's end of the control socket.
+  // Returns once it is confined and ready, with the sentry's end of the control socket. `binder` is
+  // its end of a Binder's socket, unless the scope is kPolicy.
   static Outcome<std::pair<Gateway, UniqueFd>> start(const gateway::Config& config,
-                                                     const jail::Surroundings& surroundings);
+                                                     const jail::Surroundings& surroundings,
+                                                     int binder);
 
   // When one of these polls readable, call `gather`.
   [[nodiscard]] std::array<int, 2> fds() const { return {channel_.fd(), deadline_.get()}; }

@@ -57,6 +57,10 @@ std::string explain(Errno error, const net::TransportAddress& host) {
 
 }  // namespace
 
+Result<UniqueFd> open_host_port(const gateway::HostPort& port) {
+  return open_socket(port.address, port.protocol == net::Protocol::kTcp);
+}
+
 Outcome<UniqueFd> open_published_port(const gateway::Publication& publication) {
   const bool is_tcp = publication.protocol == net::Protocol::kTcp;
   Result<UniqueFd> socket = open_socket(publication.host, is_tcp);

@@ -5,6 +5,8 @@
 #include <optional>
 
 #include "sentry/control/protocol.h"
+#include "tools/cordon/sandbox/binder.h"
+#include "tools/cordon/sandbox/delivery.h"
 #include "tools/cordon/sandbox/gateway.h"
 
 namespace cordon::sandbox {
@@ -25,9 +27,20 @@ class WaysOut {
   // Binds the published ports, and starts the gateway. Call it at most once, before any guest code
   // runs. If the gateway dies, a Trouble says so, and the sandbox goes on without the outside.
   Outcome<void> attach_gateway(const gateway::Config& config);
-  // Asks the gateway to deliver what the guests have sent, and to exit. It does not wait: call the
-  // sandbox's `next_event` at once, and then as usual, until it gives NetworkFinished. With no
-  // gateway there is no delay. One that takes over 10 seconds is killed, and a Trouble says so.
+
+  // For a container, either of these takes the place of that. Its gateway has no policy, and the
+  // guests' ports are bound in this process's network namespace, from within `next_event`.
+  Outcome<void> attach_namespace(net::Interface interface, bool has_low_ports);
+  Outcome<void> attach_outer_loopback();
+  // Gives the sentry a socket as packet::Link wants it.
+  Outcome<void> attach_interface(net::Interface interface, int socket);
+  // The sandbox's `next_event` gives it, when it is next called.
+  void report(gateway::Trouble trouble) { troubles_.push_back(std::move(trouble)); }
+
+  // Has what the guests have sent delivered, and asks the gateway to exit. It does not wait: call
+  // the sandbox's `next_event` at once, and then as usual, until it gives NetworkFinished. With no
+  // way out there is no delay. Packet links get 2 seconds and the gateway 10, and then a Trouble
+  // says that they were given up on.
   void finish();
   // Until its question is answered, the gateway serves nothing.
   void answer_gateway(gateway::Answer answer);
@@ -43,8 +56,17 @@ class WaysOut {
   void reap(std::deque<gateway::Report>& reports);
 
  private:
+  Outcome<void> start_gateway(const gateway::Config& config, const control::AttachGateway& request,
+                              int binder);
+  Outcome<void> start_mirroring(const control::AttachGateway& request, bool has_low_ports);
+  Result<void> begin_delivery();
+
   Services services_;
   std::optional<Gateway> gateway_;
+  std::optional<Binder> binder_;
+  std::optional<Delivery> delivery_;
+  std::vector<gateway::Trouble> troubles_;
+  bool has_interfaces_ = false;
   bool is_finishing_ = false;
 };
 

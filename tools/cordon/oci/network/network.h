@@ -16,7 +16,9 @@ class Network {
   // For a namespace that has just been made.
   static Outcome<void> raise_loopback();
   // Reads the interfaces as they are now. Call it once, before any guest code runs.
-  static Outcome<std::unique_ptr<Network>> attach(sandbox::Sandbox& sandbox, Tenancy tenancy);
+  // `may_bind_low_ports`: whether the container has CAP_NET_BIND_SERVICE.
+  static Outcome<std::unique_ptr<Network>> attach(sandbox::Sandbox& sandbox, Tenancy tenancy,
+                                                  bool may_bind_low_ports = true);
   virtual ~Network() = default;
 };
 

@@ -1,0 +1,190 @@
+#include "tools/cordon/oci/network/survey.h"
+
+#include <net/if.h>
+#include <net/if_arp.h>
+
+#include <linux/fib_rules.h>
+#include <linux/rtnetlink.h>
+
+#include <algorithm>
+#include <map>
+
+namespace cordon::oci {
+namespace {
+
+using net::IpAddress;
+using Interfaces = std::map<int32_t, HostInterface>;
+
+constexpr int32_t kLoopbackIndex = 1;
+// A router may have a million. The guest's are only for show, since the host picks the way.
+constexpr size_t kMaxMergedRoutes = 256;
+
+bool is_ip(uint8_t family) { return family == AF_INET || family == AF_INET6; }
+
+net::Interface* find(Interfaces& interfaces, int64_t index) {
+  const auto found = interfaces.find(static_cast<int32_t>(index));
+  return found != interfaces.end() ? &found->second.description : nullptr;
+}
+
+template <Plain Header>
+Result<std::vector<NetlinkBody>> list_all(Netlink& netlink, uint16_t type) {
+  return netlink.list(type, NetlinkBody(bytes_of(Header{})));
+}
+
+void add_link(Interfaces& interfaces, const NetlinkBody& link) {
+  const auto header = link.header<ifinfomsg>();
+  if ((header.ifi_flags & IFF_UP) == 0) return;
+  const Attributes attributes = link.attributes<ifinfomsg>();
+  const std::string_view name = as_text(attributes.find(IFLA_IFNAME));
+  interfaces[header.ifi_index] = {
+      header.ifi_index,
+      header.ifi_type == ARPHRD_ETHER,
+      {.name = std::string(name.substr(0, name.find('\0'))),
+       .mtu = attributes.number(IFLA_MTU).value_or(0),
+       .hardware_address =
+           load<net::MacAddress>(attributes.find(IFLA_ADDRESS)).value_or(net::MacAddress{})}};
+}
+
+// One that is still being checked for duplicates counts, since a container starts before that ends.
+void add_address(Interfaces& interfaces, const NetlinkBody& item) {
+  const auto header = item.header<ifaddrmsg>();
+  net::Interface* interface = find(interfaces, header.ifa_index);
+  if (interface == nullptr || !is_ip(header.ifa_family)) return;
+  const Attributes attributes = item.attributes<ifaddrmsg>();
+  // Where there are both, IFA_ADDRESS may be the peer's.
+  auto address = IpAddress::from_bytes(attributes.find(IFA_LOCAL));
+  if (!address) address = IpAddress::from_bytes(attributes.find(IFA_ADDRESS));
+  if (!address || address->is_loopback() || (header.ifa_flags & IFA_F_DADFAILED) != 0) return;
+  interface->addresses.push_back({*address, header.ifa_prefixlen});
+}
+
+std::optional<IpAddress> router_of(const Attributes& hop) {
+  const Bytes via = hop.find(RTA_VIA);
+  return IpAddress::from_bytes(via.size() > sizeof(sa_family_t) ? via.subspan(sizeof(sa_family_t))
+                                                                : hop.find(RTA_GATEWAY));
+}
+
+// The interface and the router. Of several paths, it takes the first.
+std::pair<int64_t, std::optional<IpAddress>> next_hop(const Attributes& route) {
+  const Bytes paths = route.find(RTA_MULTIPATH);
+  const std::optional<rtnexthop> first = load<rtnexthop>(paths);
+  if (!first) return {route.number(RTA_OIF).value_or(0), router_of(route)};
+  const size_t size = std::clamp<size_t>(first->rtnh_len, sizeof(rtnexthop), paths.size());
+  return {first->rtnh_ifindex, router_of(Attributes(paths.first(size).subspan(sizeof(rtnexthop))))};
+}
+
+// Returns false for a route that decides something which no RouteRule can say.
+bool add_route(Interfaces& interfaces, const NetlinkBody& route) {
+  const auto header = route.header<rtmsg>();
+  if (!is_ip(header.rtm_family) || header.rtm_table != RT_TABLE_MAIN ||
+      (header.rtm_flags & RTM_F_CLONED) != 0) {
+    return true;
+  }
+  if (header.rtm_type != RTN_UNICAST || header.rtm_src_len != 0 || header.rtm_tos != 0) {
+    return false;
+  }
+  const Attributes attributes = route.attributes<rtmsg>();
+  const auto [index, router] = next_hop(attributes);
+  net::Interface* interface = find(interfaces, index);
+  if (interface == nullptr) return index == kLoopbackIndex;
+  const IpAddress any = header.rtm_family == AF_INET ? net::kAny4 : net::kAny6;
+  interface->routes.push_back(
+      {.destination = {IpAddress::from_bytes(attributes.find(RTA_DST)).value_or(any),
+                       header.rtm_dst_len},
+       .router = router,
+       .source = IpAddress::from_bytes(attributes.find(RTA_PREFSRC)),
+       .metric = attributes.number(RTA_PRIORITY).value_or(0),
+       .mtu = Attributes(attributes.find(RTA_METRICS)).number(RTAX_MTU).value_or(0)});
+  return true;
+}
+
+void add_neighbour(Interfaces& interfaces, const NetlinkBody& neighbour) {
+  const auto header = neighbour.header<ndmsg>();
+  net::Interface* interface = find(interfaces, header.ndm_ifindex);
+  if (interface == nullptr || !is_ip(header.ndm_family)) return;
+  const Attributes attributes = neighbour.attributes<ndmsg>();
+  const auto address = IpAddress::from_bytes(attributes.find(NDA_DST));
+  const auto hardware_address = load<net::MacAddress>(attributes.find(NDA_LLADDR));
+  if ((header.ndm_state & NUD_PERMANENT) == 0 || !address || !hardware_address) return;
+  interface->neighbours.push_back({*address, *hardware_address});
+}
+
+// A new namespace has only rules that look in these three tables.
+bool is_special_rule(const NetlinkBody& rule) {
+  const auto header = rule.header<fib_rule_hdr>();
+  return header.action != FR_ACT_TO_TBL || header.table < RT_TABLE_DEFAULT;
+}
+
+// Returns whether the routing is special.
+Result<bool> read_routing(Netlink& netlink, Interfaces& interfaces) {
+  bool is_special = false;
+  const auto routes = TRY(list_all<rtmsg>(netlink, RTM_GETROUTE));
+  for (const NetlinkBody& route : routes) is_special |= !add_route(interfaces, route);
+  const auto neighbours = TRY(list_all<ndmsg>(netlink, RTM_GETNEIGH));
+  for (const NetlinkBody& neighbour : neighbours) add_neighbour(interfaces, neighbour);
+
+  const auto rules = list_all<fib_rule_hdr>(netlink, RTM_GETRULE);
+  if (rules.failed_with(EOPNOTSUPP)) return is_special;  // This kernel has none.
+  if (!rules.ok()) return rules.error();
+  return is_special || std::any_of(rules->begin(), rules->end(), is_special_rule);
+}
+
+bool has_default_route(const net::Interface& interface, const IpAddress& any) {
+  return std::any_of(interface.routes.begin(), interface.routes.end(),
+                     [&](const net::RouteRule& rule) {
+                       return rule.destination == net::IpRange{any, 0};
+                     });
+}
+
+}  // namespace
+
+Result<Survey> Survey::take(Netlink& netlink) {
+  Interfaces interfaces;
+  const auto links = TRY(list_all<ifinfomsg>(netlink, RTM_GETLINK));
+  for (const NetlinkBody& link : links) add_link(interfaces, link);
+  const auto addresses = TRY(list_all<ifaddrmsg>(netlink, RTM_GETADDR));
+  for (const NetlinkBody& address : addresses) add_address(interfaces, address);
+
+  Survey survey;
+  if (auto loopback = interfaces.extract(kLoopbackIndex)) {
+    survey.extra_addresses = std::move(loopback.mapped().description.addresses);
+  }
+  std::erase_if(interfaces,
+                [](const auto& entry) { return entry.second.description.addresses.empty(); });
+  if (interfaces.empty()) return survey;
+  survey.has_special_routing = TRY(read_routing(netlink, interfaces));
+  for (auto& [index, interface] : interfaces) survey.interfaces.push_back(std::move(interface));
+  return survey;
+}
+
+net::Interface Survey::merged() const {
+  auto chief = std::find_if(interfaces.begin(), interfaces.end(), [](const HostInterface& one) {
+    return has_default_route(one.description, net::kAny4);
+  });
+  if (chief == interfaces.end()) chief = interfaces.begin();
+  net::Interface all{.name = "eth0", .mtu = 1500};
+  if (chief != interfaces.end()) all = chief->description;
+  all.neighbours.clear();
+
+  for (const HostInterface& other : interfaces) {
+    if (other.index == chief->index) continue;
+    std::copy_if(other.description.addresses.begin(), other.description.addresses.end(),
+                 std::back_inserter(all.addresses),
+                 [](const net::IpRange& own) { return !net::kLinkLocal6.contains(own.address); });
+    std::copy_if(other.description.routes.begin(), other.description.routes.end(),
+                 std::back_inserter(all.routes), [](const net::RouteRule& rule) {
+                   return !net::kLinkLocal6.contains(rule.destination);
+                 });
+  }
+  all.addresses.insert(all.addresses.end(), extra_addresses.begin(), extra_addresses.end());
+  all.routes.resize(std::min(all.routes.size(), kMaxMergedRoutes));
+  // The host may have a way in another table, or get one later.
+  for (const IpAddress& any : {net::kAny4, net::kAny6}) {
+    if (!has_default_route(all, any)) {
+      all.routes.push_back({.destination = {any, 0}, .metric = UINT32_MAX});
+    }
+  }
+  return all;
+}
+
+}  // namespace cordon::oci

@@ -1,0 +1,31 @@
+// What a network namespace holds.
+#pragma once
+
+#include "netstack/endpoints/interface.h"
+#include "tools/cordon/oci/network/netlink.h"
+
+namespace cordon::oci {
+
+struct HostInterface {
+  int32_t index = 0;
+  bool is_ethernet = false;
+  net::Interface description;
+};
+
+struct Survey {
+  static Result<Survey> take(Netlink& netlink);
+
+  // All of them as one, which reaches everything: for a guest whose flows the host routes.
+  [[nodiscard]] net::Interface merged() const;
+
+  // Those that are up and have an address, apart from `lo`. If there are none, the rest of the
+  // survey is not taken.
+  std::vector<HostInterface> interfaces;
+  // What `lo` has besides loopback addresses.
+  std::vector<net::IpRange> extra_addresses;
+  // Whether its routing is more than the interfaces' routes say: it has a rule of its own, or a
+  // route that refuses.
+  bool has_special_routing = false;
+};
+
+}  // namespace cordon::oci
