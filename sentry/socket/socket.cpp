@@ -52,7 +52,7 @@ Result<SocketRef> create_socket(Task& task, SocketKind kind) {
   if (kind.family < 0 || kind.family >= kFamilies) return Errno{EAFNOSUPPORT};
   if (kind.type >= kTypes) return Errno{EINVAL};
   if (kind.family == AF_UNIX) return create_unix_socket(task.kernel(), kind);
-  if (kind.is_internet()) return create_inet_socket(task.kernel(), kind);
+  if (kind.is_internet()) return create_inet_socket(task, kind);
   if (kind.family == AF_NETLINK) return create_netlink_socket(task.kernel(), kind);
   return Errno{EAFNOSUPPORT};
 }

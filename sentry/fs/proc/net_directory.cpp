@@ -9,6 +9,7 @@
 
 #include "platform/base/arithmetic.h"
 #include "sentry/fs/proc/files.h"
+#include "sentry/socket/inet/sysctls.h"
 #include "sentry/socket/interfaces.h"
 #include "sentry/socket/unix/unix.h"
 
@@ -165,7 +166,7 @@ Result<void> show_totals6(const Query& query, Text& out) {
 // Readers go by the headings, so this has only the figures that the stack knows.
 Result<void> show_snmp(const Query& query, Text& out) {
   out.print("Ip: Forwarding DefaultTTL\nIp: 2 {}\nTcp: MaxConn CurrEstab\nTcp: -1 {}\n",
-            net::Settings().hop_limit,
+            NetSysctls::of(query.task.kernel()).default_ttl,
             Census::of(query, Protocol::kTcp, {AF_INET, AF_INET6}).established);
   return {};
 }

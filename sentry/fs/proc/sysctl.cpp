@@ -1,4 +1,4 @@
-// /proc/sys. Only the host and domain names can be changed.
+// /proc/sys. Outside net, only the host and domain names can be changed.
 #include <limits.h>
 
 #include "sentry/fs/dev/dev.h"

@@ -1,6 +1,9 @@
 #include "sentry/socket/inet/inet.h"
 
+#include <algorithm>
+
 #include "sentry/kernel/kernel.h"
+#include "sentry/kernel/task.h"
 #include "sentry/socket/inet/datagram_socket.h"
 #include "sentry/socket/inet/tcp_socket.h"
 
@@ -27,10 +30,23 @@ Result<net::Protocol> protocol_of(SocketKind kind) {
   }
 }
 
+// No capability stands in for the group.
+bool may_ping(const Credentials& credentials, const NetSysctls& sysctls) {
+  const auto is_allowed = [&](Gid group) {
+    return group >= sysctls.first_ping_group && group <= sysctls.last_ping_group;
+  };
+  return is_allowed(credentials.gid.effective) ||
+         std::ranges::any_of(credentials.groups.ids(), is_allowed);
+}
+
 }  // namespace
 
-Result<SocketRef> create_inet_socket(Kernel& kernel, SocketKind kind) {
+Result<SocketRef> create_inet_socket(Task& task, SocketKind kind) {
+  Kernel& kernel = task.kernel();
   const net::Protocol protocol = TRY(protocol_of(kind));
+  if (protocol == net::Protocol::kPing && !may_ping(task.credentials(), NetSysctls::of(kernel))) {
+    return Errno{EACCES};
+  }
   auto charge = TRY(Charge::of(kernel.heap(), InetSocket::kCost));
   net::Stack& stack = Network::of(kernel)->stack();
   const net::IpAddress any = kind.family == AF_INET ? net::kAny4 : net::kAny6;

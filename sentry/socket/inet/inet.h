@@ -8,7 +8,7 @@
 namespace cordon::sentry {
 
 // TCP, UDP and ping. SOCK_RAW gives EPERM.
-Result<SocketRef> create_inet_socket(Kernel& kernel, SocketKind kind);
+Result<SocketRef> create_inet_socket(Task& task, SocketKind kind);
 
 // What the stack does not measure is 0.
 TcpInfo describe_tcp(net::TcpState state, const net::TcpStatistics& statistics);

@@ -44,6 +44,7 @@ void InetSocket::configure_endpoint() {
       is_v4 ? stored_.value<SOL_IP, IP_TTL>() : stored_.value<SOL_IPV6, IPV6_UNICAST_HOPS>();
   const int32_t traffic_class =
       is_v4 ? stored_.value<SOL_IP, IP_TOS>() : stored_.value<SOL_IPV6, IPV6_TCLASS>();
+  const NetSysctls& sysctls = NetSysctls::of(kernel_);
   endpoint_.configure({
       .reuse_address = options_.has(SO_REUSEADDR),
       .reuse_port = options_.has(SO_REUSEPORT),
@@ -63,6 +64,8 @@ void InetSocket::configure_endpoint() {
       .interface = device(),
       .owner = identity().owner,
       .inode = identity().inode,
+      .first_port = static_cast<uint16_t>(sysctls.first_local_port),
+      .last_port = static_cast<uint16_t>(sysctls.last_local_port),
   });
 }
 
@@ -110,6 +113,10 @@ Result<void> InetSocket::set_ip_option(int32_t name, const Source& value) {
   if (is_stream() && (name == IP_MULTICAST_IF || name == IP_MULTICAST_TTL)) return Errno{EINVAL};
   switch (name) {
     case IP_TOS: return set_traffic_class(SOL_IP, name, number & 0xff);
+    case IP_TTL: {
+      const auto usual = static_cast<int32_t>(NetSysctls::of(kernel_).default_ttl);
+      return stored_.set(SOL_IP, name, number == -1 ? usual : number);
+    }
     case IP_MULTICAST_IF: return set_multicast_source(value);
     // No packet has header options, so they can only be cleared.
     case IP_OPTIONS: return value.remaining() == 0 ? Result<void>() : Errno{EINVAL};

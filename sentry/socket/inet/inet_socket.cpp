@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "sentry/kernel/task.h"
+
 namespace cordon::sentry {
 
 const net::Interface* find_interface(const net::Stack& stack, uint32_t index) {
@@ -18,6 +20,7 @@ bool is_own_address(const net::Stack& stack, const net::IpAddress& ip) {
 InetSocket::InetSocket(Kernel& kernel, SocketKind kind, net::Endpoint& endpoint, Charge charge)
     : Socket(kind),
       kernel_(kernel),
+      stored_(NetSysctls::of(kernel)),
       network_(Network::of(kernel)),
       endpoint_(endpoint),
       charge_(std::move(charge)) {
@@ -59,11 +62,14 @@ Result<net::TransportAddress> InetSocket::parse_own_address(const SocketAddress&
   return own;
 }
 
-Result<void> InetSocket::bind(Task& /*task*/, const SocketAddress& address,
-                              uint32_t /*permissions*/) {
+Result<void> InetSocket::bind(Task& task, const SocketAddress& address, uint32_t /*permissions*/) {
   const net::TransportAddress own = TRY(parse_own_address(address));
   if (own.port == 0 && stored_.has<SOL_IP, IP_BIND_ADDRESS_NO_PORT>() && !is_ping()) {
     return promise_address(own.ip);
+  }
+  if (own.port != 0 && own.port < NetSysctls::of(kernel_).first_unprivileged_port && !is_ping() &&
+      !task.credentials().has(CAP_NET_BIND_SERVICE)) {
+    return Errno{EACCES};
   }
   TRY(endpoint_.bind(own));
   promised_address_.reset();

@@ -16,7 +16,6 @@ class InetSocket : public Socket {
   static constexpr uint64_t kCost = 768;
 
   void identify(SocketIdentity identity) override;
-  // Any port may be bound, as where net.ipv4.ip_unprivileged_port_start is 0.
   Result<void> bind(Task& task, const SocketAddress& address, uint32_t permissions) override;
   [[nodiscard]] SocketAddress local_address() const override;
   Result<void> set_option(Task& task, int32_t level, int32_t name, const Source& value) override;

@@ -4,9 +4,13 @@
 
 namespace cordon::sentry {
 
-StoredOptions::StoredOptions() {
+StoredOptions::StoredOptions(const NetSysctls& sysctls) {
   std::transform(kStoredOptions.begin(), kStoredOptions.end(), values_.begin(),
                  [](const StoredOption& option) { return option.initial; });
+  put<SOL_IP, IP_TTL>(static_cast<int32_t>(sysctls.default_ttl));
+  put<SOL_TCP, TCP_KEEPIDLE>(static_cast<int32_t>(sysctls.keep_alive_idle));
+  put<SOL_TCP, TCP_KEEPINTVL>(static_cast<int32_t>(sysctls.keep_alive_interval));
+  put<SOL_TCP, TCP_KEEPCNT>(static_cast<int32_t>(sysctls.keep_alive_count));
 }
 
 Result<void> StoredOptions::set(int32_t level, int32_t name, int32_t number) {

@@ -10,6 +10,7 @@
 #include <optional>
 
 #include "netstack/endpoints/endpoint.h"
+#include "sentry/socket/inet/sysctls.h"
 #include "sentry/socket/socket.h"
 
 namespace cordon::sentry {
@@ -106,7 +107,7 @@ inline constexpr auto kStoredOptions = [] {
 
 class StoredOptions {
  public:
-  StoredOptions();
+  explicit StoredOptions(const NetSysctls& sysctls);
 
   static constexpr std::optional<size_t> find(int32_t level, int32_t name) {
     for (size_t row = 0; row < kStoredOptions.size(); ++row) {

@@ -35,7 +35,7 @@ int32_t round_up_to_retransmission(int32_t seconds) {
 }
 
 // What getsockopt will say.
-Result<int32_t> normalize(int32_t name, int32_t number) {
+Result<int32_t> normalize(int32_t name, int32_t number, const NetSysctls& sysctls) {
   switch (name) {
     case TCP_MAXSEG:
       if (number != 0 && number < kSmallestSegment) return Errno{EINVAL};
@@ -44,7 +44,7 @@ Result<int32_t> normalize(int32_t name, int32_t number) {
       return number == 0 ? kLongestTimeout / 2 : std::clamp(number, -1, kLongestTimeout);
     case TCP_DEFER_ACCEPT: return round_up_to_retransmission(number);
     case TCP_WINDOW_CLAMP: return number == 0 ? 0 : std::max(number, kSmallestWindow);
-    case TCP_FASTOPEN: return std::min<int32_t>(number, kMaxListenBacklog);
+    case TCP_FASTOPEN: return std::min(number, static_cast<int32_t>(sysctls.max_backlog));
     default: return number;
   }
 }
@@ -81,7 +81,7 @@ Result<void> TcpSocket::set_protocol_option(int32_t name, const Source& value) {
   const bool is_for_opening =
       name == TCP_FASTOPEN || name == TCP_FASTOPEN_CONNECT || name == TCP_FASTOPEN_NO_COOKIE;
   if (is_for_opening && state() != State::kClosed && !is_listening()) return Errno{EINVAL};
-  return stored_.set(SOL_TCP, name, TRY(normalize(name, number)));
+  return stored_.set(SOL_TCP, name, TRY(normalize(name, number, NetSysctls::of(kernel_))));
 }
 
 Result<ByteString> TcpSocket::get_protocol_option(int32_t name) const {

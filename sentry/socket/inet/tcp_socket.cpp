@@ -187,7 +187,7 @@ Result<SocketAddress> TcpSocket::caller_address() const {
 Result<void> TcpSocket::listen(const Task& /*task*/, uint32_t backlog) {
   if (phase_ != Phase::kUnconnected) return Errno{EINVAL};
   TRY(complete_bind());
-  return tcp_->listen(std::min(backlog, kMaxListenBacklog));
+  return tcp_->listen(std::min(backlog, NetSysctls::of(kernel_).max_backlog));
 }
 
 Result<SocketRef> TcpSocket::accept(bool /*may_wait*/) {

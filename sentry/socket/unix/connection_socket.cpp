@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "sentry/kernel/task.h"
+#include "sentry/socket/inet/sysctls.h"
 #include "sentry/socket/unix/unix_socket.h"
 
 namespace cordon::sentry {
@@ -67,7 +68,7 @@ Result<void> UnixConnectionSocket::shutdown(int32_t how) {
 Result<void> UnixConnectionSocket::listen(const Task& task, uint32_t backlog) {
   if (name_.empty() || peer_) return Errno{EINVAL};
   listening_ = true;
-  max_backlog_ = std::min(backlog, kMaxListenBacklog);
+  max_backlog_ = std::min(backlog, NetSysctls::of(task.kernel()).max_backlog);
   peer_credentials_ = identity_of(task);
   release_stalled();
   return {};
