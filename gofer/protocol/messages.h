@@ -122,7 +122,7 @@ struct GetStatus {
 };
 
 // EPERM for a set-user-id or set-group-id bit, except that a directory may gain the second and keep
-// the first.
+// the first, and that an export may allow them.
 struct SetStatus {
   using Reply = Status;
   Place file;

@@ -44,8 +44,13 @@ struct Export {
   std::vector<Rule> rules;
   bool protects_git = false;  // See git_files.h.
   bool is_private = false;    // It is the sandbox's own, so writing to it is no news.
+  bool has_submounts = true;
+  // Regular files may be made set-user-id and set-group-id. Only for a container's root, which is
+  // where its engine keeps an image's such files too.
+  bool allows_set_id = false;
 
-  WIRE_FIELDS(path, writable, hidden, public_only, rules, protects_git, is_private);
+  WIRE_FIELDS(path, writable, hidden, public_only, rules, protects_git, is_private, has_submounts,
+              allows_set_id);
 };
 
 // All that one gofer serves.

@@ -23,8 +23,10 @@ constexpr size_t kWorkingDescriptors = 32;
 uint64_t needed_capabilities(const Config& config) {
   const bool writes = std::any_of(config.exports.begin(), config.exports.end(),
                                   [](const Export& tree) { return tree.writable; });
+  const bool sets_ids = std::ranges::any_of(config.exports, &Export::allows_set_id);
   // Not CAP_DAC_READ_SEARCH even for reading: it also opens files by handle, past any namespace.
-  return 1U << CAP_DAC_OVERRIDE | (writes ? 1U << CAP_FOWNER | 1U << CAP_CHOWN : 0);
+  return 1U << CAP_DAC_OVERRIDE | (writes ? 1U << CAP_FOWNER | 1U << CAP_CHOWN : 0) |
+         (writes && sets_ids ? 1U << CAP_FSETID : 0);
 }
 
 Outcome<size_t> room_for_pins(const Config& config) {
@@ -49,7 +51,9 @@ Outcome<Server::Resources> confine(const Config& config) {
                 config.asks}};
   for (const Export& tree : config.exports) {
     const auto access = tree.writable ? jail::Access::kReadWrite : jail::Access::kRead;
-    UniqueFd root = TRY(cell.admit(tree.path, access).context("cannot mount " + tree.path));
+    using enum jail::Cell::Submounts;
+    UniqueFd root = TRY(cell.admit(tree.path, access, tree.has_submounts ? kKept : kLeftOut)
+                            .context("cannot mount " + tree.path));
     resources.trees.push_back(TRY(Tree::open(tree, std::move(root))));
   }
   if (geteuid() != config.uid) {

@@ -32,9 +32,10 @@ std::vector<std::string> path_of(const Name& entry) {
 
 // On a directory these bits give no privilege. Shared repositories need set-group-id, and chmod(1)
 // passes on a set-user-id bit unasked.
-Result<void> check_permissions(const Status& file, uint32_t permissions) {
+Result<void> check_permissions(const Tree& tree, const Status& file, uint32_t permissions) {
   if ((permissions & ~kPermissionBits) != 0) return Errno{EINVAL};
   if (file.type() == S_IFLNK) return Errno{EOPNOTSUPP};
+  if (tree.description().allows_set_id) return {};
   const uint32_t allowed = file.type() == S_IFDIR ? file.mode | S_ISGID : 0;
   if ((permissions & kSetIdBits & ~allowed) != 0) return Errno{EPERM};
   return {};
@@ -284,7 +285,7 @@ Result<Status> Server::handle(const SetStatus& request) {
   const Found found = TRY(find(request.file, Access::kWrite));
   const HostFile& file = found.file;
   if (is_device(file.status)) return Errno{EPERM};
-  if (request.permissions) TRY(check_permissions(file.status, *request.permissions));
+  if (request.permissions) TRY(check_permissions(*found.tree, file.status, *request.permissions));
   if (request.size && file.status.type() != S_IFREG) return Errno{EINVAL};
   const Standing known = standing(request.file, found);
   const Operation operation = request.size ? Operation::kWrite : Operation::kAttributes;
@@ -305,12 +306,14 @@ Result<Status> Server::handle(const SetStatus& request) {
   return current_status(file);
 }
 
-Result<HostFile> Server::make(const HostFile& directory, const Create& request) {
+Result<HostFile> Server::make(const Tree& tree, const HostFile& directory, const Create& request) {
   const std::string& name = request.entry.name;
   const uint32_t type = request.mode & S_IFMT;
   const uint32_t permissions = request.mode & kPermissionBits & ~kSetIdBits;
   // As mkdir does, a directory ignores these bits and inherits its parent's.
-  if (type != S_IFDIR && (request.mode & kSetIdBits) != 0) return Errno{EPERM};
+  if (type != S_IFDIR && (request.mode & kSetIdBits) != 0 &&
+      (type != S_IFREG || !tree.description().allows_set_id))
+    return Errno{EPERM};
 
   switch (type) {
     case S_IFREG:
@@ -345,7 +348,7 @@ Result<Held> Server::handle(const Create& request) {
                       : find_parent(request.entry, Access::kWrite));
   const std::vector<std::string> path = path_of(request.entry);
   if (!is_nameless) TRY(guard_.admit_creation(*tree, path, request.mode & S_IFMT));
-  const HostFile made = TRY(make(directory, request));
+  const HostFile made = TRY(make(*tree, directory, request));
   guard_.note_done(*tree, Operation::kCreate, path);
   if (users_.to_host(made.status.uid) != request.uid ||
       groups_.to_host(made.status.gid) != request.gid) {
@@ -353,6 +356,9 @@ Result<Held> Server::handle(const Create& request) {
     ignore(set_owner(made, request.uid, request.gid));
   }
   if (!regular) return hold({tree, made}, std::nullopt);
+  // Only now, since a change of owner takes these away.
+  if ((request.mode & kSetIdBits) != 0)
+    TRY(reopener_.set_permissions(made.fd(), request.mode & kPermissionBits));
   Standing file = guard_.standing(*tree, path, made.status);
   if (is_nameless) file.protection.reset();
   return hold({tree, made}, std::move(file));
@@ -364,7 +370,9 @@ Result<Status> Server::handle(const Link& request) {
   const auto [tree, directory] = TRY(find_parent(request.entry, Access::kWrite));
   if (tree != source.tree) return Errno{EXDEV};
   // A second name would keep such a file's powers after the host has removed the first.
-  if (is_device(file.status) || (file.status.mode & kSetIdBits) != 0) return Errno{EPERM};
+  const bool is_set_id = (file.status.mode & kSetIdBits) != 0;
+  if (is_device(file.status) || (is_set_id && !tree->description().allows_set_id))
+    return Errno{EPERM};
   const std::vector<std::string> path = path_of(request.entry);
   TRY(guard_.admit(standing(request.file, source), Operation::kLink));
   TRY(guard_.admit_creation(*tree, path, file.status.type()));

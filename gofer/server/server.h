@@ -88,7 +88,7 @@ class Server {
   [[nodiscard]] Result<UniqueFd> open_for_writing(const HostFile& file) const;
   Result<void> set_owner(const HostFile& file, std::optional<uint32_t> uid,
                          std::optional<uint32_t> gid) const;
-  Result<HostFile> make(const HostFile& directory, const Create& request);
+  Result<HostFile> make(const Tree& tree, const HostFile& directory, const Create& request);
 
   // `status` as the sentry should see it.
   [[nodiscard]] Status shown(Status status) const;

@@ -16,6 +16,8 @@ class Budget {
   Budget& operator=(const Budget&) = delete;
 
   [[nodiscard]] uint64_t limit() const { return limit_; }
+  // What is held already stays, even past it.
+  void set_limit(uint64_t limit) { limit_ = limit; }
   [[nodiscard]] uint64_t used() const { return used_; }
   [[nodiscard]] uint64_t left() const { return used_ < limit_ ? limit_ - used_ : 0; }
   [[nodiscard]] uint64_t peak() const { return peak_; }

@@ -23,9 +23,9 @@ Outcome<void> step(int64_t status, std::string_view what) {
 }
 
 // A copy of the mounts at and below `path`, attached nowhere.
-Result<UniqueFd> detached_copy(const std::string& path, Access access) {
-  UniqueFd tree(
-      open_tree(AT_FDCWD, path.c_str(), OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE));
+Result<UniqueFd> detached_copy(const std::string& path, Access access, Cell::Submounts submounts) {
+  const unsigned depth = submounts == Cell::Submounts::kKept ? AT_RECURSIVE : 0;
+  UniqueFd tree(open_tree(AT_FDCWD, path.c_str(), OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | depth));
   if (!tree.valid()) return Errno::last();
   mount_attr attributes{.attr_set = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV};
   if (access == Access::kRead) attributes.attr_set |= MOUNT_ATTR_RDONLY;
@@ -89,8 +89,10 @@ Outcome<Cell> Cell::enter(Network network) {
   return cell;
 }
 
-Result<UniqueFd> Cell::admit(const std::string& path, Access access) {
-  UniqueFd tree = TRY(namespaces_.ok() ? detached_copy(path, access) : open_in_place(path));
+Result<UniqueFd> Cell::admit(const std::string& path, Access access, Submounts submounts) {
+  if (submounts == Submounts::kLeftOut && !namespaces_.ok()) return Errno{EOPNOTSUPP};
+  UniqueFd tree =
+      TRY(namespaces_.ok() ? detached_copy(path, access, submounts) : open_in_place(path));
   if (landlock_.ok()) TRY(landlock_->allow(tree.get(), access));
   has_writable_tree_ |= access == Access::kReadWrite;
   return tree;

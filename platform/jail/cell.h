@@ -25,7 +25,10 @@ class Cell {
   // is mounted below it. Symbolic links in `path` are followed. With namespaces it is the root of a
   // mount of its own, so ".." leads nowhere, devices cannot be opened, and unless it is writable
   // nothing can be changed by way of it or of any descriptor opened beneath it. Keep it open.
-  Result<UniqueFd> admit(const std::string& path, Access access);
+  // Only with namespaces can what is mounted below it be left out.
+  enum class Submounts : uint8_t { kKept, kLeftOut };
+  Result<UniqueFd> admit(const std::string& path, Access access,
+                         Submounts submounts = Submounts::kKept);
 
   // Gives up every other path, and every capability but those in `kept` (bit n is capability n).
   // Sets no_new_privs. Fails, with the causes, unless namespaces or Landlock are in force.

@@ -18,6 +18,7 @@
 #include <fmt/core.h>
 
 #include "platform/base/arithmetic.h"
+#include "platform/base/defer.h"
 #include "platform/base/host_io.h"
 #include "platform/base/kernel_text.h"
 #include "platform/jail/capabilities.h"
@@ -36,6 +37,7 @@ struct Launch {
   std::span<const int> cgroups;
   std::vector<int> descriptors;  // By the numbers that they are to have.
   int namespaces = 0;
+  int user_namespace = -1;
 
   const char* step = nullptr;
   Result<void> result;
@@ -57,6 +59,16 @@ Result<void> settle_in_user_namespace(const Launch& launch) {
     TRY(host::write_text("/proc/self/gid_map", launch.gid_map));
   }
   return keep_capabilities_across_exec();
+}
+
+// glibc's wrappers would change the ids of the caller's threads.
+Result<void> become_root_of(int user_namespace) {
+  TRY(checked(setns(user_namespace, CLONE_NEWUSER)));
+  // Below a namespace that denies it, the groups are those of a user who could not shed them
+  // either.
+  if (syscall(SYS_setgroups, 0, nullptr) != 0 && errno != EPERM) return Errno::last();
+  TRY(checked(syscall(SYS_setresgid, 0, 0, 0)));
+  return checked(syscall(SYS_setresuid, 0, 0, 0));
 }
 
 Result<void> set_limits() {
@@ -95,6 +107,8 @@ Result<void> become_role(Launch& launch) {
   for (int number = 1; number < NSIG; ++number) signal(number, SIG_DFL);
   launch.step = "set its limits";
   TRY(set_limits());
+  launch.step = "become root of the container's user namespace";
+  if (launch.user_namespace >= 0) TRY(become_root_of(launch.user_namespace));
   launch.step = "take its descriptors";
   TRY(arrange_descriptors(launch.descriptors));
 
@@ -159,7 +173,12 @@ Outcome<Role> Role::start(const RoleOptions& options) {
   TRY(checked(prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)).context("cannot become a subreaper"));
   Launch launch{options.name, options.keeps_identity, fmt::format("0 {} 1", geteuid()),
                 fmt::format("0 {} 1", getegid()), options.surroundings.cgroups};
-  for (const int namespaces : namespace_choices(options.keeps_identity)) {
+  launch.user_namespace = options.user_namespace;
+  // A change of ids in the child marks the memory that it shares with this process.
+  const Defer restore([dumpable = prctl(PR_GET_DUMPABLE)] { prctl(PR_SET_DUMPABLE, dumpable); });
+  for (const int namespaces : options.user_namespace >= 0
+                                  ? std::vector{CLONE_NEWPID}
+                                  : namespace_choices(options.keeps_identity)) {
     launch.namespaces = namespaces;
     launch.descriptors.assign(kFirstHandle, options.surroundings.diagnostics);
     launch.descriptors.insert(launch.descriptors.end(), options.handles.begin(),

@@ -33,6 +33,8 @@ struct RoleOptions {
   // Whether it acts on host files as the caller. For root that rules out a user namespace. In
   // one, the caller is 0:0 and all other owners have the overflow ids (65534).
   bool keeps_identity = false;
+  // With that: one that the caller has power over, as whose root it is to act instead.
+  int user_namespace = -1;
 };
 
 // A running role, and the leader of a process group that its descendants cannot leave. Destroying

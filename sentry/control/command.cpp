@@ -6,7 +6,9 @@
 
 #include <fmt/core.h>
 
+#include "sentry/control/home.h"
 #include "sentry/control/host_streams.h"
+#include "sentry/kernel/cohort.h"
 #include "sentry/vfs/fd_table.h"
 #include "sentry/vfs/open.h"
 #include "sentry/vfs/operations.h"
@@ -22,8 +24,10 @@ Credentials credentials_for(const control::Command& command) {
 
   credentials.bounding = command.bounding_capabilities & kAllCapabilities;
   credentials.effective = credentials.permitted = command.capabilities & credentials.bounding;
-  // Only so does anyone but root keep a capability through the exec that starts the program.
-  if (command.uid != 0) credentials.ambient = credentials.inheritable = credentials.permitted;
+  credentials.inheritable = command.inheritable_capabilities & credentials.bounding;
+  credentials.ambient =
+      command.ambient_capabilities & credentials.inheritable & credentials.permitted;
+  credentials.no_new_privileges = command.no_new_privileges;
   return credentials;
 }
 
@@ -63,23 +67,44 @@ void Command::start(Task& init) {
                                                 std::move(handles_.back()), send_);
   }
   control::Command& command = request_.command;
+  if (command.program.empty() && !command.arguments.empty()) command.program = command.arguments[0];
   const std::weak_ptr<Command> weak = weak_from_this();
   const auto reporter = [weak](const auto& news) {
     if (const auto self = weak.lock()) self->report(news);
   };
-  const auto process = spawn(init, {.arguments = std::move(command.arguments),
+  const auto prepare = [weak](Task& task, std::vector<std::string>& environment) -> Outcome<void> {
+    if (const auto self = weak.lock()) return self->prepare(task, environment);
+    return Failure{"the launcher has gone"};
+  };
+  const auto before_exec = [weak](Task& task) {
+    if (const auto self = weak.lock()) self->await_release(task);
+  };
+  const auto process = spawn(init, {.program = std::move(command.program),
+                                    .arguments = std::move(command.arguments),
                                     .environment = std::move(command.environment),
                                     .credentials = credentials_for(command),
                                     .limits = limits_for(command),
                                     .ignored_signals = {command.ignored_signals},
-                                    .prepare = [weak](Task& task) -> Outcome<void> {
-                                      if (const auto self = weak.lock()) return self->prepare(task);
-                                      return Failure{"the launcher has gone"};
-                                    },
+                                    .prepare = prepare,
+                                    .leads_session = command.leads_session,
+                                    .oom_score_adjustment = command.oom_score_adjustment,
+                                    .before_exec = before_exec,
                                     .on_refusal = reporter,
                                     .on_change = reporter});
   if (!process.ok()) return report({failure("cannot start a process", process.error())});
   process_ = *process;
+}
+
+void Command::await_release(Task& task) {
+  if (!request_.is_held) return;
+  send_(control::Ready{request_.id});
+  while (!is_released_ && !task.is_killed()) task.sleep();
+}
+
+void Command::release() {
+  is_released_ = true;
+  const std::shared_ptr<Process> process = process_.lock();
+  if (process && !process->is_reaped()) process->leader().wake();
 }
 
 void Command::signal(const control::SendSignal& request) {
@@ -93,6 +118,11 @@ void Command::signal(const control::SendSignal& request) {
   if (request.target == Target::kForeground && terminal_ && terminal_->signal_foreground(*signal)) {
     return;
   }
+  if (request.target == Target::kContainer) {
+    if (process->is_reaped()) return;
+    for (const auto& each : cohort_of(process->leader())) raise_signal(*each, *signal);
+    return;
+  }
   const std::shared_ptr<ProcessGroup> group = process->group();
   raise_signal(*group, *signal);
 }
@@ -101,10 +131,11 @@ void Command::resize(const control::WindowSize& size) {
   if (terminal_) terminal_->resize(size);
 }
 
-Outcome<void> Command::prepare(Task& task) {
+Outcome<void> Command::prepare(Task& task, std::vector<std::string>& environment) {
   const std::string& directory = request_.command.directory;
   TRY(enter_directory(task, directory).context(fmt::format("cannot start in {}", directory)));
   task.fs().umask = request_.command.umask & 0777;
+  if (request_.command.finds_home) add_home(task, environment);
 
   FileRef terminal;
   if (terminal_) terminal = TRY(terminal_->attach(task).context("cannot make a terminal"));
@@ -113,7 +144,7 @@ Outcome<void> Command::prepare(Task& task) {
 
 Result<void> Command::open_streams(Task& task, const FileRef& terminal) {
   const auto& streams = request_.streams;
-  std::array<FileRef, 3> files;
+  std::vector<FileRef> files(streams.size());
   for (size_t fd = 0; fd < streams.size(); ++fd) {
     const auto first = static_cast<size_t>(std::find(streams.begin(), streams.end(), streams[fd]) -
                                            streams.begin());

@@ -21,10 +21,12 @@ class Command : public std::enable_shared_from_this<Command> {
 
   void start(Task& init);
   void signal(const control::SendSignal& request);
+  void release();
   void resize(const control::WindowSize& size);
 
  private:
-  Outcome<void> prepare(Task& task);
+  Outcome<void> prepare(Task& task, std::vector<std::string>& environment);
+  void await_release(Task& task);
   Result<void> open_streams(Task& task, const FileRef& terminal);
   Result<FileRef> open_stream(Task& task, const control::Stream& stream, const FileRef& terminal);
   void report(const SpawnRequest::Refusal& refusal);
@@ -35,6 +37,7 @@ class Command : public std::enable_shared_from_this<Command> {
   Send send_;
   std::unique_ptr<TerminalRelay> terminal_;
   std::weak_ptr<Process> process_;
+  bool is_released_ = false;
 };
 
 }  // namespace cordon::sentry

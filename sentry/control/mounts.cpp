@@ -6,6 +6,7 @@
 
 #include <fmt/core.h>
 
+#include "sentry/control/settings.h"
 #include "sentry/fs/dev/dev.h"
 #include "sentry/fs/devpts/devpts.h"
 #include "sentry/fs/host/gofer.h"
@@ -36,8 +37,8 @@ std::string parent_of(std::string_view path) {
 
 class Builder {
  public:
-  Builder(Task& task, Gofer& gofer, const ScratchFiles& scratch_files)
-      : task_(task), gofer_(gofer), scratch_files_(scratch_files) {}
+  Builder(Task& task, Gofer& gofer, const ScratchFiles& scratch_files, SharedTrees& shared)
+      : task_(task), gofer_(gofer), scratch_files_(scratch_files), shared_(shared) {}
 
   Result<void> add(const control::Mount& mount) {
     if (!mount.path.starts_with('/')) return Errno{EINVAL};
@@ -76,10 +77,15 @@ class Builder {
   }
 
   Result<void> add(const control::Mount& mount, const control::Tmpfs& source) {
-    if (!mount.store) {
-      return attach(mount, {TRY(private_layer(source.root)), {"tmpfs", {.no_devices = true}}});
+    InodeRef root = TRY(mount.store ? stored_overlay(nullptr, *mount.store)
+                                    : private_layer(source.root, source.size));
+    if (source.copies_up) {
+      TRY(require_root());
+      InodeRef covered = TRY(provide(mount.path, FileType::kDirectory)).dentry->inode();
+      root = TRY(make_overlay(task_, std::move(covered), std::move(root)));
+    } else if (!mount.store) {
+      return attach(mount, {root, {"tmpfs", {.no_devices = true}}});
     }
-    const InodeRef root = TRY(stored_overlay(nullptr, *mount.store));
     TRY(root->set_attributes(task_, {source.root.permissions, source.root.uid, source.root.gid}));
     return attach(mount, {root, {"overlay", {.no_devices = true}}});
   }
@@ -129,8 +135,61 @@ class Builder {
     return {};
   }
 
-  Result<InodeRef> private_layer(const control::Ownership& root) {
-    return make_tmpfs(task_.kernel(), {root.permissions, root.uid, root.gid, scratch_files_});
+  Result<void> add(const control::Mount& mount, const control::Bind& source) {
+    TRY(require_root());
+    const Path found = TRY(resolve(task_, kCurrentDirectory, source.source));
+    const Path target =
+        TRY(provide(mount.path, found.inode().type() == FileType::kDirectory ? FileType::kDirectory
+                                                                             : FileType::kRegular));
+    TRY(show_again(target, found));
+    return {};
+  }
+
+  Result<void> add(const control::Mount& mount, control::Cover cover) {
+    TRY(require_root());
+    const Result<Path> found = resolve(task_, kCurrentDirectory, mount.path);
+    if (found.failed_with(ENOENT) || found.failed_with(ENOTDIR)) return {};
+    if (!found.ok()) return found.error();
+    if (cover == control::Cover::kReadOnly) return make_read_only(*found);
+    if (found->inode().type() != FileType::kDirectory)
+      return add(mount, control::Bind{"/dev/null"});
+    return attach(mount, {TRY(private_layer({})), {"tmpfs", {.no_devices = true}}},
+                  /*writable=*/false);
+  }
+
+  Result<void> add(const control::Mount& mount, const control::Setting& setting) {
+    TRY(require_root());
+    return write_setting(task_, mount.path, setting.text);
+  }
+
+  // As a recursive bind would, this leaves the mounts below it in sight, and as they are.
+  Result<void> make_read_only(const Path& path) {
+    MountNamespace& mounts = *task_.namespaces().mounts;
+    if (path.dentry == path.mount->root()) {
+      final_flags_[path.mount].read_only = true;
+      return {};
+    }
+    const std::vector<std::shared_ptr<Mount>> earlier = mounts.mounts();
+    const Path top = TRY(show_again(path, path));
+    final_flags_[top.mount].read_only = true;
+    std::map<std::shared_ptr<Mount>, std::shared_ptr<Mount>> copies{{path.mount, top.mount}};
+    for (const auto& below : earlier) {
+      const std::optional<Path> point = below->mount_point();
+      if (!point || !copies.contains(point->mount) || !point->is_within(path)) continue;
+      copies[below] =
+          TRY(show_again({copies[point->mount], point->dentry}, {below, below->root()})).mount;
+    }
+    return {};
+  }
+
+  Result<Path> show_again(const Path& target, const Path& source) {
+    const Path top = TRY(task_.namespaces().mounts->bind(target, source, source.mount->flags()));
+    final_flags_[top.mount] = final_flags_.at(source.mount);
+    return top;
+  }
+
+  Result<InodeRef> private_layer(const control::Ownership& root, uint64_t size = 0) {
+    return make_tmpfs(task_.kernel(), {root.permissions, root.uid, root.gid, scratch_files_, size});
   }
 
   Result<InodeRef> stored_overlay(InodeRef lower, const control::Store& store) {
@@ -159,8 +218,8 @@ class Builder {
     auto& mounts = task_.resources.namespaces.mounts;
     Path top;
     if (mounts) {
-      top =
-          TRY(mounts->attach(TRY(provide(mount.path, tree.root->type())), tree.root, tree.options));
+      const Path target = TRY(provide(mount.path, tree.root->type()));
+      top = TRY(mounts->attach(target, TRY(top_of(mount, tree, writable)), tree.options));
     } else {
       if (mount.path != "/") return Errno{EINVAL};
       if (tree.root->type() != FileType::kDirectory) return Errno{ENOTDIR};
@@ -172,8 +231,21 @@ class Builder {
 
     MountFlags flags = tree.options.flags;
     flags.read_only = mount.read_only || !writable;
-    final_flags_.emplace_back(top.mount, flags);
+    flags.no_setuid |= mount.no_setuid;
+    flags.no_execute |= mount.no_execute;
+    final_flags_[top.mount] = flags;
     return {};
+  }
+
+  Result<DentryRef> top_of(const control::Mount& mount, const Tree& tree, bool writable) {
+    if (mount.shared_as.empty()) return Dentry::create_root(tree.root);
+    std::erase_if(shared_, [](const auto& entry) { return entry.second.root.expired(); });
+    SharedTree& known = shared_[mount.shared_as];
+    writable = writable && !mount.read_only;
+    if (DentryRef root = known.root.lock(); root && (known.is_writable || !writable)) return root;
+    const DentryRef root = TRY(Dentry::create_root(tree.root));
+    known = {root, writable};
+    return root;
   }
 
   [[nodiscard]] Result<void> require_root() const {
@@ -222,7 +294,8 @@ class Builder {
   Task& task_;
   Gofer& gofer_;
   const ScratchFiles& scratch_files_;
-  std::vector<std::pair<std::shared_ptr<Mount>, MountFlags>> final_flags_;
+  SharedTrees& shared_;
+  std::map<std::shared_ptr<Mount>, MountFlags> final_flags_;
   std::vector<PrivateTree> private_trees_;
   std::map<uint32_t, InodeRef> stores_;
   std::vector<std::pair<InodeRef, uint32_t>> guarded_;  // Overlays, and their lower exports.
@@ -231,6 +304,8 @@ class Builder {
 // `mount` is one of `mounts`.
 Failure explain(const std::vector<control::Mount>& mounts, const control::Mount& mount,
                 Errno error) {
+  if (std::holds_alternative<control::Setting>(mount.source))
+    return explain_setting(mount.path, error);
   const std::string what = fmt::format("cannot set up {} in the sandbox", mount.path);
   if (error != EROFS) return failure(what, error);
   std::string place = "a host directory";
@@ -258,9 +333,10 @@ control::Change::Kind translate(OverlayChange::Kind kind) {
 
 Outcome<std::vector<PrivateTree>> build_mounts(Task& task, Gofer& gofer,
                                                const ScratchFiles& scratch_files,
+                                               SharedTrees& shared,
                                                const std::vector<control::Mount>& mounts) {
   if (mounts.empty()) return Failure{"the sandbox has no root directory"};
-  Builder builder(task, gofer, scratch_files);
+  Builder builder(task, gofer, scratch_files, shared);
   for (const control::Mount& mount : mounts) {
     if (const Result<void> added = builder.add(mount); !added.ok()) {
       return explain(mounts, mount, added.error());

@@ -1,6 +1,7 @@
 // A container's files, built from the launcher's list.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <set>
 #include <string>
@@ -22,9 +23,17 @@ struct PrivateTree {
   control::TreeChanges changes(Task& task, uint32_t count_limit, uint32_t list_limit) const;
 };
 
+// The trees that containers may have in common, by Mount::shared_as.
+struct SharedTree {
+  std::weak_ptr<Dentry> root;
+  bool is_writable = false;
+};
+using SharedTrees = std::map<std::string, SharedTree>;
+
 // Gives `task`, which is root and has none, a mount namespace and an FsContext.
 Outcome<std::vector<PrivateTree>> build_mounts(Task& task, Gofer& gofer,
                                                const ScratchFiles& scratch_files,
+                                               SharedTrees& shared,
                                                const std::vector<control::Mount>& mounts);
 
 }  // namespace cordon::sentry

@@ -57,7 +57,9 @@ struct HostTree {
 };
 struct Tmpfs {
   Ownership root{01777};
-  WIRE_FIELDS(root);
+  uint64_t size = 0;       // If 0, it draws on the sandbox's limit on disk.
+  bool copies_up = false;  // It starts with the files that it covers.
+  WIRE_FIELDS(root, size, copies_up);
 };
 // kDev needs a kDevpts at its pts, and a Tmpfs at its shm.
 enum class KernelTree : uint8_t { kDev, kDevpts, kProc, kSys, kCgroup };
@@ -78,6 +80,19 @@ struct Symlink {
   WIRE_FIELDS(target);
 };
 
+// What is at another path of the container.
+struct Bind {
+  std::string source;
+  WIRE_FIELDS(source);
+};
+// Each of these does nothing if its path is missing.
+enum class Cover : uint8_t { kMask, kReadOnly };
+// Text for a file of /proc/sys.
+struct Setting {
+  std::string text;
+  WIRE_FIELDS(text);
+};
+
 // A directory on the host that holds what the guest changes in a tree, from one sandbox to the
 // next.
 struct Store {
@@ -90,10 +105,16 @@ struct Store {
 // inside a kReadOnly or kReadWrite tree, only a mount on a name that exists can succeed.
 struct Mount {
   std::string path;  // Absolute. Links in it are followed, inside the container.
-  std::variant<HostTree, Tmpfs, KernelTree, Directory, TextFile, Symlink> source;
+  std::variant<HostTree, Tmpfs, KernelTree, Directory, TextFile, Symlink, Bind, Cover, Setting>
+      source;
   bool read_only = false;      // For a tree: becomes read-only once the whole list is in place.
   std::optional<Store> store;  // For a Tmpfs, or a kCopyOnWrite tree.
-  WIRE_FIELDS(path, source, read_only, store);
+  bool no_setuid = false;
+  bool no_execute = false;
+  // If not empty, and another container has a tree by this name that can serve, that one is shown
+  // instead. So the two meet in its sockets, FIFOs, locks and futexes.
+  std::string shared_as;
+  WIRE_FIELDS(path, source, read_only, store, no_setuid, no_execute, shared_as);
 };
 
 // ---- Commands
@@ -117,7 +138,7 @@ struct Terminal {
   WIRE_FIELDS(input_flags, output_flags, control_flags, local_flags, characters, size);
 };
 
-// One of descriptors 0, 1 and 2. Those that are equal are one open file, as after 2>&1.
+// One of a command's first descriptors. Those that are equal are one open file, as after 2>&1.
 struct Stream {
   enum class Kind : uint8_t { kClosed, kNull, kHostFile, kHostPipe, kTerminal };
 
@@ -143,18 +164,36 @@ struct Command {
   uint32_t uid = 0;
   uint32_t gid = 0;
   std::vector<uint32_t> groups;
-  // Bit n is capability n. The command holds `capabilities` whatever its uid (they are ambient,
-  // unless it is root); root regains all of `bounding_capabilities` at each exec.
+  // Bit n is capability n. These are the sets from before the exec that starts the program.
   uint64_t capabilities = 0;
   uint64_t bounding_capabilities = ~uint64_t{0};
+  uint64_t inheritable_capabilities = 0;
+  uint64_t ambient_capabilities = 0;
+  bool no_new_privileges = false;
   std::vector<ResourceLimit> limits;  // The others are Linux's defaults.
   uint32_t umask = 022;
   uint64_t ignored_signals = 0;  // Bit n is signal n + 1.
+  int32_t oom_score_adjustment = 0;
+  bool leads_session = false;  // Otherwise it is a job of the container's init.
+  std::string program;         // If not empty, it is run in place of the first argument.
+  bool finds_home = false;     // If HOME is not set, it comes from the container's /etc/passwd.
   WIRE_FIELDS(arguments, environment, directory, uid, gid, groups, capabilities,
-              bounding_capabilities, limits, umask, ignored_signals);
+              bounding_capabilities, inheritable_capabilities, ambient_capabilities,
+              no_new_privileges, limits, umask, ignored_signals, oom_score_adjustment,
+              leads_session, program, finds_home);
 };
 
 // ---- Requests
+
+// A container's namespaces.
+struct Kinship {
+  bool has_built_in_init = true;  // Otherwise its first command is pid 1.
+  // Whose it shares. Without a built-in init.
+  std::optional<ContainerId> pids;
+  std::optional<ContainerId> uts;
+  std::optional<ContainerId> ipc;
+  WIRE_FIELDS(has_built_in_init, pids, uts, ipc);
+};
 
 // Comes with the channel to its gofer, and perhaps one for scratch files. There each empty message
 // is answered with an errno and, if that is 0, a nameless file on disk. If the container cannot be
@@ -163,7 +202,33 @@ struct CreateContainer {
   ContainerId container{};
   std::string host_name;
   std::vector<Mount> mounts;  // In order. The first is a tree at "/".
-  WIRE_FIELDS(container, host_name, mounts);
+  Kinship kinship;
+  WIRE_FIELDS(container, host_name, mounts, kinship);
+};
+
+// Kills its processes, and lets go of its files. Nothing more may be asked of it.
+struct RemoveContainer {
+  ContainerId container{};
+  WIRE_FIELDS(container);
+};
+
+// While it is paused, its processes run no guest code.
+struct Pause {
+  ContainerId container{};
+  bool is_paused = false;
+  WIRE_FIELDS(container, is_paused);
+};
+
+// If the container is paused, the answer waits for its processes to come to rest.
+struct ListProcesses {
+  ContainerId container{};
+  WIRE_FIELDS(container);
+};
+
+// The sandbox's limits have changed. The rest of the configuration has not.
+struct Reconfigure {
+  Configuration configuration;
+  WIRE_FIELDS(configuration);
 };
 
 // Comes with the streams' descriptors, and last, if there is a terminal, with a non-blocking stream
@@ -172,14 +237,20 @@ struct Spawn {
   ContainerId container{};
   CommandId id{};
   Command command;
-  std::array<Stream, 3> streams;
+  std::vector<Stream> streams;
   std::optional<Terminal> terminal;
-  WIRE_FIELDS(container, id, command, streams, terminal);
+  bool is_held = false;  // If so it says when it is Ready, and waits for Release.
+  WIRE_FIELDS(container, id, command, streams, terminal, is_held);
+};
+
+struct Release {
+  CommandId id{};
+  WIRE_FIELDS(id);
 };
 
 struct SendSignal {
   // kForeground is the terminal's foreground group, or without a terminal the command's group.
-  enum class Target : uint8_t { kProcess, kGroup, kForeground };
+  enum class Target : uint8_t { kProcess, kGroup, kForeground, kContainer };
 
   CommandId id{};
   int32_t signal = 0;
@@ -218,8 +289,9 @@ struct MemoryUse {
   WIRE_FIELDS(total, excess, holders);
 };
 
-using Request = std::variant<CreateContainer, Spawn, SendSignal, Resize, ListChanges,
-                             NetworkRequest, MemoryUse>;
+using Request =
+    std::variant<CreateContainer, Spawn, SendSignal, Resize, ListChanges, NetworkRequest, MemoryUse,
+                 RemoveContainer, Pause, ListProcesses, Reconfigure, Release>;
 
 // ---- Events
 
@@ -230,6 +302,12 @@ struct Refused {
   std::string path;  // The file at fault: the program, or an interpreter that it names.
   bool is_interpreter = false;
   WIRE_FIELDS(id, preparation, error, path, is_interpreter);
+};
+
+// A command that is held has its files, and has found its program.
+struct Ready {
+  CommandId id{};
+  WIRE_FIELDS(id);
 };
 
 // Before this and Exited, what the command wrote to its terminal has been written to the socket.
@@ -283,6 +361,24 @@ struct Changes {
   WIRE_FIELDS(container, trees);
 };
 
+// The answer to ListProcesses.
+struct Processes {
+  struct Entry {
+    static constexpr size_t kMaxName = 15;
+
+    int32_t pid = 0;
+    int32_t parent = 0;
+    uint32_t uid = 0;
+    std::string name;
+    WIRE_FIELDS(pid, parent, uid, name);
+  };
+  static constexpr size_t kMaxEntries = 65536;
+
+  ContainerId container{};
+  std::vector<Entry> entries;
+  WIRE_FIELDS(container, entries);
+};
+
 // A guest has wanted the outside in a sandbox that has no gateway. Only the first is told. For the
 // lookup of a name, `destination` may be port 53 of a loopback address.
 struct OutsideWanted {
@@ -296,7 +392,7 @@ struct LogLine {
 };
 
 using Event = std::variant<Refused, Stopped, Continued, Exited, TerminalWanted, Changes,
-                           OutsideWanted, LogLine, Notice>;
+                           OutsideWanted, LogLine, Notice, Ready, Processes>;
 
 // Whether nothing more will be heard of its command.
 inline bool is_last(const Event& event) {

@@ -1,14 +1,11 @@
 #include "sentry/control/server.h"
 
-#include <algorithm>
 #include <map>
 
 #include "platform/base/host_io.h"
 #include "sentry/control/command.h"
+#include "sentry/control/container.h"
 #include "sentry/control/links.h"
-#include "sentry/control/mounts.h"
-#include "sentry/control/scratch.h"
-#include "sentry/fs/host/gofer.h"
 #include "sentry/kernel/event_loop.h"
 #include "sentry/kernel/out_of_memory.h"
 #include "sentry/mm/machine_memory.h"
@@ -19,64 +16,6 @@ namespace {
 // The kernel lock keeps senders apart. If the launcher has gone, the server will hear of it.
 Result<void> send(const Channel& channel, const control::Report& report) {
   return channel.send(wire::encode(report));
-}
-
-struct Container {
-  std::shared_ptr<Task> init;
-  // Nothing while it is being built.
-  std::optional<Outcome<std::vector<PrivateTree>>> trees;
-  std::vector<std::function<void()>> waiting;
-
-  // Requests keep their order.
-  void when_built(std::function<void()> action) {
-    if (trees) return action();
-    waiting.push_back(std::move(action));
-  }
-
-  void finish(Outcome<std::vector<PrivateTree>> outcome) {
-    trees.emplace(std::move(outcome));
-    for (const auto& action : std::exchange(waiting, {})) action();
-  }
-
-  Outcome<std::vector<PrivateTree>> build(Task& task, std::vector<UniqueFd> sockets,
-                                          const std::vector<control::Mount>& mounts) const {
-    auto client =
-        TRY(unlocked(task, [&] { return gofer::Client::connect(Channel(std::move(sockets[0]))); }));
-    const auto gofer = std::make_shared<Gofer>(task.kernel(), std::move(client));
-    const ScratchFiles scratch =
-        sockets.size() > 1 ? scratch_files_from(Channel(std::move(sockets[1]))) : nullptr;
-    auto built = TRY(build_mounts(task, *gofer, scratch, mounts));
-    init->resources.namespaces.mounts = task.namespaces().mounts;
-    init->resources.fs = task.resources.fs;
-    return built;
-  }
-
-  control::Changes changes(Task& task, const control::ListChanges& request) const {
-    control::Changes answer{request.container};
-    for (const std::string& path : request.trees) {
-      const PrivateTree* tree = find_tree(path);
-      answer.trees.push_back(tree != nullptr
-                                 ? tree->changes(task, request.count_limit, request.list_limit)
-                                 : control::TreeChanges{.error = ENOENT});
-    }
-    return answer;
-  }
-
-  // A later mount covers an earlier one.
-  [[nodiscard]] const PrivateTree* find_tree(const std::string& path) const {
-    if (!trees || !trees->ok()) return nullptr;
-    const std::vector<PrivateTree>& all = **trees;
-    const auto found = std::find_if(all.rbegin(), all.rend(),
-                                    [&](const PrivateTree& tree) { return tree.path == path; });
-    return found != all.rend() ? &*found : nullptr;
-  }
-};
-
-void send_changes(const Channel& channel, control::Changes changes) {
-  if (!send(channel, changes).failed_with(EMSGSIZE)) return;
-  // The guest chose the names, and they are too long for one message. The counts still hold.
-  for (control::TreeChanges& tree : changes.trees) tree.listed.clear();
-  ignore(send(channel, changes));
 }
 
 class Server final : public ControlServer, public std::enable_shared_from_this<Server> {
@@ -122,13 +61,35 @@ class Server final : public ControlServer, public std::enable_shared_from_this<S
   Result<void> handle(control::CreateContainer request, Handles handles) {
     if (handles.empty() || handles.size() > 2 || containers_.contains(request.container))
       return Errno{EINVAL};
-    const auto container = containers_[request.container] = std::make_shared<Container>();
-    container->init = TRY(create_init(kernel_, std::move(request.host_name)));
-    const auto sockets = std::make_shared<Handles>(std::move(handles));
-    return run_as_init(*container->init,
-                       [container, sockets, mounts = std::move(request.mounts)](Task& task) {
-                         container->finish(container->build(task, std::move(*sockets), mounts));
-                       });
+    InitOptions options{std::move(request.host_name), !request.kinship.has_built_in_init};
+    if (const auto id = request.kinship.pids) options.shared.pids = TRY(find(*id))->spaces().pids;
+    if (const auto id = request.kinship.uts) options.shared.uts = TRY(find(*id))->spaces().uts;
+    if (const auto id = request.kinship.ipc) options.shared.ipc = TRY(find(*id))->spaces().ipc;
+    const auto container = containers_[request.container] = std::make_shared<Container>(
+        request.container, create_init(kernel_, std::move(options)), sender());
+    container->build(std::move(handles), std::move(request.mounts), shared_trees_);
+    return {};
+  }
+
+  Result<void> handle(const control::RemoveContainer& request, const Handles& /*none*/) {
+    TRY(find(request.container))->remove();
+    containers_.erase(request.container);
+    return {};
+  }
+
+  Result<void> handle(const control::Pause& request, const Handles& /*none*/) {
+    TRY(find(request.container))->pause(request.is_paused);
+    return {};
+  }
+
+  Result<void> handle(const control::ListProcesses& request, const Handles& /*none*/) {
+    TRY(find(request.container))->list_processes();
+    return {};
+  }
+
+  Result<void> handle(control::Reconfigure request, const Handles& /*none*/) {
+    kernel_.resize(kernel_options(std::move(request.configuration), channel_));
+    return {};
   }
 
   Result<void> handle(control::Spawn request, Handles handles) {
@@ -142,8 +103,8 @@ class Server final : public ControlServer, public std::enable_shared_from_this<S
     const auto command = std::make_shared<Command>(std::move(request), std::move(handles), send);
     commands_[id] = {container, command};
     container->when_built([&built = *container, command, id, send] {
-      if (built.trees->ok()) return command->start(*built.init);
-      send(control::Refused{id, built.trees->error().message});
+      if (built.failure()) return send(control::Refused{id, built.failure()->message});
+      command->start(built.init());
     });
     return {};
   }
@@ -153,22 +114,18 @@ class Server final : public ControlServer, public std::enable_shared_from_this<S
     return {};
   }
 
+  Result<void> handle(const control::Release& request, const Handles& /*none*/) {
+    with_command(request.id, [](Command& command) { command.release(); });
+    return {};
+  }
+
   Result<void> handle(const control::Resize& request, const Handles& /*none*/) {
     with_command(request.id, [request](Command& command) { command.resize(request.size); });
     return {};
   }
 
   Result<void> handle(const control::ListChanges& request, const Handles& /*none*/) {
-    const auto container = TRY(find(request.container));
-    container->when_built([container, request, &channel = channel_] {
-      const Result<void> started =
-          run_as_init(*container->init, [container, request, &channel](Task& task) {
-            send_changes(channel, container->changes(task, request));
-          });
-      if (started.ok()) return;
-      const control::TreeChanges unknown{.error = started.error().code};
-      send_changes(channel, {request.container, std::vector(request.trees.size(), unknown)});
-    });
+    TRY(find(request.container))->list_changes(request);
     return {};
   }
 
@@ -183,9 +140,13 @@ class Server final : public ControlServer, public std::enable_shared_from_this<S
     for (const auto& [host_process, size] : use.holders) sizes[host_process] = size;
     // The launcher asks again for as long as the need lasts.
     ignore(run_as_init(
-        *containers_.begin()->second->init,
+        containers_.begin()->second->init(),
         [sizes, excess = use.excess](Task& task) { kill_for_memory(task, excess, sizes); }));
     return {};
+  }
+
+  [[nodiscard]] Container::Send sender() const {
+    return [&channel = channel_](const control::Event& event) { return send(channel, event); };
   }
 
   [[nodiscard]] Result<std::shared_ptr<Container>> find(control::ContainerId id) const {
@@ -216,6 +177,7 @@ class Server final : public ControlServer, public std::enable_shared_from_this<S
   Channel& channel_;
   std::unique_ptr<HostWatch> watch_;
   Links links_;
+  std::shared_ptr<SharedTrees> shared_trees_ = std::make_shared<SharedTrees>();
   std::map<control::ContainerId, std::shared_ptr<Container>> containers_;
   std::map<control::CommandId, Running> commands_;
 };

@@ -53,7 +53,8 @@ class Cloner {
   [[nodiscard]] Result<void> check_flags() const {
     if ((has(CLONE_THREAD) && !has(CLONE_SIGHAND)) || (has(CLONE_SIGHAND) && !has(CLONE_VM)) ||
         (has(CLONE_FS) && has(CLONE_NEWNS | CLONE_NEWUSER)) ||
-        (has(CLONE_SIGHAND) && has(CLONE_CLEAR_SIGHAND))) {
+        (has(CLONE_SIGHAND) && has(CLONE_CLEAR_SIGHAND)) ||
+        (has(CLONE_PARENT) && parent_.process().pid() == kFirstPid)) {
       return Errno{EINVAL};
     }
     // What a Linux that was built without these answers.

@@ -40,6 +40,15 @@ Kernel::~Kernel() {
   } while (!subsystems_.empty() || !doomed_.empty());
 }
 
+void Kernel::resize(const Options& options) {
+  options_.memory_size = options.memory_size;
+  options_.is_memory_limited = options.is_memory_limited;
+  options_.millicpus = options.millicpus;
+  heap_.set_limit(options_.heap_limit = options.heap_limit);
+  disk_.set_limit(options_.disk_limit = options.disk_limit);
+  task_slots_.set_limit(options_.task_limit = options.task_limit);
+}
+
 void Kernel::log(std::string_view line) const {
   if (options_.log) options_.log(line);
 }

@@ -57,6 +57,8 @@ class Kernel {
   [[nodiscard]] platform::Platform& platform() const { return platform_; }
   [[nodiscard]] platform::Host& host() const { return host_; }
   [[nodiscard]] const Options& options() const { return options_; }
+  // Takes the limits and sizes of `options`, but for the number of processors.
+  void resize(const Options& options);
   [[nodiscard]] EventLoop& event_loop() const { return *event_loop_; }
   Statistics& statistics() { return statistics_; }
 

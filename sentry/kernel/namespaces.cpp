@@ -36,6 +36,13 @@ Pid PidNamespace::allocate() {
   return last_;
 }
 
-void PidNamespace::add(const std::shared_ptr<Task>& task) { tasks_[task->tid()] = task; }
+void PidNamespace::add(const std::shared_ptr<Task>& task) {
+  if (task->tid() != Pid{}) tasks_[task->tid()] = task;
+}
+
+void PidNamespace::close() {
+  is_closed_ = true;
+  for (const auto& process : processes()) process->begin_exit(WaitStatus::killed(SIGKILL));
+}
 
 }  // namespace cordon::sentry

@@ -33,6 +33,13 @@ struct UtsNamespace {
   std::string domain_name = "(none)";
 };
 
+// What a container's processes have in common, whichever namespaces they share with others.
+struct Cohort {
+  bool is_paused = false;  // None of them returns to guest code.
+};
+
+inline constexpr Pid kFirstPid{1};
+
 // Gives out pids, and finds what they name.
 class PidNamespace {
  public:
@@ -54,6 +61,9 @@ class PidNamespace {
   Pid allocate();
   void add(const std::shared_ptr<Task>& task);
   void remove(Pid tid) { tasks_.erase(tid); }
+  // Its first process has ended. This kills the others, and no more may start.
+  void close();
+  [[nodiscard]] bool is_closed() const { return is_closed_; }
 
  private:
   friend class ProcessGroup;
@@ -61,6 +71,7 @@ class PidNamespace {
 
   uint64_t id_;
   Pid last_;
+  bool is_closed_ = false;
   std::map<Pid, std::shared_ptr<Task>> tasks_;
   std::map<Pid, ProcessGroup*> groups_;
   std::map<Pid, Session*> sessions_;
@@ -72,6 +83,7 @@ struct Namespaces {
   std::shared_ptr<PidNamespace> pids;
   std::shared_ptr<UtsNamespace> uts;
   std::shared_ptr<IpcNamespace> ipc;
+  std::shared_ptr<Cohort> cohort;
 };
 
 }  // namespace cordon::sentry

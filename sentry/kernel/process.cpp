@@ -171,12 +171,13 @@ void Process::become_zombie() {
     session()->terminal.reset();
   }
   if (parent_ == nullptr) {
-    // An init goes only with the kernel, after all its descendants.
+    // An init goes only after all its descendants.
     std::erase(group_->members_, this);
     leader_->pids().remove(pid_);
     leader_.reset();
     return;
   }
+  if (pid_ == kFirstPid) leader_->pids().close();
   give_children_away();
   if (ties_group_to_session()) hang_up_if_orphaned(*group_);
   report(*exit_status_);
@@ -186,6 +187,10 @@ void Process::give_children_away() {
   Process* heir = parent_;
   while (heir->parent_ != nullptr && !(heir->is_subreaper && !heir->is_exiting()))
     heir = heir->parent_;
+  if (heir->parent_ == nullptr) {
+    const auto first = leader_->pids().find_process(kFirstPid);
+    if (first && !first->is_exiting()) heir = first.get();
+  }
   for (const auto& child : std::exchange(children_, {})) {
     const bool was_tie = child->ties_group_to_session();
     heir->adopt(child);

@@ -85,6 +85,9 @@ class Process : public std::enable_shared_from_this<Process> {
   // By Kernel::uptime.
   [[nodiscard]] Duration start_time() const { return start_time_; }
 
+  // A program that is pid 1 gets only the signals that it handles, and SIGKILL and SIGSTOP from
+  // outside its namespace.
+  [[nodiscard]] bool is_shielded() const { return pid_.value == 1 && has_execed; }
   [[nodiscard]] bool is_stopped() const { return stopped_; }
   [[nodiscard]] bool is_exiting() const { return exit_status_.has_value(); }
   [[nodiscard]] bool is_zombie() const { return tasks_.empty(); }

@@ -25,7 +25,7 @@ void settle(Task& task, const InterruptedCall& call, const SignalAction* handler
 }
 
 void take_default_action(Process& process, Signal signal) {
-  switch (default_action(signal)) {
+  switch (default_action(process, signal)) {
     case DefaultAction::kIgnore: break;
     case DefaultAction::kTerminate: process.begin_exit(WaitStatus::killed(signal)); break;
     case DefaultAction::kStop:

@@ -16,7 +16,8 @@ constexpr uint64_t kEntryCost = 128;
 bool has_no_effect(const Process& process, Signal signal) {
   const Address handler = process.action(signal).handler;
   return handler == SignalAction::kIgnore ||
-         (handler == SignalAction::kDefault && default_action(signal) == DefaultAction::kIgnore);
+         (handler == SignalAction::kDefault &&
+          default_action(process, signal) == DefaultAction::kIgnore);
 }
 
 void discard_everywhere(Process& process, SignalSet unwanted) {
@@ -82,6 +83,9 @@ Result<void> enqueue(Process& process, PendingSignals& pending, const SignalInfo
 Result<bool> send(Process& process, Task* task, const SignalInfo& info, SignalSource* source) {
   const Signal signal = info.signal();
   if (process.is_exiting() || process.is_zombie() || process.parent() == nullptr) return false;
+  if (process.is_shielded() && kUnblockableSignals.has(signal) && info.code != SI_KERNEL) {
+    return false;
+  }
   if (signal == SIGKILL) {
     process.begin_exit(WaitStatus::killed(signal));
     return false;
@@ -103,7 +107,7 @@ Result<bool> send(Process& process, Task* task, const SignalInfo& info, SignalSo
   if (taker == nullptr) taker = choose_task(process, signal);
   if (taker == nullptr || !wants(*taker, signal)) return true;
   if (process.action(signal).handler == SignalAction::kDefault &&
-      default_action(signal) == DefaultAction::kTerminate && !process.is_stopped()) {
+      default_action(process, signal) == DefaultAction::kTerminate && !process.is_stopped()) {
     process.begin_exit(WaitStatus::killed(signal));
   } else {
     taker->signals.chosen |= task == nullptr;
@@ -202,7 +206,7 @@ void raise_signal(ProcessGroup& target, Signal signal) {
 }
 
 void force_signal(Task& task, const SignalInfo& info) {
-  if (blocks_or_ignores(task, info.signal())) {
+  if (blocks_or_ignores(task, info.signal()) || has_no_effect(task.process(), info.signal())) {
     task.process().begin_exit(WaitStatus::killed(info.signal()));
   } else {
     // A standard signal always has room.
@@ -273,7 +277,8 @@ void set_signal_action(Process& process, Signal signal, const SignalAction& acti
   if (has_no_effect(process, signal)) discard_everywhere(process, SignalSet::of({signal}));
 }
 
-DefaultAction default_action(Signal signal) {
+DefaultAction default_action(const Process& process, Signal signal) {
+  if (process.is_shielded() && !kUnblockableSignals.has(signal)) return DefaultAction::kIgnore;
   if (kStopSignals.has(signal)) return DefaultAction::kStop;
   constexpr SignalSet kIgnored = SignalSet::of({SIGCHLD, SIGCONT, SIGURG, SIGWINCH});
   return kIgnored.has(signal) ? DefaultAction::kIgnore : DefaultAction::kTerminate;

@@ -103,6 +103,6 @@ bool blocks_or_ignores(const Task& task, Signal signal);
 void set_signal_action(Process& process, Signal signal, const SignalAction& action);
 
 enum class DefaultAction { kIgnore, kTerminate, kStop };
-DefaultAction default_action(Signal signal);
+DefaultAction default_action(const Process& process, Signal signal);
 
 }  // namespace cordon::sentry

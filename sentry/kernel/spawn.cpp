@@ -17,7 +17,7 @@ using Refusal = SpawnRequest::Refusal;
 
 // Where execvp would look, in order.
 std::vector<std::string> candidates_for(const SpawnRequest& request) {
-  const std::string& name = request.arguments.front();
+  const std::string& name = request.program;
   if (name.empty() || name.find('/') != std::string::npos) return {name};
   std::string_view rest = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
   for (const std::string_view variable : request.environment) {
@@ -34,7 +34,7 @@ std::vector<std::string> candidates_for(const SpawnRequest& request) {
 }
 
 Result<Program, Refusal> find_command(Task& task, const SpawnRequest& request) {
-  Refusal refusal{.error = Errno{ENOENT}, .path = request.arguments.front()};
+  Refusal refusal{.error = Errno{ENOENT}, .path = request.program};
   const std::vector<std::string> candidates = candidates_for(request);
   for (const std::string& path : candidates) {
     auto file = open_executable(task, kCurrentDirectory, path, 0);
@@ -58,12 +58,14 @@ Result<Program, Refusal> find_command(Task& task, const SpawnRequest& request) {
   return refusal;
 }
 
-Result<void, Refusal> start_command(Task& task, const SpawnRequest& request) {
+Result<void, Refusal> start_command(Task& task, SpawnRequest& request) {
   if (request.prepare) {
-    const Outcome<void> prepared = request.prepare(task);
+    const Outcome<void> prepared = request.prepare(task, request.environment);
     if (!prepared.ok()) return Refusal{.preparation = prepared.error()};
   }
   const Program program = TRY(find_command(task, request));
+  if (request.before_exec) request.before_exec(task);
+  if (task.is_killed()) return {};
   const Result<void> started = execute(task, program);
   // A signal that came this early ends the command like any other.
   if (started.ok() || task.is_killed()) return {};
@@ -71,12 +73,24 @@ Result<void, Refusal> start_command(Task& task, const SpawnRequest& request) {
                  .path = program.name};
 }
 
+Namespaces complete(Kernel& kernel, Namespaces spaces, std::string host_name) {
+  if (!spaces.pids) spaces.pids = std::make_shared<PidNamespace>(kernel.unique_id());
+  if (!spaces.uts) {
+    spaces.uts =
+        std::make_shared<UtsNamespace>(UtsNamespace{kernel.unique_id(), std::move(host_name)});
+  }
+  if (!spaces.ipc) spaces.ipc = std::make_shared<IpcNamespace>(IpcNamespace{kernel.unique_id()});
+  spaces.cohort = std::make_shared<Cohort>();
+  return spaces;
+}
+
 }  // namespace
 
-Result<std::shared_ptr<Task>> create_init(Kernel& kernel, std::string host_name) {
+std::shared_ptr<Task> create_init(Kernel& kernel, InitOptions options) {
   Charge slot(kernel.task_slots());
-  const auto pids = std::make_shared<PidNamespace>(kernel.unique_id());
-  const Pid pid = pids->allocate();
+  Namespaces spaces = complete(kernel, std::move(options.shared), std::move(options.host_name));
+  const std::shared_ptr<PidNamespace> pids = spaces.pids;
+  const Pid pid = options.is_hidden ? Pid{} : pids->allocate();
   auto group = std::make_shared<ProcessGroup>(std::make_shared<Session>(pids, pid), pid);
   auto process = std::make_shared<Process>(kernel, pid, std::move(group), Process::Settings{},
                                            std::make_shared<SignalActions>());
@@ -84,13 +98,9 @@ Result<std::shared_ptr<Task>> create_init(Kernel& kernel, std::string host_name)
       .effective = kAllCapabilities,
       .permitted = kAllCapabilities,
       .user_namespace = std::make_shared<UserNamespace>(UserNamespace{kernel.unique_id()})};
-  Task::Resources resources{
-      .fds = std::make_shared<FdTable>(kernel),
-      .credentials = std::make_shared<const Credentials>(root),
-      .namespaces = {.pids = pids,
-                     .uts = std::make_shared<UtsNamespace>(
-                         UtsNamespace{kernel.unique_id(), std::move(host_name)}),
-                     .ipc = std::make_shared<IpcNamespace>(IpcNamespace{kernel.unique_id()})}};
+  Task::Resources resources{.fds = std::make_shared<FdTable>(kernel),
+                            .credentials = std::make_shared<const Credentials>(root),
+                            .namespaces = std::move(spaces)};
   auto init = std::make_shared<Task>(kernel, std::move(slot), pid, process, std::move(resources));
   init->settings.name = "init";
   process->add_task(init);
@@ -111,6 +121,7 @@ Result<void> run_as_init(Task& init, std::function<void(Task&)> work) {
 
 Result<std::shared_ptr<Process>> spawn(Task& init, SpawnRequest request) {
   if (request.arguments.empty()) return Errno{EINVAL};
+  if (init.pids().is_closed()) return Errno{ESRCH};
   Kernel& kernel = init.kernel();
   Charge slot = TRY(Charge::of(kernel.task_slots(), 1));
   const Pid pid = init.pids().allocate();
@@ -120,9 +131,13 @@ Result<std::shared_ptr<Process>> spawn(Task& init, SpawnRequest request) {
     if (((request.ignored_signals & ~kUnblockableSignals).bits >> index & 1) == 0) continue;
     (*actions)[index].handler = SignalAction::kIgnore;
   }
+  auto session = request.leads_session ? std::make_shared<Session>(init.namespaces().pids, pid)
+                                       : init.process().session();
   auto process = std::make_shared<Process>(
-      kernel, pid, std::make_shared<ProcessGroup>(init.process().session(), pid),
-      Process::Settings{.limits = request.limits}, std::move(actions));
+      kernel, pid, std::make_shared<ProcessGroup>(std::move(session), pid),
+      Process::Settings{.limits = request.limits,
+                        .oom_score_adjustment = request.oom_score_adjustment},
+      std::move(actions));
   process->observer = std::move(request.on_change);
 
   request.credentials.user_namespace = init.credentials().user_namespace;
@@ -132,7 +147,7 @@ Result<std::shared_ptr<Process>> spawn(Task& init, SpawnRequest request) {
                             .namespaces = init.namespaces()};
   const auto task =
       std::make_shared<Task>(kernel, std::move(slot), pid, process, std::move(resources));
-  TRY(task->start([request = std::move(request)](Task& self) {
+  TRY(task->start([request = std::move(request)](Task& self) mutable {
     const auto started = start_command(self, request);
     if (started.ok()) return;
     self.process().observer = nullptr;

@@ -1,5 +1,7 @@
 #include "sentry/kernel/task.h"
 
+#include <algorithm>
+
 #include "sentry/kernel/census.h"
 #include "sentry/kernel/futex.h"
 #include "sentry/kernel/signal_delivery.h"
@@ -157,6 +159,10 @@ void Task::run() {
     if (killed_) return;
     // Dropping a file can raise a signal.
     if (needs_attention()) continue;
+    if (namespaces().cohort->is_paused) {
+      sleep();
+      continue;
+    }
 
     const platform::Stop stop = run_guest();
     if (killed_) return;
@@ -239,7 +245,7 @@ void Task::finish() {
   // Its files must be closed before its parent hears of the exit.
   kernel_.release_doomed();
   // A nameless task never joined its process.
-  if (tid_ == Pid{}) return;
+  if (std::ranges::count(process_->tasks(), this) == 0) return;
   signal_orphans();
   process_->remove_task(*this, exit_status_);
 }

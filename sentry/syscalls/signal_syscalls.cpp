@@ -134,7 +134,7 @@ Result<void> send_to_thread(Task& task, std::optional<Pid> pid, Pid tid,
 Result<void> send_to_all(Task& task, const SignalInfo& info) {
   Result<void> result = Errno{ESRCH};
   for (const auto& process : task.pids().processes()) {
-    if (process->parent() == nullptr || process.get() == &task.process()) continue;
+    if (process->pid() == kFirstPid || process.get() == &task.process()) continue;
     ++process->group_signal_count;
     const Result<void> one = send_to_process(task, process->pid(), info);
     result = one.failed_with(EPERM) ? Result<void>() : one;

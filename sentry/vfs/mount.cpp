@@ -161,15 +161,15 @@ Path MountNamespace::root() const {
 
 Result<Path> MountNamespace::attach(const Path& target, InodeRef root, MountOptions options) {
   DentryRef top = TRY(Dentry::create_root(std::move(root)));
-  return add(target, std::move(top), std::move(options));
+  return attach(target, std::move(top), std::move(options));
 }
 
 Result<Path> MountNamespace::bind(const Path& target, const Path& source, MountFlags flags) {
   if (source.mount->root() == nullptr) return Errno{EINVAL};
-  return add(target, source.dentry, {source.mount->source(), flags});
+  return attach(target, source.dentry, {source.mount->source(), flags});
 }
 
-Result<Path> MountNamespace::add(Path target, DentryRef root, MountOptions options) {
+Result<Path> MountNamespace::attach(Path target, DentryRef root, MountOptions options) {
   if (target.mount->root() == nullptr) return Errno{EINVAL};
   Mount::enter(target);
   if (target.dentry->is_removed()) return Errno{ENOENT};

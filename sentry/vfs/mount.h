@@ -91,9 +91,10 @@ class MountNamespace {
   // These cover `target`, and return the root of the new mount. A directory goes on a directory
   // and any other file on any other, or else ENOTDIR. They check no permission.
   //
-  // Each `attach` starts a tree of names of its own, so attach a directory once and `bind` it to
-  // show it again. A bind leaves out the mounts below `source`.
+  // Attaching an inode starts a tree of names of its own, so do that once, and show it again by
+  // its name. A bind leaves out the mounts below `source`.
   Result<Path> attach(const Path& target, InodeRef root, MountOptions options);
+  Result<Path> attach(Path target, DentryRef root, MountOptions options);
   Result<Path> bind(const Path& target, const Path& source, MountFlags flags);
 
   // In the order of their making.
@@ -102,8 +103,6 @@ class MountNamespace {
   [[nodiscard]] std::vector<MountDescription> describe(const Path& root) const;
 
  private:
-  Result<Path> add(Path target, DentryRef root, MountOptions options);
-
   Kernel& kernel_;
   uint64_t id_;
   std::vector<std::shared_ptr<Mount>> mounts_;

@@ -1,4 +1,6 @@
 add_subdirectory(sandbox)
+cordon_library(cordon_text DIRS text USES cordon_base)
+cordon_library(cordon_relay DIRS relay USES cordon_base cordon_control_protocol cordon_sandbox)
 add_subdirectory(oci)
 
 cordon_library(cordon_layer DIRS layer
@@ -7,7 +9,7 @@ cordon_library(cordon_layer DIRS layer
 cordon_library(cordon_cli DIRS cli
   USES cordon_base cordon_ip cordon_jail cordon_sentry cordon_sandbox cordon_gateway_names
        cordon_gateway_policy cordon_gateway_protocol cordon_gofer_protocol cordon_gofer_server
-       cordon_layer)
+       cordon_layer cordon_oci_cgroup cordon_oci_registry cordon_oci_runtime cordon_relay cordon_text)
 set_source_files_properties(cli/command_line.cpp PROPERTIES
   COMPILE_DEFINITIONS CORDON_VERSION="${PROJECT_VERSION}")
 # Optimizing CLI11 and toml++ for speed doubles their size and time to compile, for a few settings.

@@ -9,7 +9,7 @@ namespace {
 Outcome<int> run_command_line(std::span<char*> arguments) {
   const std::vector<std::string> words(arguments.begin(), arguments.end());
   const Command command = TRY(parse_command_line(words, RealHost()));
-  return std::visit([](const auto& chosen) { return run(chosen); }, command);
+  return std::visit([](const auto& chosen) -> Outcome<int> { return run(chosen); }, command);
 }
 
 }  // namespace

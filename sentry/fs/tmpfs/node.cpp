@@ -7,10 +7,13 @@
 
 namespace cordon::sentry::tmpfs {
 
-Volume::Volume(Kernel& kernel, ScratchFiles scratch_files)
+Volume::Volume(Kernel& kernel, ScratchFiles scratch_files, uint64_t size)
     : FileSystem(kernel, "tmpfs", TMPFS_MAGIC),
       scratch_files_(std::move(scratch_files)),
-      quota_(Quota::of(kernel)) {}
+      quota_(Quota::of(kernel)),
+      own_disk_(size, Errno{ENOSPC}) {}
+
+Budget& Volume::disk() { return own_disk_.limit() != 0 ? own_disk_ : kernel().disk(); }
 
 Timespec Volume::now() const { return Timespec::from(kernel().realtime()); }
 
@@ -20,12 +23,10 @@ Result<Charge> Volume::charge(uint64_t amount) {
   return charge;
 }
 
-// All of a sandbox's private file systems draw on the same budgets, so they report the same.
 Result<FileSystemUsage> Volume::usage(Task& /*task*/) {
-  const Budget& disk = kernel().disk();
   constexpr uint64_t kFileCost = kInodeCost + 2 * kNameCost;  // A name is also listed.
-  return FileSystemUsage{.total_bytes = disk.limit(),
-                         .free_bytes = disk.left(),
+  return FileSystemUsage{.total_bytes = disk().limit(),
+                         .free_bytes = disk().left(),
                          .total_files = quota_->ceiling() / kFileCost,
                          .free_files = quota_->room() / kFileCost};
 }

@@ -13,10 +13,12 @@ class Volume : public FileSystem, public std::enable_shared_from_this<Volume> {
   static constexpr uint64_t kInodeCost = 576;
   static constexpr uint64_t kNameCost = 128;
 
-  Volume(Kernel& kernel, ScratchFiles scratch_files);
+  Volume(Kernel& kernel, ScratchFiles scratch_files, uint64_t size = 0);
 
   [[nodiscard]] const ScratchFiles& scratch_files() const { return scratch_files_; }
   [[nodiscard]] const std::shared_ptr<Quota>& quota() const { return quota_; }
+  // What its files' pages are charged to.
+  Budget& disk();
   [[nodiscard]] Timespec now() const;
   uint64_t next_inode_number() { return ++last_inode_number_; }
   // Heap for inodes, names and the like. Without it the file system is full: ENOSPC.
@@ -27,6 +29,7 @@ class Volume : public FileSystem, public std::enable_shared_from_this<Volume> {
  private:
   ScratchFiles scratch_files_;
   std::shared_ptr<Quota> quota_;
+  Budget own_disk_;
   uint64_t last_inode_number_ = 0;
 };
 

@@ -38,7 +38,7 @@ struct RegularFile::RecentlyMapped {
 RegularFile::RegularFile(const std::shared_ptr<Volume>& volume, const NewNode& node, Charge charge)
     : Node(volume, node, std::move(charge)),
       storage_(volume->quota(), volume->scratch_files()),
-      disk_charge_(volume->kernel().disk()),
+      disk_charge_(volume->disk()),
       extents_charge_(volume->kernel().heap()),
       seals_(F_SEAL_SEAL) {}
 
@@ -88,7 +88,7 @@ Result<size_t> RegularFile::write_locked(Task& task, Source& source, uint64_t of
   // A gap that this write leaves in a mapping can be stored to from then on.
   const uint64_t gap_start = page_up(storage_.size());
   const Extent gap{gap_start, std::min(page_down(offset), exposed_end())};
-  Budget& disk = task.kernel().disk();
+  Budget& disk = volume().disk();
   const uint64_t free = page_down(disk.left());
   const uint64_t allowance = free - std::min(free, pages_.missing_from(gap));
   const Extent pages = pages_.affordable_part(pages_around({offset, end}), allowance);

@@ -227,7 +227,8 @@ Result<NodeRef> make_node(const std::shared_ptr<Volume>& volume, const NewNode& 
 }  // namespace tmpfs
 
 Result<InodeRef> make_tmpfs(Kernel& kernel, TmpfsOptions options) {
-  const auto volume = std::make_shared<tmpfs::Volume>(kernel, std::move(options.scratch_files));
+  const auto volume =
+      std::make_shared<tmpfs::Volume>(kernel, std::move(options.scratch_files), options.size);
   const auto root = TRY(tmpfs::make_node(volume, {.type = FileType::kDirectory,
                                                   .permissions = options.permissions,
                                                   .uid = options.uid,

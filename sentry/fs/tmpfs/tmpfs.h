@@ -19,6 +19,8 @@ struct TmpfsOptions {
   Gid gid = 0;
   // Where large files go. If there is none, or it fails, they stay in host memory.
   ScratchFiles scratch_files;
+  // If not 0, its files may take this much, which is not counted against the sandbox's disk.
+  uint64_t size = 0;
 };
 
 // The root of a new, empty file system.

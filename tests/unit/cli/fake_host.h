@@ -4,7 +4,7 @@
 #include <string>
 
 #include "tools/cordon/cli/host_view.h"
-#include "tools/cordon/cli/text.h"
+#include "tools/cordon/text/text.h"
 
 namespace cordon::cli {
 

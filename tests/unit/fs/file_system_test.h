@@ -68,7 +68,7 @@ class FileSystemTest : public testing::Test {
  protected:
   Kernel kernel{platform_, *host_, {.heap_limit = kHeapLimit, .disk_limit = kDiskLimit}};
   std::unique_lock<std::mutex> held{kernel.lock()};
-  Task& task = *create_init(kernel, "test").take();
+  Task& task = *create_init(kernel, {"test"});
 
  private:
   uint64_t heap_at_start_ = kernel.heap().used();

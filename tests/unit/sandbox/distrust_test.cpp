@@ -84,7 +84,7 @@ TEST(ReportLedger, BoundsTheNumberOfReportsAndTheirLength) {
 
 bool accepts(Kind kind, int fd) {
   Spawn request;
-  return describe_stdio({{{{kind, fd}}}}, request).ok();
+  return describe_stdio({.streams = {{kind, fd}}}, request).ok();
 }
 
 TEST(Handles, AStreamIsARegularFileOrANonBlockingPipe) {
@@ -109,7 +109,8 @@ TEST(Handles, OneDescriptorIsOneOpenFile) {
   ASSERT_EQ(fcntl(file.get(), F_SETFL, O_APPEND), 0);
   Spawn request;
   const auto handles = describe_stdio(
-      {{{{Kind::kClosed}, {Kind::kHostFile, file.get()}, {Kind::kHostFile, file.get()}}}}, request);
+      {.streams = {{Kind::kClosed}, {Kind::kHostFile, file.get()}, {Kind::kHostFile, file.get()}}},
+      request);
   EXPECT_EQ(*handles, std::vector{file.get()});
   EXPECT_EQ(request.streams[1], (Stream{Kind::kHostFile, O_RDWR | O_APPEND, 0}));
   EXPECT_EQ(request.streams[2], request.streams[1]);

@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "tools/cordon/cli/text.h"
+#include "tools/cordon/text/text.h"
 
 namespace cordon::cli {
 namespace {

@@ -6,7 +6,7 @@
 #include "platform/base/log.h"
 #include "tools/cordon/cli/commands.h"
 #include "tools/cordon/cli/layer_choice.h"
-#include "tools/cordon/cli/text.h"
+#include "tools/cordon/text/text.h"
 
 namespace cordon::cli {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "platform/base/arithmetic.h"
 #include "platform/base/host_io.h"
-#include "tools/cordon/cli/text.h"
+#include "tools/cordon/text/text.h"
 
 namespace cordon::cli {
 namespace {

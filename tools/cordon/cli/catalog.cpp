@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "platform/base/ascii.h"
-#include "tools/cordon/cli/text.h"
+#include "tools/cordon/text/text.h"
 
 // Each list is one string of words, because an array of pointers would need a relocation for each
 // in every process of every sandbox.

@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "tools/cordon/cli/container_verbs.h"
 #include "tools/cordon/cli/do_options.h"
 
 namespace cordon::cli {
@@ -135,37 +136,56 @@ constexpr std::array kVerbs{
     Row{{"install", "Register this program with Docker as a runtime", ""}, parse_install},
 };
 
-PrintCommand overview() {
+constexpr Parser::Verb kProgram{"", "", " COMMAND", true};
+
+PrintCommand overview(const Parser& global_options) {
+  const auto line = [](const Parser::Verb& verb) {
+    return fmt::format("  {:10} {}\n", verb.name, verb.summary);
+  };
   std::string text =
-      "Usage: cordon COMMAND [options]\n\n"
+      "Usage: cordon [options] COMMAND [options]\n\n"
       "Runs untrusted Linux programs on a kernel of their own.\n\n"
       "Commands:\n";
-  for (const auto& [verb, parse] : kVerbs)
-    text += fmt::format("  {:10} {}\n", verb.name, verb.summary);
-  return {text +
-          "\nOptions:\n"
-          "  -h, --help  Print this help; after a command, that command's\n"
-          "  --version   Print the version\n"};
+  for (const Row& row : kVerbs) text += line(row.verb);
+  text += "\nContainer commands:\n";
+  for (const Parser::Verb& verb : container_verbs()) text += line(verb);
+  return {text + "\nOptions:\n" + global_options.option_lines()};
+}
+
+// Of the options before the verb, these two mean something to `do` too.
+Outcome<Command> with_globals(Command command, const oci::Globals& globals) {
+  if (auto* run = std::get_if<DoCommand>(&command)) {
+    run->options.root = globals.root;
+    run->options.isolation = std::max(run->options.isolation, globals.isolation);
+  }
+  return command;
 }
 
 }  // namespace
 
 Outcome<Command> parse_command_line(Words words, const HostView& host) {
-  if (words.empty()) return Failure{"no command given; try 'cordon do -- CMD' or 'cordon --help'"};
-  const std::string& first = words[0];
-  if (first == "--version" || first == "version")
-    return PrintCommand{"cordon " CORDON_VERSION "\n"};
-  if (first == "help" && words.size() > 1) {
-    return parse_command_line(
-        std::array<std::string, 2>{words[1] == "help" ? "-h" : words[1], "-h"}, host);
+  oci::Globals globals{.words = {words.begin(), words.end()}};
+  bool wants_version = false;
+  Parser parser(kProgram);
+  parser.flag("-v,--version", "Print the version", wants_version);
+  add_global_options(parser, globals);
+  const std::vector<std::string> rest = TRY(parser.parse(words));
+  const std::string first = rest.empty() ? "" : rest[0];
+  if (wants_version || first == "version") return PrintCommand{"cordon " CORDON_VERSION "\n"};
+  if (first == "help" && rest.size() > 1 && rest[1] != "help") {
+    return parse_command_line(std::array<std::string, 2>{rest[1], "-h"}, host);
   }
-  if (first == "--help" || first == "-h" || first == "help") return overview();
+  if (parser.wants_help() || first == "help") return overview(parser);
+  if (rest.empty()) return Failure{"no command given; try 'cordon do -- CMD' or 'cordon --help'"};
 
   for (const auto& [verb, parse] : kVerbs) {
-    if (verb.name == first) return parse(verb, words.subspan(1), host);
+    if (verb.name == first)
+      return with_globals(TRY(parse(verb, Words(rest).subspan(1), host)), globals);
   }
-  return Failure{fmt::format("unknown {} '{}'; see 'cordon --help'",
-                             first.starts_with('-') ? "option" : "command", first)};
+  for (const Parser::Verb& verb : container_verbs()) {
+    if (verb.name == first) return parse_container_verb(verb, Words(rest).subspan(1), globals);
+  }
+  return Failure{fmt::format("unknown command '{}'; see 'cordon --help'", first)};
 }
 
 }  // namespace cordon::cli

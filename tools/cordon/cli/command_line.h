@@ -9,6 +9,7 @@
 #include "tools/cordon/cli/host_view.h"
 #include "tools/cordon/cli/install.h"
 #include "tools/cordon/cli/options.h"
+#include "tools/cordon/oci/runtime/commands.h"
 
 namespace cordon::cli {
 
@@ -49,7 +50,7 @@ struct PrintCommand {
 };
 
 using Command = std::variant<PrintCommand, DoCommand, DiffCommand, ApplyCommand, DiscardCommand,
-                             SyscallsCommand, DoctorCommand, InstallCommand>;
+                             SyscallsCommand, DoctorCommand, InstallCommand, oci::Command>;
 
 // `words` are the arguments after the program's name.
 Outcome<Command> parse_command_line(std::span<const std::string> words, const HostView& host);

@@ -10,9 +10,9 @@
 #include "tools/cordon/cli/commands.h"
 #include "tools/cordon/cli/json.h"
 #include "tools/cordon/cli/layer_choice.h"
-#include "tools/cordon/cli/text.h"
 #include "tools/cordon/layer/patch.h"
 #include "tools/cordon/layer/relevance.h"
+#include "tools/cordon/text/text.h"
 
 namespace cordon::cli {
 namespace {

@@ -8,12 +8,16 @@
 #include "tools/cordon/cli/advice.h"
 #include "tools/cordon/cli/commands.h"
 #include "tools/cordon/cli/heritage.h"
-#include "tools/cordon/cli/job.h"
 #include "tools/cordon/cli/keeper.h"
+#include "tools/cordon/cli/witness.h"
+#include "tools/cordon/oci/registry/listing.h"
+#include "tools/cordon/relay/job.h"
 
 namespace cordon::cli {
 namespace {
 
+using relay::Job;
+using relay::Streams;
 using sandbox::Overrun;
 using sandbox::Sandbox;
 
@@ -26,7 +30,7 @@ void log_lines(const std::vector<std::string>& lines) { std::ranges::for_each(li
 // the same status either way. A session's leader has no such shell above it.
 void share_interrupt(Job::Interrupt interrupt) {
   if (interrupt == Job::Interrupt::kNone || getsid(0) == getpid()) return;
-  suffer(SIGINT, interrupt == Job::Interrupt::kSwallowed);
+  relay::suffer(SIGINT, interrupt == Job::Interrupt::kSwallowed);
 }
 
 // One sandbox, from when it has been planned until the user has heard what became of it.
@@ -42,6 +46,8 @@ class Run {
         summary_(host.caller(), options.limits, configuration) {}
 
   Outcome<int> run(std::bitset<3> closed_streams, const std::string& scratch) {
+    if (!options_.name.empty())
+      listing_ = TRY(oci::Listing::create(options_.root, options_.name, options_.isolation));
     Keeper keeper = TRY(Keeper::open(plan_, options_, is_watched_));
     if (is_watched_) log_lines(plan_.warnings);
     sandbox::Container container = plan_.layout.container(keeper.store_directory());
@@ -69,16 +75,21 @@ class Run {
                                 std::bitset<3> closed_streams) {
     if (plan_.gateway) TRY(sandbox_.ways_out().attach_gateway(*plan_.gateway));
     const auto container = TRY(sandbox_.create_container(description));
-    signals_ = TRY(intercept_signals().context("cannot receive signals"));
+    signals_ = TRY(relay::intercept_signals().context("cannot receive signals"));
     Streams streams = TRY(Streams::connect(closed_streams));
     const auto id = TRY(sandbox_.spawn(container, plan_.command, streams.guest_side()));
     streams.hand_over();
 
     Witness witness(sandbox_, streams.terminal(), host_.caller(), audit_, summary_);
-    Job job(sandbox_, id, streams, witness, signals_.get(), options_.limits.need_warden());
+    auto board = listing_ ? TRY(listing_->open(sandbox_, {container, id, plan_.command})) : nullptr;
+    Job job(
+        board ? static_cast<sandbox::Line&>(*board) : sandbox_, id, streams,
+        [&](const sandbox::Event& event) { witness.note(event); }, signals_.get(),
+        options_.limits.need_warden() ? Job::OnStop::kStopSandbox : Job::OnStop::kStop);
     const Outcome<Job::End> end = job.run();
     const Overrun overrun = end.ok() ? Overrun::kNone : sandbox_.overrun();
     interrupt_ = job.interrupt();
+    board.reset();
     streams.close_input();
     witness.stop_asking();
 
@@ -105,7 +116,8 @@ class Run {
     TRY(await<sandbox::NetworkFinished>(witness, streams));
     const auto trees = watched_trees(plan_);
     if (!is_watched_ || trees.empty()) return {};
-    sandbox_.list_changes({.container = container, .trees = trees, .count_limit = kChangesCounted});
+    sandbox_.order(control::ListChanges{
+        .container = container, .trees = trees, .count_limit = kChangesCounted});
     discarded_ =
         describe_discarded(plan_, TRY(await<control::Changes>(witness, streams)), kChangesCounted);
     return {};
@@ -128,10 +140,10 @@ class Run {
     std::array polls{pollfd{.fd = signals_.get(), .events = POLLIN},
                      pollfd{.fd = fd, .events = POLLIN}};
     streams.relay(polls);
-    const int signal = polls[0].revents != 0 ? Intercepted::read(signals_.get()).signal : 0;
+    const int signal = polls[0].revents != 0 ? relay::Intercepted::read(signals_.get()).signal : 0;
     struct sigaction action {};
     if (signal != 0 && sigaction(signal, nullptr, &action) == 0 && action.sa_handler != SIG_IGN) {
-      suffer(signal, false);
+      relay::suffer(signal, false);
     }
   }
 
@@ -162,6 +174,7 @@ class Run {
   Summary summary_;
   // Remarks are for people. A script's stderr holds only what the command wrote.
   bool is_watched_ = isatty(STDERR_FILENO) != 0;
+  std::unique_ptr<oci::Listing> listing_;
   UniqueFd signals_;
   Job::Interrupt interrupt_ = Job::Interrupt::kNone;
   std::optional<std::string> discarded_;
@@ -178,7 +191,7 @@ AuditRecord first_record(const DoCommand& command, const Plan& plan) {
 
 Outcome<int> run(const DoCommand& command) {
   const SandboxOptions& options = command.options;
-  const auto closed_streams = plug_closed_streams();
+  const auto closed_streams = relay::plug_closed_streams();
   const Heritage heritage = Heritage::current();
   std::signal(SIGCHLD, SIG_DFL);  // If it were ignored, the roles could not be waited for.
 

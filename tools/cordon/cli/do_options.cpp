@@ -2,6 +2,7 @@
 
 #include "netstack/gateway/policy/rule_syntax.h"
 #include "tools/cordon/cli/quantities.h"
+#include "tools/cordon/oci/registry/registry.h"
 
 namespace cordon::cli {
 namespace {
@@ -74,6 +75,11 @@ void add_process_options(Parser& parser, SandboxOptions& options) {
                   options.host_name = TRY(parse_host_name(text));
                   return {};
                 });
+  parser.option("--name", "NAME", "Show it in `list`, and let `exec` and `kill` reach it",
+                [&](const std::string& text) {
+                  options.name = text;
+                  return oci::check_id(text);
+                });
   parser.flag("--strace", "Print each syscall on stderr", options.strace);
 }
 
@@ -133,7 +139,7 @@ void add_limit_options(Parser& parser, sandbox::Limits& limits) {
 void add_sandbox_options(Parser& parser, SandboxOptions& options) {
   parser.option("--isolation", "TIER", "seccomp (the default), or with /dev/kvm: kvm or microvm",
                 [&](const std::string& word) -> Outcome<void> {
-                  options.isolation = TRY(parse_isolation(word));
+                  options.isolation = TRY(sandbox::parse_isolation(word));
                   return {};
                 });
   add_file_options(parser, options);

@@ -18,8 +18,8 @@
 #include "platform/jail/probe.h"
 #include "tools/cordon/cli/commands.h"
 #include "tools/cordon/cli/host_view.h"
-#include "tools/cordon/cli/text.h"
 #include "tools/cordon/cli/trial.h"
+#include "tools/cordon/text/text.h"
 
 namespace cordon::cli {
 namespace {

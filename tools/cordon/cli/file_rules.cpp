@@ -6,8 +6,8 @@
 
 #include "gofer/server/rules.h"
 #include "tools/cordon/cli/catalog.h"
-#include "tools/cordon/cli/text.h"
 #include "tools/cordon/layer/layer.h"
+#include "tools/cordon/text/text.h"
 
 namespace cordon::cli {
 namespace {

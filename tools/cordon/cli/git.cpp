@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "platform/base/ascii.h"
-#include "tools/cordon/cli/text.h"
+#include "tools/cordon/text/text.h"
 
 namespace cordon::cli {
 namespace {

@@ -13,7 +13,7 @@
 #include <memory>
 
 #include "platform/base/host_io.h"
-#include "tools/cordon/cli/text.h"
+#include "tools/cordon/text/text.h"
 
 namespace cordon::cli {
 namespace {

@@ -8,7 +8,7 @@
 #include "tools/cordon/cli/commands.h"
 #include "tools/cordon/cli/daemon_json.h"
 #include "tools/cordon/cli/settings_file.h"
-#include "tools/cordon/cli/text.h"
+#include "tools/cordon/text/text.h"
 
 namespace cordon::cli {
 namespace {
@@ -150,7 +150,7 @@ Outcome<void> parse_install_options(Parser& parser, Words words, InstallCommand&
                 });
   parser.option("--isolation", "TIER", "The lowest tier of its containers: seccomp, kvm or microvm",
                 [&](const std::string& word) -> Outcome<void> {
-                  command.isolation = TRY(parse_isolation(word));
+                  command.isolation = TRY(sandbox::parse_isolation(word));
                   return {};
                 });
   parser.option("--config-file", "FILE", "Edit FILE instead of Docker's usual daemon.json",

@@ -5,8 +5,8 @@
 #include <fmt/core.h>
 
 #include "platform/base/log.h"
-#include "tools/cordon/cli/text.h"
 #include "tools/cordon/layer/runs.h"
+#include "tools/cordon/text/text.h"
 
 namespace cordon::cli {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "platform/base/log.h"
 #include "tools/cordon/cli/catalog.h"
-#include "tools/cordon/cli/text.h"
 #include "tools/cordon/layer/changes.h"
+#include "tools/cordon/text/text.h"
 
 namespace cordon::cli {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "tools/cordon/cli/text.h"
+#include "tools/cordon/text/text.h"
 
 namespace cordon::cli {
 namespace {

@@ -5,7 +5,7 @@
 #include "netstack/gateway/names/name_service.h"
 #include "netstack/gateway/policy/address_class.h"
 #include "netstack/gateway/policy/host_name.h"
-#include "tools/cordon/cli/text.h"
+#include "tools/cordon/text/text.h"
 
 namespace cordon::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "platform/base/ascii.h"
-#include "tools/cordon/cli/text.h"
+#include "tools/cordon/text/text.h"
 
 namespace cordon::cli {
 namespace {

@@ -6,18 +6,11 @@
 #include <fmt/core.h>
 
 #include "platform/base/ascii.h"
-#include "tools/cordon/cli/text.h"
+#include "tools/cordon/sandbox/capability_names.h"
+#include "tools/cordon/text/text.h"
 
 namespace cordon::cli {
 namespace {
-
-// In order of number.
-constexpr std::string_view kCapabilityNames =
-    "chown dac_override dac_read_search fowner fsetid kill setgid setuid setpcap linux_immutable "
-    "net_bind_service net_broadcast net_admin net_raw ipc_lock ipc_owner sys_module sys_rawio "
-    "sys_chroot sys_ptrace sys_pacct sys_admin sys_boot sys_nice sys_resource sys_time "
-    "sys_tty_config mknod lease audit_write audit_control setfcap mac_override mac_admin syslog "
-    "wake_alarm block_suspend audit_read perfmon bpf checkpoint_restore";
 
 constexpr size_t kMaxHostNameSize = 64;
 
@@ -35,13 +28,6 @@ Outcome<Variable> parse_environment_line(std::string_view line) {
 }
 
 }  // namespace
-
-Outcome<sandbox::Isolation> parse_isolation(std::string_view word) {
-  for (const sandbox::Isolation isolation : sandbox::kIsolations) {
-    if (word == sandbox::name_of(isolation)) return isolation;
-  }
-  return Failure{"expected seccomp, kvm or microvm"};
-}
 
 std::optional<control::Sharing> parse_sharing(std::string_view word) {
   if (word == "ro") return control::Sharing::kReadOnly;
@@ -122,15 +108,11 @@ bool looks_like_shell_syntax(std::string_view value) {
 }
 
 Outcome<void> parse_capabilities(std::string_view text, CapabilityNames& names) {
-  const auto known = split(kCapabilityNames, ' ');
   for (const std::string_view word : split(text, ',')) {
-    std::string name = lower_case(trim(word));
-    if (name.starts_with("cap_")) name.erase(0, 4);
-    const auto found = std::find(known.begin(), known.end(), name);
-    if (name == "all") {
+    if (lower_case(trim(word)) == "all") {
       names.all = true;
-    } else if (found != known.end()) {
-      names.named |= uint64_t{1} << (found - known.begin());
+    } else if (const auto capability = sandbox::capability_named(trim(word))) {
+      names.named |= *capability;
     } else {
       return Failure{fmt::format("'{}' is not ALL or a name from capabilities(7)", word)};
     }

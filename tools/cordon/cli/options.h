@@ -67,11 +67,12 @@ struct SandboxOptions {
   CapabilityNames dropped_capabilities;
   std::string host_name = "cordon";
   bool strace = false;
+  std::string name;  // By which other commands find it,
+  std::string root;  // and where.
 };
 
 // A failure says what is wrong with the value, and leaves it to the caller to name the option.
 
-Outcome<sandbox::Isolation> parse_isolation(std::string_view word);
 std::optional<control::Sharing> parse_sharing(std::string_view word);
 // The option that asks for `volume`, as it would be typed in a shell.
 std::string spell(const Volume& volume);

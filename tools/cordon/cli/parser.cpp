@@ -124,12 +124,12 @@ Outcome<void> Parser::take_option(const std::string& word, Words& rest,
                                   std::vector<std::string>& out) {
   const std::string name = word.substr(0, word.starts_with("--") ? word.find('=') : 2);
   const CLI::Option* option = app_->get_option_no_throw(name);
-  if (option == nullptr && verb_.runs_a_command && is_dockers_habit(word)) {
+  if (option == nullptr && verb_.name == "do" && is_dockers_habit(word)) {
     return Failure{fmt::format(
         "{} is not needed: stdin and the terminal are always passed on, and no sandbox is kept",
         word)};
   }
-  if (option == nullptr && verb_.runs_a_command && is_dockers_way_to_publish(name)) {
+  if (option == nullptr && verb_.name == "do" && is_dockers_way_to_publish(name)) {
     return Failure{fmt::format("{} is not supported; name each port with -p HOSTPORT:PORT", name)};
   }
   if (option == nullptr) return usage_error(fmt::format("unknown option '{}'", name));
@@ -192,8 +192,12 @@ std::string Parser::nearest_key(std::string_view unknown) const {
 }
 
 std::string Parser::help() const {
-  std::string text = fmt::format("Usage: cordon {} [options]{}\n\n{}.\n\nOptions:\n", verb_.name,
-                                 verb_.operands, verb_.summary);
+  return fmt::format("Usage: cordon {} [options]{}\n\n{}.\n\nOptions:\n{}", verb_.name,
+                     verb_.operands, verb_.summary, option_lines());
+}
+
+std::string Parser::option_lines() const {
+  std::string text;
   for (const CLI::Option* option : app_->get_options()) {
     const auto& letters = option->get_snames();
     const std::string spelling =
@@ -205,7 +209,8 @@ std::string Parser::help() const {
 }
 
 Failure Parser::usage_error(std::string_view what) const {
-  return {fmt::format("{}; see 'cordon {} --help'", what, verb_.name)};
+  return {
+      fmt::format("{}; see 'cordon {}{}--help'", what, verb_.name, verb_.name.empty() ? "" : " ")};
 }
 
 }  // namespace cordon::cli

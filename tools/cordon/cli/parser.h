@@ -22,7 +22,7 @@ class Parser {
   using Censor = std::string (*)(std::string_view);
 
   struct Verb {
-    std::string_view name;
+    std::string_view name;  // Empty for the options that come before any verb.
     std::string_view summary;
     std::string_view operands;
     // If so, the first operand ends the options. Otherwise only "--" does.
@@ -51,6 +51,7 @@ class Parser {
 
   [[nodiscard]] bool wants_help() const { return wants_help_; }
   [[nodiscard]] std::string help() const;
+  [[nodiscard]] std::string option_lines() const;
   [[nodiscard]] Failure usage_error(std::string_view what) const;
 
  private:

@@ -10,7 +10,7 @@
 #include "tools/cordon/cli/certificates.h"
 #include "tools/cordon/cli/git.h"
 #include "tools/cordon/cli/network_plan.h"
-#include "tools/cordon/cli/text.h"
+#include "tools/cordon/text/text.h"
 
 namespace cordon::cli {
 namespace {
@@ -58,6 +58,9 @@ class Planner {
                              .groups = account_.groups,
                              .capabilities = capabilities(account_.uid == 0),
                              .bounding_capabilities = capabilities(true)};
+    // Only so does anyone but root keep a capability through the exec that starts the program.
+    if (command.uid != 0)
+      command.ambient_capabilities = command.inheritable_capabilities = command.capabilities;
     for (const auto& [name, value] : environment_) {
       command.environment.push_back(fmt::format("{}={}", name, value));
     }

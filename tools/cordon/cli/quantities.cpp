@@ -6,7 +6,7 @@
 #include <fmt/core.h>
 
 #include "platform/base/arithmetic.h"
-#include "tools/cordon/cli/text.h"
+#include "tools/cordon/text/text.h"
 
 namespace cordon::cli {
 namespace {

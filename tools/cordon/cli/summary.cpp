@@ -5,7 +5,7 @@
 #include "tools/cordon/cli/file_rules.h"
 #include "tools/cordon/cli/network_advice.h"
 #include "tools/cordon/cli/quantities.h"
-#include "tools/cordon/cli/text.h"
+#include "tools/cordon/text/text.h"
 
 namespace cordon::cli {
 namespace {

@@ -4,14 +4,14 @@
 #include "tools/cordon/cli/audit.h"
 #include "tools/cordon/cli/network_log.h"
 #include "tools/cordon/cli/summary.h"
-#include "tools/cordon/cli/terminal.h"
+#include "tools/cordon/relay/terminal.h"
 
 namespace cordon::cli {
 
 class Witness {
  public:
   // `terminal` is the one that is relayed to the guest, or null.
-  Witness(sandbox::Sandbox& sandbox, Terminal* terminal, const Caller& caller, Audit& audit,
+  Witness(sandbox::Sandbox& sandbox, relay::Terminal* terminal, const Caller& caller, Audit& audit,
           Summary& summary)
       : sandbox_(sandbox), terminal_(terminal), caller_(caller), audit_(audit), summary_(summary) {}
 
@@ -28,7 +28,7 @@ class Witness {
                          const AuditRecord& record);
 
   sandbox::Sandbox& sandbox_;
-  Terminal* terminal_;
+  relay::Terminal* terminal_;
   const Caller& caller_;
   Audit& audit_;
   Summary& summary_;

@@ -14,13 +14,15 @@ constexpr int kNoticesPerTurn = 64;
 }  // namespace
 
 Outcome<std::pair<Gofer, Channel>> Gofer::start(const gofer::Config& config,
-                                                const jail::Surroundings& surroundings) {
+                                                const jail::Surroundings& surroundings,
+                                                int user_namespace) {
   constexpr std::string_view kPreparing = "cannot make a channel for the gofer";
   auto [for_sentry, requests] = TRY(Channel::create_pair().context(kPreparing));
   auto [near, far] = TRY(Channel::create_pair().context(kPreparing));
   TRY(near.limit_patience(kPatienceMilliseconds).context(kPreparing));
-  jail::Role role = TRY(jail::Role::start(
-      {kGoferRole, surroundings, std::array{requests.fd(), far.fd()}, /*keeps_identity=*/true}));
+  jail::Role role =
+      TRY(jail::Role::start({kGoferRole, surroundings, std::array{requests.fd(), far.fd()},
+                             /*keeps_identity=*/true, user_namespace}));
   requests = {};
   // This is ahead of anything that the sentry can send.
   TRY(for_sentry.send(wire::encode(config)).context("cannot configure the gofer"));

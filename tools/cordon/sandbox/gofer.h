@@ -13,7 +13,8 @@ class Gofer {
  public:
   // Returns the sentry's end of its channel too.
   static Outcome<std::pair<Gofer, Channel>> start(const gofer::Config& config,
-                                                  const jail::Surroundings& surroundings);
+                                                  const jail::Surroundings& surroundings,
+                                                  int user_namespace = -1);
 
   // When this polls readable, call `gather`.
   [[nodiscard]] int fd() const { return notices_.fd(); }

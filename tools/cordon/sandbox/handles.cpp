@@ -40,6 +40,7 @@ bool is_relay_socket(int fd) {
 
 Outcome<std::vector<int>> describe_stdio(const Stdio& stdio, control::Spawn& request) {
   std::vector<int> handles;
+  request.streams.resize(stdio.streams.size());
   for (size_t number = 0; number < stdio.streams.size(); ++number) {
     const auto [kind, fd, access] = stdio.streams[number];
     if (kind != Kind::kHostFile && kind != Kind::kHostPipe) {

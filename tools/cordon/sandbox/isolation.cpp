@@ -12,6 +12,13 @@ std::string_view name_of(Isolation isolation) {
   return isolation == Isolation::kKvm ? "kvm" : "microvm";
 }
 
+Outcome<Isolation> parse_isolation(std::string_view word) {
+  for (const Isolation isolation : kIsolations) {
+    if (word == name_of(isolation)) return isolation;
+  }
+  return Failure{"expected seccomp, kvm or microvm"};
+}
+
 Failure cannot_start(Isolation isolation, const Failure& reason) {
   return {"--isolation " + std::string(name_of(isolation)) + " cannot start: " + reason.message};
 }

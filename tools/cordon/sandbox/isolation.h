@@ -9,12 +9,14 @@
 
 namespace cordon::sandbox {
 
+// In order of strength.
 enum class Isolation : uint8_t { kSeccomp, kKvm, kMicrovm };
 
 inline constexpr std::array kIsolations{Isolation::kSeccomp, Isolation::kKvm, Isolation::kMicrovm};
 
 // As in --isolation.
 std::string_view name_of(Isolation isolation);
+Outcome<Isolation> parse_isolation(std::string_view word);
 
 Failure cannot_start(Isolation isolation, const Failure& reason);
 

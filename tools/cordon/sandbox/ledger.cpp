@@ -58,9 +58,10 @@ bool tidy(gateway::Connection& connection) {
 
 }  // namespace
 
-control::CommandId Ledger::add_command(bool has_terminal) {
+control::CommandId Ledger::add_command(bool has_terminal, bool is_held) {
   const control::CommandId id{++last_command_};
   has_terminal_[id] = has_terminal;
+  if (is_held) held_.insert(id);
   return id;
 }
 
@@ -71,6 +72,7 @@ bool Ledger::accept(const control::Event& event) {
 }
 
 bool Ledger::check(const control::Refused& event) {
+  held_.erase(event.id);
   const bool has_cause = event.error != 0 || !event.preparation.empty();
   return has_cause && is_errno_or_zero(event.error) && has_terminal_.erase(event.id) != 0;
 }
@@ -85,6 +87,7 @@ bool Ledger::check(const control::Stopped& event) {
 bool Ledger::check(const control::Continued& event) { return is_open(event.id); }
 
 bool Ledger::check(const control::Exited& event) {
+  held_.erase(event.id);
   return event.code >= 0 && event.code <= 255 && event.signal >= 0 && event.signal < NSIG &&
          has_terminal_.erase(event.id) != 0;
 }
@@ -100,6 +103,16 @@ bool Ledger::check(const control::Changes& event) {
   if (asked == questions_.end()) return false;
   questions_.erase(asked);
   return true;
+}
+
+bool Ledger::check(const control::Processes& event) {
+  using control::Processes;
+  const auto is_sound = [](const Processes::Entry& entry) {
+    return entry.pid > 0 && entry.parent >= 0 && entry.name.size() <= Processes::Entry::kMaxName;
+  };
+  return event.entries.size() <= Processes::kMaxEntries &&
+         std::ranges::all_of(event.entries, is_sound) &&
+         !censuses_.extract(event.container).empty();
 }
 
 bool Ledger::check(const control::OutsideWanted& /*event*/) {

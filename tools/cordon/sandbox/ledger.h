@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <vector>
 
 #include "gofer/server/config.h"
@@ -12,8 +13,9 @@ namespace cordon::sandbox {
 // What the launcher has asked of the sentry, and so what the sentry may say.
 class Ledger {
  public:
-  control::CommandId add_command(bool has_terminal);
+  control::CommandId add_command(bool has_terminal, bool is_held = false);
   void add_question(const control::ListChanges& request);
+  void add_question(const control::ListProcesses& request) { censuses_.insert(request.container); }
 
   // Whether `event` answers something that is open, with every number in range. If it is the last
   // word on that, nothing more about it is accepted.
@@ -22,6 +24,10 @@ class Ledger {
  private:
   [[nodiscard]] bool is_open(control::CommandId id) const { return has_terminal_.contains(id); }
   bool check(const control::Refused& event);
+  bool check(const control::Ready& event) {
+    return is_open(event.id) && held_.erase(event.id) != 0;
+  }
+  bool check(const control::Processes& event);
   bool check(const control::Stopped& event);
   bool check(const control::Continued& event);
   bool check(const control::Exited& event);
@@ -34,6 +40,8 @@ class Ledger {
   uint32_t last_command_ = 0;
   std::map<control::CommandId, bool> has_terminal_;
   std::vector<control::ListChanges> questions_;
+  std::set<control::CommandId> held_;  // Until they are Ready.
+  std::multiset<control::ContainerId> censuses_;
   bool outside_wanted_ = false;
 };
 

@@ -47,15 +47,19 @@ control::Configuration configuration_for_this_host() {
 
 uint64_t memory_ceiling(uint64_t limit) { return limit + limit / 8 + 64 * kMiB; }
 
-jail::Cgroup::Ceilings ceilings_for(const Limits& limits,
-                                    const control::Configuration& configuration) {
+uint64_t host_tasks_for(uint32_t tasks) {
   // A task takes a thread of the sentry's and up to two stubs. Those of an exec overlap the old.
   constexpr uint64_t kPerTask = 5;
   constexpr uint64_t kSpare = 512;
   constexpr uint64_t kMostPids = 4 << 20;
+  return std::min(tasks * kPerTask + kSpare, kMostPids);
+}
+
+jail::Cgroup::Ceilings ceilings_for(const Limits& limits,
+                                    const control::Configuration& configuration) {
   return {.memory = limits.memory ? memory_ceiling(*limits.memory) : 0,
           .millicpus = configuration.millicpus,
-          .host_tasks = std::min(configuration.task_limit * kPerTask + kSpare, kMostPids)};
+          .host_tasks = host_tasks_for(configuration.task_limit)};
 }
 
 control::Configuration configuration_for(const Limits& limits,

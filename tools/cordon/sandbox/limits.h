@@ -28,6 +28,9 @@ enum class Overrun : uint8_t { kNone, kTime, kMemory };
 // higher, since the host might pick the process that holds the sentry.
 uint64_t memory_ceiling(uint64_t limit);
 
+// How many of the host's tasks a sandbox needs, to have this many of its own.
+uint64_t host_tasks_for(uint32_t tasks);
+
 // For a sandbox that has this configuration.
 jail::Cgroup::Ceilings ceilings_for(const Limits& limits,
                                     const control::Configuration& configuration);

@@ -47,6 +47,7 @@ gofer::Config gofer_config(const Container& container) {
   gofer::Config config{.exports = container.exports,
                        .tells_of_writes = container.tells_of_writes,
                        .asks = container.asks};
+  if (container.user_namespace) config.uid = config.gid = 0;
   for (const control::Mount& mount : container.mounts) {
     const auto* tree = std::get_if<control::HostTree>(&mount.source);
     if (tree != nullptr && tree->sharing == control::Sharing::kReadWrite && !mount.read_only) {
@@ -77,7 +78,10 @@ class Supervisor final : public Sandbox {
   WaysOut& ways_out() override { return ways_out_; }
 
   Outcome<control::ContainerId> create_container(const Container& container) override {
-    auto [gofer, near] = TRY(Gofer::start(gofer_config(container), surroundings()));
+    const UniqueFd users = container.user_namespace
+                               ? TRY(jail::open_user_namespace(*container.user_namespace))
+                               : UniqueFd();
+    auto [gofer, near] = TRY(Gofer::start(gofer_config(container), surroundings(), users.get()));
     TRY(watch(gofer.fd()).context("cannot watch the gofer"));
     gofers_.push_back(std::move(gofer));
 
@@ -89,25 +93,33 @@ class Supervisor final : public Sandbox {
       handles.push_back(scratch.get());
     }
     const control::ContainerId id{++last_container_};
-    TRY(send(control::CreateContainer{id, container.host_name, container.mounts}, handles)
+    TRY(send(control::CreateContainer{id, container.host_name, container.mounts, container.kinship},
+             handles)
             .context("cannot send the list of mounts"));
     return id;
   }
 
   Outcome<control::CommandId> spawn(control::ContainerId container, const control::Command& command,
-                                    const Stdio& stdio) override {
-    control::Spawn request{.container = container, .command = command};
+                                    const Stdio& stdio, bool is_held) override {
+    control::Spawn request{.container = container, .command = command, .is_held = is_held};
     const std::vector<int> handles = TRY(describe_stdio(stdio, request));
-    const control::CommandId id = request.id = ledger_.add_command(stdio.terminal.has_value());
+    const control::CommandId id = request.id =
+        ledger_.add_command(stdio.terminal.has_value(), is_held);
     TRY(send(std::move(request), handles).context("cannot send the command"));
     return id;
   }
 
   void signal(const control::SendSignal& request) override { send_or_fail(request); }
   void resize(const control::Resize& request) override { send_or_fail(request); }
-  void list_changes(const control::ListChanges& request) override {
-    ledger_.add_question(request);
-    send_or_fail(request);
+  void order(const Order& order) override {
+    if (const auto* question = std::get_if<control::ListChanges>(&order))
+      ledger_.add_question(*question);
+    if (const auto* question = std::get_if<control::ListProcesses>(&order))
+      ledger_.add_question(*question);
+    std::visit([this](const auto& request) { this->send_or_fail(request); }, order);
+  }
+  void reconfigure(const control::Configuration& configuration) override {
+    send_or_fail(control::Reconfigure{configuration});
   }
 
   void answer_gofer(bool allowed) override {

@@ -9,6 +9,7 @@
 #include "gofer/server/config.h"
 #include "netstack/gateway/policy/config.h"
 #include "platform/base/result.h"
+#include "platform/jail/user_namespace.h"
 #include "sentry/control/protocol.h"
 #include "tools/cordon/sandbox/isolation.h"
 #include "tools/cordon/sandbox/limits.h"
@@ -32,6 +33,11 @@ struct Container {
   std::vector<control::Mount> mounts;
   bool tells_of_writes = false;
   bool asks = false;
+  control::Kinship kinship;
+  // If set, the gofer is root there, and the guest's ids are that namespace's.
+  std::optional<jail::UserNamespace> user_namespace;
+  WIRE_FIELDS(host_name, scratch_directory, exports, mounts, tells_of_writes, asks, kinship,
+              user_namespace);
 
   // Appends to both lists.
   void mount_host(HostPath source, std::string target, control::Sharing sharing);
@@ -46,11 +52,13 @@ struct Stdio {
     // number here are one open file.
     int fd = -1;
     uint32_t access = 2;  // For kNull and kTerminal: O_RDONLY, O_WRONLY or O_RDWR.
+    WIRE_FIELDS(kind, fd, access);
   };
 
-  std::array<Stream, 3> streams;
+  std::vector<Stream> streams = std::vector<Stream>(3);
   std::optional<control::Terminal> terminal;
   int terminal_socket = -1;  // One end of a Unix stream socket pair, non-blocking.
+  WIRE_FIELDS(streams, terminal, terminal_socket);
 };
 
 // The answer to WaysOut::finish. The gateway has gone, and its last Report has been given.
@@ -63,37 +71,16 @@ std::variant<Alternatives..., More...> extended(const std::variant<Alternatives.
 // Each of the sentry's events, and those that the control channel cannot carry.
 using Event = decltype(extended<gateway::Report, gofer::Notice, NetworkFinished>(control::Event()));
 
-// Use it on the main thread. No call waits for the sentry's answer.
-class Sandbox {
+// What it takes to attend to a running command.
+class Line {
  public:
-  // Starts the sentry, which gets ready while the caller goes on. A tier that cannot start says
-  // why, here or by `next_event`, and no other is tried.
-  static Outcome<std::unique_ptr<Sandbox>> start(Isolation isolation,
-                                                 control::Configuration configuration,
-                                                 const Limits& limits = {});
-  // Kills the sandbox. Afterwards none of its processes is left.
-  virtual ~Sandbox() = default;
+  virtual ~Line() = default;
 
-  virtual WaysOut& ways_out() = 0;
-
-  // Starts a gofer for it.
-  virtual Outcome<control::ContainerId> create_container(const Container& container) = 0;
-  virtual Outcome<control::CommandId> spawn(control::ContainerId container,
-                                            const control::Command& command,
-                                            const Stdio& stdio) = 0;
   // If the sentry has gone these do nothing, and `next_event` says why.
   virtual void signal(const control::SendSignal& request) = 0;
   virtual void resize(const control::Resize& request) = 0;
-  virtual void list_changes(const control::ListChanges& request) = 0;
-
-  // For a gofer's question. Until it is answered, the gofer serves nothing.
-  virtual void answer_gofer(bool allowed) = 0;
   // Stops the sentry and every guest, or lets them go on. The limit on time still counts.
   virtual void hold(bool held) = 0;
-  // Kills the sandbox. `next_event` then gives what its roles had still to say, and fails.
-  virtual void end() = 0;
-  // Whether a limit has ended the sandbox, which then fails.
-  [[nodiscard]] virtual Overrun overrun() const = 0;
 
   // When this polls readable, call `next_event` until it gives nothing.
   [[nodiscard]] virtual int fd() const = 0;
@@ -102,6 +89,39 @@ class Sandbox {
   // a role writes to its stderr comes as a LogLine. A failure means that the sentry, its monitor or
   // a gofer has died or has broken the protocol, and that the sandbox has been killed.
   virtual Outcome<std::optional<Event>> next_event() = 0;
+};
+
+// Use it on the main thread. No call waits for the sentry's answer.
+class Sandbox : public Line {
+ public:
+  // Starts the sentry, which gets ready while the caller goes on. A tier that cannot start says
+  // why, here or by `next_event`, and no other is tried.
+  static Outcome<std::unique_ptr<Sandbox>> start(Isolation isolation,
+                                                 control::Configuration configuration,
+                                                 const Limits& limits = {});
+  // Kills the sandbox. Afterwards none of its processes is left.
+  ~Sandbox() override = default;
+
+  virtual WaysOut& ways_out() = 0;
+
+  // Starts a gofer for it.
+  virtual Outcome<control::ContainerId> create_container(const Container& container) = 0;
+  virtual Outcome<control::CommandId> spawn(control::ContainerId container,
+                                            const control::Command& command, const Stdio& stdio,
+                                            bool is_held = false) = 0;
+  // If the sentry has gone this does nothing, and `next_event` says why.
+  using Order = std::variant<control::Release, control::ListChanges, control::ListProcesses,
+                             control::Pause, control::RemoveContainer>;
+  virtual void order(const Order& order) = 0;
+  // For a sandbox whose limits the host enforces. Only the sizes and limits are taken.
+  virtual void reconfigure(const control::Configuration& configuration) = 0;
+
+  // For a gofer's question. Until it is answered, the gofer serves nothing.
+  virtual void answer_gofer(bool allowed) = 0;
+  // Kills the sandbox. `next_event` then gives what its roles had still to say, and fails.
+  virtual void end() = 0;
+  // Whether a limit has ended the sandbox, which then fails.
+  [[nodiscard]] virtual Overrun overrun() const = 0;
 };
 
 }  // namespace cordon::sandbox

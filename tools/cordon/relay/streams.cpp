@@ -1,4 +1,4 @@
-#include "tools/cordon/cli/streams.h"
+#include "tools/cordon/relay/streams.h"
 
 #include <fcntl.h>
 #include <sys/ioctl.h>
@@ -12,12 +12,15 @@
 
 #include "platform/base/host_io.h"
 
-namespace cordon::cli {
+namespace cordon::relay {
 namespace {
 
 using Kind = control::Stream::Kind;
 
-const char* stream_name(size_t fd) { return fd == 0 ? "stdin" : fd == 1 ? "stdout" : "stderr"; }
+std::string stream_name(size_t fd) {
+  if (fd > STDERR_FILENO) return fmt::format("descriptor {}", fd);
+  return fd == 0 ? "stdin" : fd == 1 ? "stdout" : "stderr";
+}
 
 uint32_t access_mode(int fd) { return static_cast<uint32_t>(fcntl(fd, F_GETFL)) & O_ACCMODE; }
 
@@ -47,11 +50,13 @@ std::bitset<3> plug_closed_streams() {
   return closed;
 }
 
-Outcome<Streams> Streams::connect(std::bitset<3> closed) {
+Outcome<Streams> Streams::connect(std::bitset<3> closed, size_t extra) {
   Streams result;
   auto& streams = result.guest_side_.streams;
+  streams.resize(closed.size() + extra);
+  result.pumps_.resize(streams.size());
   for (size_t fd = 0; fd < streams.size(); ++fd) {
-    if (closed[fd]) {
+    if (fd < closed.size() && closed[fd]) {
       streams[fd].kind = Kind::kClosed;
     } else if (fd == 2 && streams[1].kind == Kind::kHostPipe && same_file(1, 2) &&
                access_mode(1) == access_mode(2)) {
@@ -74,6 +79,10 @@ Result<Streams::Stream> Streams::connect_one(int fd) {
   if (S_ISFIFO(status.st_mode)) return connect_pipe(fd, access);
   if (S_ISCHR(status.st_mode)) {
     if (status.st_rdev == makedev(1, 3)) return Stream{.kind = Kind::kNull, .access = access};
+  }
+  // Nothing says which way such a one leads, and a listening socket cannot be relayed at all.
+  if (fd > STDERR_FILENO) return Errno{EOPNOTSUPP};
+  if (S_ISCHR(status.st_mode)) {
     const auto device = terminal_device(fd);
     if (!terminal_device_) terminal_device_ = device;
     if (device && device == terminal_device_)
@@ -99,7 +108,7 @@ Result<Streams::Stream> Streams::connect_relay(int fd) {
   UniqueFd writer(ends[1]);
   UniqueFd outside = TRY(duplicate(fd));
   Pump& pump = pumps_[static_cast<size_t>(fd)];
-  if (fd == STDIN_FILENO) {
+  if (fd == STDIN_FILENO || (fd > STDERR_FILENO && access_mode(fd) == O_RDONLY)) {
     pump = Pump(std::move(outside), std::move(writer));
     return lend(std::move(reader));
   }
@@ -135,6 +144,7 @@ void Streams::hand_over() {
   const UniqueFd null(open("/dev/null", O_RDWR | O_CLOEXEC));
   dup2(null.get(), STDIN_FILENO);
   dup2(null.get(), STDOUT_FILENO);
+  for (size_t fd = STDERR_FILENO + 1; fd < pumps_.size(); ++fd) close(static_cast<int>(fd));
 }
 
 void Streams::relay(std::span<pollfd> others) {
@@ -160,12 +170,19 @@ void Streams::relay(std::span<pollfd> others) {
 }
 
 void Streams::close_input() {
-  pumps_[STDIN_FILENO].close();
+  for (size_t fd = 0; fd < pumps_.size(); ++fd) {
+    if (fd == STDIN_FILENO || guest_side_.streams[fd].access == O_RDONLY) pumps_[fd].close();
+  }
   if (terminal_) terminal_->close_keys();
 }
 
+void Streams::flush() {
+  for (Pump& pump : pumps_) pump.flush();
+  if (terminal_) terminal_->flush();
+}
+
 bool Streams::has_output() const {
-  return pumps_[STDOUT_FILENO].is_open() || pumps_[STDERR_FILENO].is_open() ||
+  return std::any_of(pumps_.begin() + STDOUT_FILENO, pumps_.end(), std::mem_fn(&Pump::is_open)) ||
          (terminal_ && terminal_->has_output());
 }
 
@@ -178,4 +195,4 @@ Outcome<void> Streams::check_output() const {
   return {};
 }
 
-}  // namespace cordon::cli
+}  // namespace cordon::relay

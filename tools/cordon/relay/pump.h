@@ -9,7 +9,7 @@
 #include "platform/base/result.h"
 #include "platform/base/unique_fd.h"
 
-namespace cordon::cli {
+namespace cordon::relay {
 
 // Copies from one descriptor to another as poll allows, so either may be a blocking one. When the
 // source ends or the sink goes, it closes both, which carries EOF and EPIPE across. SIGPIPE must be
@@ -56,4 +56,4 @@ class Pump {
 // A close-on-exec copy, numbered above the standard three.
 Result<UniqueFd> duplicate(int fd);
 
-}  // namespace cordon::cli
+}  // namespace cordon::relay

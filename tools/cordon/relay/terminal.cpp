@@ -1,4 +1,4 @@
-#include "tools/cordon/cli/terminal.h"
+#include "tools/cordon/relay/terminal.h"
 
 #include <fcntl.h>
 #include <sys/epoll.h>
@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <csignal>
 
-namespace cordon::cli {
+namespace cordon::relay {
 namespace {
 
 // What a crash must undo. A signal handler can reach only globals.
@@ -134,7 +134,16 @@ void Terminal::go_raw() {
   last_keys_.clear();
 }
 
+void Terminal::take_whole() {
+  termios settings{};
+  tcgetattr(device_.get(), &settings);
+  cfmakeraw(&settings);
+  tcsetattr(device_.get(), TCSANOW, &settings);
+  keys_wanted_ = raw_ = is_whole_ = true;
+}
+
 void Terminal::release() {
+  if (is_whole_) return;
   // In the background the settings are somebody else's.
   if (raw_ && !in_background()) tcsetattr(device_.get(), TCSANOW, &saved_);
   raw_ = false;
@@ -205,4 +214,4 @@ void Terminal::advance(const Polls& polled) {
   release();
 }
 
-}  // namespace cordon::cli
+}  // namespace cordon::relay

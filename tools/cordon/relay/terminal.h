@@ -11,9 +11,9 @@
 #include <memory>
 
 #include "sentry/control/protocol.h"
-#include "tools/cordon/cli/pump.h"
+#include "tools/cordon/relay/pump.h"
 
-namespace cordon::cli {
+namespace cordon::relay {
 
 // SIGTTIN and SIGTTOU must be blocked, and there can be only one at a time.
 class Terminal {
@@ -43,6 +43,8 @@ class Terminal {
 
   // The guest wants input from now on.
   void want_keys() { keys_wanted_ = true; }
+  // For a pty that nobody else uses: it is raw from now on, in both directions.
+  void take_whole();
   // Gives the terminal back as it was, until the next call of `polls`.
   void release();
   // Leaves further keys to the caller. It stays raw for the output that is still to come.
@@ -69,10 +71,11 @@ class Terminal {
   bool pty_adds_returns_ = false;  // As it started.
   bool keys_wanted_ = false;
   bool raw_ = false;
+  bool is_whole_ = false;
   termios saved_{};
   std::string last_keys_;
   char last_output_ = 0;
   bool holds_return_ = false;
 };
 
-}  // namespace cordon::cli
+}  // namespace cordon::relay

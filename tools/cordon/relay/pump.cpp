@@ -1,4 +1,4 @@
-#include "tools/cordon/cli/pump.h"
+#include "tools/cordon/relay/pump.h"
 
 #include <fcntl.h>
 #include <sys/ioctl.h>
@@ -8,7 +8,7 @@
 
 #include <climits>
 
-namespace cordon::cli {
+namespace cordon::relay {
 namespace {
 
 constexpr size_t kPieceSize = 32 * 1024;
@@ -100,4 +100,4 @@ Result<UniqueFd> duplicate(int fd) {
   return copy;
 }
 
-}  // namespace cordon::cli
+}  // namespace cordon::relay

@@ -2,13 +2,13 @@
 // when the command does.
 #pragma once
 
+#include <functional>
 #include <variant>
 
-#include "tools/cordon/cli/streams.h"
-#include "tools/cordon/cli/witness.h"
+#include "tools/cordon/relay/streams.h"
 #include "tools/cordon/sandbox/sandbox.h"
 
-namespace cordon::cli {
+namespace cordon::relay {
 
 // Holds back the signals that are meant for the command, from now until the process ends, and
 // returns a signalfd of them.
@@ -26,16 +26,23 @@ class Job {
  public:
   using End = std::variant<control::Exited, control::Refused>;
 
-  // If it `has_limits` that the launcher enforces, the whole sandbox stops whenever the launcher
-  // does.
-  Job(sandbox::Sandbox& sandbox, control::CommandId id, Streams& streams, Witness& witness,
-      int signals, bool has_limits)
-      : sandbox_(sandbox),
+  // What the launcher does when job control stops the command.
+  enum class OnStop : uint8_t {
+    kGoOn,
+    kStop,
+    kStopSandbox,  // Since it enforces limits, the whole sandbox stops with it.
+  };
+  // Takes each event that is not about the command's own life.
+  using Observer = std::function<void(const sandbox::Event&)>;
+
+  Job(sandbox::Line& line, control::CommandId id, Streams& streams, Observer observer, int signals,
+      OnStop on_stop)
+      : line_(line),
         id_(id),
         streams_(streams),
-        witness_(witness),
+        observer_(std::move(observer)),
         signals_(signals),
-        has_limits_(has_limits) {}
+        on_stop_(on_stop) {}
 
   // Relays streams, signals and log lines until the command has ended.
   Outcome<End> run();
@@ -51,12 +58,12 @@ class Job {
   void on_stopped(int signal);
   void send(int signal, control::SendSignal::Target target);
 
-  sandbox::Sandbox& sandbox_;
+  sandbox::Line& line_;
   control::CommandId id_;
   Streams& streams_;
-  Witness& witness_;
+  Observer observer_;
   int signals_;
-  bool has_limits_;
+  OnStop on_stop_;
   bool stop_requested_ = false;  // The command has been sent a signal that may stop it,
   bool stop_overtaken_ = false;  // and then SIGCONT, before it said that it had stopped.
   bool orphaned_ = false;
@@ -66,4 +73,4 @@ class Job {
 // Lets `signal` take its default action on the launcher, or on its whole process group.
 void suffer(int signal, bool with_group);
 
-}  // namespace cordon::cli
+}  // namespace cordon::relay

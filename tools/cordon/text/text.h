@@ -9,7 +9,7 @@
 
 #include "platform/base/ascii.h"
 
-namespace cordon::cli {
+namespace cordon {
 
 // The lines of a text file, whichever system ended them, without a leading byte-order mark.
 std::vector<std::string_view> lines(std::string_view text);
@@ -31,4 +31,4 @@ std::string relative_path(std::string_view path, std::string_view directory);
 // Whether `path` is in /proc, /sys or /dev, but for /dev/shm.
 bool is_kernel_tree(std::string_view path);
 
-}  // namespace cordon::cli
+}  // namespace cordon

@@ -1,11 +1,11 @@
-#include "tools/cordon/cli/job.h"
+#include "tools/cordon/relay/job.h"
 
 #include <sys/signalfd.h>
 #include <unistd.h>
 
 #include <csignal>
 
-namespace cordon::cli {
+namespace cordon::relay {
 namespace {
 
 using Target = control::SendSignal::Target;
@@ -54,19 +54,22 @@ void suffer(int signal, bool with_group) {
 }
 
 Outcome<Job::End> Job::run() {
-  for (;;) {
+  // An earlier reader of the line may have left events behind.
+  for (bool has_events = true;;) {
+    if (has_events) {
+      if (auto end = TRY(take_events())) return std::move(*end);
+    }
     std::array polls{pollfd{.fd = signals_, .events = POLLIN},
-                     pollfd{.fd = sandbox_.fd(), .events = POLLIN}};
+                     pollfd{.fd = line_.fd(), .events = POLLIN}};
     streams_.relay(polls);
     if (polls[0].revents != 0) forward(Intercepted::read(signals_));
-    if (polls[1].revents == 0) continue;
-    if (auto end = TRY(take_events())) return std::move(*end);
+    has_events = polls[1].revents != 0;
   }
 }
 
 Outcome<std::optional<Job::End>> Job::take_events() {
   int stopped_by = 0;
-  while (const auto event = TRY(sandbox_.next_event())) {
+  while (const auto event = TRY(line_.next_event())) {
     if (const auto* exited = std::get_if<control::Exited>(&*event)) return End(*exited);
     if (const auto* refused = std::get_if<control::Refused>(&*event)) return End(*refused);
     if (const auto* wanted = std::get_if<control::TerminalWanted>(&*event)) {
@@ -77,7 +80,7 @@ Outcome<std::optional<Job::End>> Job::take_events() {
       stopped_by = 0;
       stop_overtaken_ = false;
     } else {
-      witness_.note(*event);
+      observer_(*event);
     }
   }
   if (stopped_by != 0) on_stopped(stopped_by);
@@ -89,7 +92,7 @@ void Job::send(int signal, Target target) {
     stop_requested_ = true;
     stop_overtaken_ = false;
   }
-  sandbox_.signal({id_, signal, target});
+  line_.signal({id_, signal, target});
 }
 
 void Job::forward(Intercepted received) {
@@ -97,7 +100,7 @@ void Job::forward(Intercepted received) {
   Terminal* terminal = streams_.terminal();
   if (signal == 0) return;
   if (terminal != nullptr && (signal == SIGWINCH || signal == SIGCONT)) {
-    sandbox_.resize({id_, terminal->size()});
+    line_.resize({id_, terminal->size()});
     if (received.from_terminal) return;  // The pty sends its own.
   }
   if (signal == SIGCONT) {
@@ -125,6 +128,7 @@ void Job::on_terminal_wanted(control::TerminalWanted::Use use) {
 }
 
 void Job::on_stopped(int signal) {
+  if (on_stop_ == OnStop::kGoOn) return;
   Terminal* terminal = streams_.terminal();
   const bool typed = terminal != nullptr && terminal->swallowed(VSUSP);
   const bool requested = std::exchange(stop_requested_, false);
@@ -137,9 +141,9 @@ void Job::on_stopped(int signal) {
     terminal->flush();
     terminal->release();
   }
-  if (has_limits_) sandbox_.hold(true);
+  if (on_stop_ == OnStop::kStopSandbox) line_.hold(true);
   suffer(is_stop_signal(signal) ? signal : SIGTSTP, typed);
-  if (has_limits_) sandbox_.hold(false);
+  if (on_stop_ == OnStop::kStopSandbox) line_.hold(false);
   if (is_pending(SIGCONT)) return;
   // Linux does not stop an orphaned process group, so it would not have stopped the command.
   orphaned_ = true;
@@ -152,4 +156,4 @@ Job::Interrupt Job::interrupt() const {
   return interrupted_ ? Interrupt::kDelivered : Interrupt::kNone;
 }
 
-}  // namespace cordon::cli
+}  // namespace cordon::relay

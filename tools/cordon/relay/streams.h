@@ -6,11 +6,11 @@
 #include <memory>
 #include <vector>
 
-#include "tools/cordon/cli/pump.h"
-#include "tools/cordon/cli/terminal.h"
+#include "tools/cordon/relay/pump.h"
+#include "tools/cordon/relay/terminal.h"
 #include "tools/cordon/sandbox/sandbox.h"
 
-namespace cordon::cli {
+namespace cordon::relay {
 
 // Opens /dev/null on those of the three that are closed, so that no other file gets their numbers,
 // and says which they were. Call it before opening anything.
@@ -18,7 +18,11 @@ std::bitset<3> plug_closed_streams();
 
 class Streams {
  public:
-  static Outcome<Streams> connect(std::bitset<3> closed);
+  // A message holds only so many descriptors.
+  static constexpr size_t kMaxExtra = 12;
+
+  // The `extra` descriptors that follow the three may be regular files, pipes or /dev/null.
+  static Outcome<Streams> connect(std::bitset<3> closed, size_t extra = 0);
 
   // Valid until `hand_over`.
   [[nodiscard]] const sandbox::Stdio& guest_side() const { return guest_side_; }
@@ -31,6 +35,8 @@ class Streams {
   // Waits until something can be relayed, and relays it, or until one of `others` is ready.
   void relay(std::span<pollfd> others);
   void close_input();
+  // After that: passes on the output that there is now, however long its reader takes.
+  void flush();
   // Whether any output may still come.
   [[nodiscard]] bool has_output() const;
   // Fails if output was lost for some other reason than that its reader had gone.
@@ -47,9 +53,9 @@ class Streams {
 
   sandbox::Stdio guest_side_;
   std::vector<UniqueFd> lent_;
-  std::array<Pump, 3> pumps_;
+  std::vector<Pump> pumps_;
   std::optional<unsigned> terminal_device_;
   std::unique_ptr<Terminal> terminal_;
 };
 
-}  // namespace cordon::cli
+}  // namespace cordon::relay

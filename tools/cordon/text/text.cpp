@@ -1,10 +1,10 @@
-#include "tools/cordon/cli/text.h"
+#include "tools/cordon/text/text.h"
 
 #include <algorithm>
 #include <cctype>
 #include <charconv>
 
-namespace cordon::cli {
+namespace cordon {
 
 std::vector<std::string_view> lines(std::string_view text) {
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
@@ -72,4 +72,4 @@ bool is_kernel_tree(std::string_view path) {
          (is_within(path, "/dev") && !is_within(path, "/dev/shm"));
 }
 
-}  // namespace cordon::cli
+}  // namespace cordon

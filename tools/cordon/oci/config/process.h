@@ -1,0 +1,20 @@
+#pragma once
+
+#include "sentry/control/protocol.h"
+#include "tools/cordon/oci/json/json.h"
+
+namespace cordon::oci {
+
+// A configuration's `process`, which is also what `exec --process` reads.
+struct Process {
+  control::Command command;
+  bool has_terminal = false;
+  control::WindowSize size;
+};
+
+Process read_process(const Field& process);
+
+// Gives a variable its value, in place of any that it had. `variable` is NAME=VALUE.
+void set_variable(control::Command& command, const std::string& variable);
+
+}  // namespace cordon::oci
