@@ -177,3 +177,11 @@ test_network_of_another_container() {
   prints box once 'test $$ = 1 -a ! -e /site && wget -qO- 127.0.0.1' --network=container:box
   prints running state box Status
 }
+
+test_a_container_that_joins_a_sandbox_gets_no_limit_of_its_own() {
+  needs_cordon
+  start box "$stubborn"
+  if once true --network=container:box --memory 96m 2>errors; then fail "the limit was ignored"; fi
+  mentions 'memory' cat errors
+  engine exec box true
+}

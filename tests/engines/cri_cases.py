@@ -6,7 +6,7 @@ import unittest
 import urllib.request
 
 import grpc
-from cri_client import forward
+from cri_client import call, forward
 from kubelet import ConfigMap, Container, Pod, eventually, memory, mount, new_directory
 
 ON_RUNC = subprocess.check_output(["/usr/bin/cordon", "--version"]).startswith(b"runc")
@@ -128,22 +128,26 @@ class PodTest(unittest.TestCase):
             Container(pod, "broken", ["no-such-command"]).start()
         self.assertEqual(pod.start("box", IDLE).output("echo fine"), "fine")
 
-    def test_stats(self):
-        script = f"dd if=/dev/zero bs=64M count=1 | {{ head -c 1 >/dev/null; {IDLE}; }}"
-        stats = self.new_pod().start("box", script).call("ContainerStats")["stats"]
+    def test_stats_of_a_pod(self):
+        pod = self.new_pod()
+        pod.start("box", f"dd if=/dev/zero bs=64M count=1 | {{ head -c 1 >/dev/null; {IDLE}; }}")
+        stats = call("PodSandboxStats", pod_sandbox_id=pod.id)["stats"]["linux"]
         self.assertGreaterEqual(int(stats["memory"]["working_set_bytes"]["value"]), 64 << 20)
         self.assertGreater(int(stats["cpu"]["usage_core_nano_seconds"]["value"]), 0)
 
     def test_update(self):
-        box = self.new_pod().start("box", IDLE, resources=memory(96))
+        pod = self.new_pod(mebibytes=96)
+        box = pod.start("box", IDLE, resources=memory(96))
+        pod.limit_memory(512)
         box.call("UpdateContainerResources", linux=memory(512))
         box.output(BOMB_OF_192M)
         box.call("UpdateContainerResources", linux=memory(96))
+        pod.limit_memory(96)
         self.assertEqual(box.probe(BOMB_OF_192M)[0], 137)
 
     def test_out_of_memory_spares_the_other_container(self):
-        pod = self.new_pod()
-        other = pod.start("other", IDLE)
+        pod = self.new_pod(mebibytes=128)
+        other = pod.start("other", IDLE, resources=memory(32))
         bomb = Container(pod, "bomb", ["sh", "-c", BOMB_OF_192M], resources=memory(96))
         bomb.start()
         self.assertEqual(bomb.wait(), 137)

@@ -41,8 +41,11 @@ def mount(source, target, readonly=False):
 
 
 class Pod:
-    def __init__(self, annotations=None):
+    def __init__(self, annotations=None, mebibytes=1024):
         uid = str(uuid.uuid4())
+        self.memory_cgroup = Path(f"/sys/fs/cgroup/memory/kubepods/pod{uid}")
+        self.memory_cgroup.mkdir(parents=True)
+        self.limit_memory(mebibytes)
         self.logs = new_directory()
         self.config = {
             "metadata": {"name": "pod", "namespace": "default", "uid": uid},
@@ -53,6 +56,10 @@ class Pod:
         }
         reply = call("RunPodSandbox", config=self.config, runtime_handler="cordon")
         self.id = reply["pod_sandbox_id"]
+
+    def limit_memory(self, mebibytes):
+        """The kubelet limits a pod's cgroup to the sum of its containers' limits."""
+        (self.memory_cgroup / "memory.limit_in_bytes").write_text(str(mebibytes << 20))
 
     def address(self):
         return call("PodSandboxStatus", pod_sandbox_id=self.id)["status"]["network"]["ip"]
