@@ -7,7 +7,8 @@ from help_text import Option, Page, kind_of
 
 
 def operand_kinds(page: Page) -> list[str]:
-    return [kind_of(name) for name in page.operands]
+    takes_a_new_id = page.name in ("create", "run")
+    return ["text" if takes_a_new_id else kind_of(name) for name in page.operands]
 
 
 def bash_tables(overview: Page) -> list[str]:
@@ -56,10 +57,10 @@ def zsh_specs(page: Page) -> list[str]:
                     f"{'=' if name == option.long else '+'}{spec}:{escaped(option.value)}:{action}"
                 )
             specs.append(f"*{name}{spec}")
-    for name in page.operands if page.name else []:
+    for name, kind in zip(page.operands, operand_kinds(page), strict=True) if page.name else []:
         repeats = name == page.operands[-1] and page.last_operand_repeats
-        prefix = "*" if repeats else "(-)" if kind_of(name) == "command" else ""
-        specs.append(f"{prefix}:{name}:{ZSH_ACTIONS[kind_of(name)]}")
+        prefix = "*" if repeats else "(-)" if kind == "command" else ""
+        specs.append(f"{prefix}:{name}:{ZSH_ACTIONS[kind]}")
     return specs
 
 

@@ -33,9 +33,14 @@ orphaned() {
 
 runs_from() {
   local tier
+  mkdir -p rootfs/bin
+  cp /bin/busybox rootfs/bin/sh
+  orphaned "$1/bin/cordon" spec
+  sed -i 's/"terminal": true/"terminal": false/' config.json
   for tier in "${tiers[@]}"; do
     prints "$tier on cordon" orphaned "$1/bin/cordon" 'do' --isolation "$tier" -- \
       sh -c "echo $tier on \$(uname -n) | cat"
+    prints 42 orphaned "$1/bin/cordon" --root state --isolation "$tier" run box <<<"echo \$((6 * 7))"
   done
   orphaned "$1/bin/cordon" install --config-file daemon.json
   grep -F "\"$1/bin/cordon\"" daemon.json
@@ -76,7 +81,9 @@ test_the_man_page_has_every_verb_and_option() {
   local verb option
   gzip -dc "$usr/share/man/man1/cordon.1.gz" | groff -man -ww -Tascii -P-cbou >page 2>warnings
   prints '' cat warnings
-  verbs | grep -x install
+  prints 3 grep -cxE 'do|install|create' <(verbs)
+  grep -x 'CONTAINER COMMANDS' page
+  grep -x ' *--root DIR' page
   for verb in $(verbs); do
     awk -v title="   $verb" '/^(   )?[^ ]/ { inside = $0 == title } inside' page >section
     grep "^ *cordon $verb " section
@@ -134,14 +141,32 @@ cordon do cat --strac|
 cordon diff a --js|on
 cordon diff --strac|
 cordon install --config-file not|es.txt
+cordon feat|ures
+cordon --log-format j|son
+cordon --log do --debug resu|me
+cordon --root ids pause lo|nely
+cordon --root=ids kill --all lo|nely
+cordon --root ids kill lonely WIN|CH
+cordon --root ids exec --cwd / lo|nely
+cordon --root ids exec lonely unheard-|of
+cordon --root ids exec lonely cat --deta|
+cordon --root ids create lo|
+cordon --root elsewhere pause lo|
+cordon list -f t|able
 END
 }
 
 completes() {
   touch notes.txt
   script bin/unheard-of
+  # A sandbox to name, which ends with its input.
+  exec {input}> >(cordon --root ids 'do' --name lonely -- sh -c 'echo ready; cat' >ready)
+  local sandbox=$!
+  await ready
   PATH=$PWD/bin:$usr/bin:$PATH
   expectations | cut -d'|' -f1 | "$@" | diff <(expectations | tr -d '|') -
+  exec {input}>&-
+  wait "$sandbox"
 }
 
 test_bash_completes() { completes press_tab bash; }
