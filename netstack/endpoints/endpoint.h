@@ -1,8 +1,8 @@
 // What TCP, UDP and ping endpoints have in common.
 //
 // An endpoint is a socket without the syscall interface: no sockaddr, no flags and no waiting. Its
-// errors are the ones that Linux gives. A packet between two endpoints has arrived by the time that
-// the call which caused it returns.
+// errors are the ones that Linux gives. A packet between two endpoints of one stack has arrived by
+// the time that the call which caused it returns.
 #pragma once
 
 #include <functional>

@@ -31,6 +31,11 @@ struct Neighbour {
 
 struct Interface {
   struct Traffic {
+    void add(size_t size) {
+      ++packets;
+      bytes += size;
+    }
+
     uint64_t packets = 0;
     uint64_t bytes = 0;
   };

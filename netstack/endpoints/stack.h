@@ -10,8 +10,14 @@
 
 namespace cordon::net {
 
-class Uplink;
+class Carrier;
+class Dock;
 class Door;
+class Uplink;
+
+// Linux believes no report of a smaller path.
+inline constexpr uint32_t kSmallestMtu = 552;
+inline constexpr uint32_t kSmallestMtu6 = 1280;
 
 struct Route {
   uint32_t interface = 0;
@@ -19,6 +25,9 @@ struct Route {
   std::optional<IpAddress> router;
   bool is_local = false;
   uint32_t metric = 0;
+  uint32_t mtu = 0;  // The path's, as far as that is known.
+  bool carries_frames = false;
+  bool is_broadcast = false;
 };
 
 // A row of /proc/net/tcp and its kind. A datagram endpoint is kEstablished or kClosed.
@@ -50,6 +59,8 @@ class Stack {
   [[nodiscard]] virtual std::span<const Interface> interfaces() const = 0;
   // ENETUNREACH.
   [[nodiscard]] virtual Result<Route> route(IpAddress destination) const = 0;
+  // The permanent ones, and then those that the interface has found out.
+  [[nodiscard]] virtual std::vector<Neighbour> neighbours(const Interface& interface) const = 0;
   // The endpoints that have a port. Those of an uplink are left out.
   virtual void list(Protocol protocol, FunctionRef<void(const Listing&)> visit) const = 0;
 
@@ -58,6 +69,9 @@ class Stack {
   virtual std::unique_ptr<Door> attach(Interface interface, Uplink& uplink) = 0;
   // The same with no interface, for an uplink that serves only loopback addresses.
   virtual std::unique_ptr<Door> attach_to_loopback(Uplink& uplink) = 0;
+  // Adds an interface whose MTU is at least kSmallestMtu, and leads what its routes cover to
+  // `carrier`. It lasts until the dock is destroyed, which is before the stack is.
+  virtual std::unique_ptr<Dock> attach(Interface interface, Carrier& carrier) = 0;
 
   // Calls back once, as an observer is called and perhaps before this returns, when the peers on
   // packet links have acknowledged all that has been written so far, and the FIN of each connection

@@ -12,7 +12,7 @@ enum class TcpState : uint8_t {
   kSynReceived,
   kFinWait1,
   kFinWait2,
-  kClosed = 7,  // There is no TIME_WAIT.
+  kClosed = 7,  // No endpoint is ever in TIME_WAIT.
   kCloseWait,
   kLastAck,
   kListen,

@@ -76,6 +76,10 @@ IpAddress IpRange::first() const {
   return masked;
 }
 
+IpAddress IpRange::last() const {
+  return IpAddress::v4(address.v4_number() | ~IpRange{kBroadcast, prefix}.first().v4_number());
+}
+
 std::string IpRange::text() const { return address.text() + '/' + std::to_string(prefix); }
 
 std::string TransportAddress::text() const {

@@ -65,6 +65,8 @@ struct IpRange {
   [[nodiscard]] bool contains(const IpRange& other) const;
   // `address` with the bits after the prefix cleared.
   [[nodiscard]] IpAddress first() const;
+  // For IPv4: with those bits set, which is the network's broadcast address.
+  [[nodiscard]] IpAddress last() const;
   [[nodiscard]] std::string text() const;
 
   auto operator<=>(const IpRange&) const = default;

@@ -17,13 +17,14 @@ namespace {
 struct Wire {
   Environment& environment;
   std::deque<Packet> packets;
+  bool is_muted = false;
 };
 
 Wire& wire_of(const netif& interface) { return *static_cast<Wire*>(interface.state); }
 
 template <class Address>
 err_t output(netif* interface, pbuf* chain, const Address* /*next_hop*/) {
-  wire_of(*interface).packets.emplace_back(*chain);
+  if (Wire& wire = wire_of(*interface); !wire.is_muted) wire.packets.emplace_back(*chain);
   return ERR_OK;
 }
 
@@ -64,6 +65,8 @@ Engine::~Engine() {
 }
 
 netif& Engine::select() { return *(netif_default = &parts_->interface); }
+
+void Engine::mute(bool is_muted) { parts_->wire.is_muted = is_muted; }
 
 tcp_pcb& Engine::listener() { return *parts_->listener; }
 
@@ -115,6 +118,31 @@ void Engine::input(const Packet& packet) {
   ip_input(packet.copy_for_input(), &interface);
 }
 
+// The data is only borrowed.
+void Engine::input(const Segment& segment) {
+  tcp_hdr header{};
+  header.src = lwip_htons(segment.envelope.source.port);
+  header.dest = lwip_htons(segment.envelope.destination.port);
+  header.seqno = lwip_htonl(segment.sequence);
+  header.ackno = lwip_htonl(segment.acknowledgement);
+  header.wnd = lwip_htons(segment.window);
+  header._hdrlen_rsvd_flags = lwip_htons(static_cast<uint16_t>(TCP_HLEN / 4 << 12 | segment.flags));
+  pbuf* chain = buffer_with(bytes_of(header)).release();
+  if (!segment.data.empty()) {
+    CHECK(segment.data.size() <= UINT16_MAX - sizeof header);
+    pbuf* data = pbuf_alloc_reference(const_cast<std::byte*>(segment.data.data()),
+                                      static_cast<uint16_t>(segment.data.size()), PBUF_REF);
+    CHECK(data != nullptr);
+    pbuf_cat(chain, data);
+  }
+  // This is all that lwIP's TCP needs of its IP.
+  ip_data.current_netif = ip_data.current_input_netif = &select();
+  ip_data.current_iphdr_src = to_lwip(segment.envelope.source.ip);
+  ip_data.current_iphdr_dest = to_lwip(segment.envelope.destination.ip);
+  tcp_input(chain, ip_data.current_netif);
+  ip_data = {};
+}
+
 }  // namespace cordon::net
 
 uint32_t cordon_lwip_random() {
@@ -127,5 +155,5 @@ void cordon_lwip_fail(const char* message, const char* file, int line) {
   cordon::check_failed(message, file, line);
 }
 
-// Packets in memory are never lost or late, so TCP has no use for its timers.
+// Packets in memory are never lost or late, and netstack/stack times those that leave it.
 void tcp_timer_needed() {}

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "netstack/endpoints/environment.h"
+#include "netstack/endpoints/segment.h"
 #include "netstack/lwip/packet.h"
 
 struct netif;
@@ -44,6 +45,10 @@ class Engine {
 
   // Points lwIP at this engine.
   netif& select();
+  // Drops what lwIP sends.
+  void mute(bool is_muted);
+  // Leaves its options out.
+  void input(const Segment& segment);
   // What a connection's handshake reports to.
   tcp_pcb& listener();
 

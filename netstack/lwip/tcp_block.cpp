@@ -24,6 +24,7 @@ class TcpBlock::Stage {
  public:
   explicit Stage(TcpBlock& block) : block_(block) {
     block.engine_.select();
+    block.engine_.mute(block.is_muted_);
     tcp_active_pcbs = block.pcb_;
   }
   Stage(const Stage&) = delete;
@@ -31,6 +32,7 @@ class TcpBlock::Stage {
   ~Stage() {
     if (tcp_tw_pcbs != nullptr) tcp_abort(std::exchange(block_.pcb_, nullptr));
     tcp_active_pcbs = nullptr;
+    block_.engine_.mute(false);
   }
 
  private:
@@ -82,6 +84,11 @@ void TcpBlock::adopt(tcp_pcb* pcb) {
 }
 
 void TcpBlock::connect(const Envelope& envelope) {
+  is_muted_ = false;
+  dial(envelope);
+}
+
+void TcpBlock::dial(const Envelope& envelope) {
   const Stage stage(*this);
   adopt(tcp_new());
   pcb_->local_ip = to_lwip(envelope.source.ip);
@@ -93,11 +100,16 @@ void TcpBlock::connect(const Envelope& envelope) {
 }
 
 void TcpBlock::accept(const Packet& opening) {
+  is_muted_ = false;
+  accept_by(opening.envelope().destination.port, [&] { engine_.input(opening); });
+}
+
+void TcpBlock::accept_by(uint16_t port, FunctionRef<void()> input) {
   const Stage stage(*this);
   tcp_listen_pcbs.pcbs = &engine_.listener();
-  tcp_listen_pcbs.listen_pcbs->local_port = opening.envelope().destination.port;
+  tcp_listen_pcbs.listen_pcbs->local_port = port;
   tcp_listen_pcbs.listen_pcbs->accept = Callbacks::connected;
-  engine_.input(opening);
+  input();
   tcp_listen_pcbs.pcbs = nullptr;
   adopt(tcp_active_pcbs);
 }
@@ -142,7 +154,11 @@ size_t TcpBlock::in_flight() const { return pcb_ != nullptr ? TCP_SND_BUF - pcb_
 
 void TcpBlock::send_end() {
   const Stage stage(*this);
+  // lwIP would hold the FIN back for a window, and a muted block's owner does not.
+  const uint32_t window = pcb_->snd_wnd;
+  if (is_muted_) pcb_->snd_wnd = pcb_->cwnd = INT32_MAX;
   tcp_shutdown(pcb_, /*shut_rx=*/0, /*shut_tx=*/1);
+  pcb_->snd_wnd = window;
 }
 
 void TcpBlock::open_window(uint32_t size) {
@@ -154,6 +170,52 @@ void TcpBlock::open_window(uint32_t size) {
   pcb_->rcv_ann_wnd = pcb_->rcv_wnd += static_cast<uint32_t>(allowed - granted);
   tcp_ack_now(pcb_);
   tcp_output(pcb_);
+}
+
+uint32_t TcpBlock::connect_muted(const Envelope& envelope) {
+  is_muted_ = true;
+  incoming_ = {envelope.destination, envelope.source};
+  dial(envelope);
+  return pcb_->snd_nxt;
+}
+
+uint32_t TcpBlock::accept_muted(const Segment& opening) {
+  is_muted_ = true;
+  incoming_ = opening.envelope;
+  accept_by(incoming_.destination.port, [&] {
+    engine_.input(Segment{incoming_, opening.sequence, 0, Segment::kSyn, opening.window});
+  });
+  return pcb_->snd_nxt;
+}
+
+void TcpBlock::set_send_scale(uint8_t scale) { pcb_->snd_scale = scale; }
+
+uint32_t TcpBlock::send_limit() const { return pcb_->snd_wl2 + pcb_->snd_wnd; }
+
+void TcpBlock::note_sent(size_t size) {
+  pcb_->snd_lbb = pcb_->snd_nxt += static_cast<uint32_t>(size);
+  bytes_sent_ += size;
+}
+
+TcpBlock::News TcpBlock::input_header(const Segment& segment) {
+  const Stage stage(*this);
+  news_ = {};
+  pcb_->dupacks = 0;  // So that it never starts a recovery of its own.
+  const auto flags = static_cast<uint8_t>(segment.flags & ~Segment::kFin);
+  engine_.input(
+      Segment{incoming_, segment.sequence, segment.acknowledgement, flags, segment.window});
+  // lwIP counts the first window from the SYN, and not from the byte after it.
+  if (news_.connected) pcb_->snd_wl2 = pcb_->lastack;
+  return news_;
+}
+
+void TcpBlock::input_data(Bytes data, bool ends) {
+  const Stage stage(*this);
+  pcb_->rcv_wnd = kLargestWindow;  // The owner keeps the real one.
+  engine_.input(Segment{.envelope = incoming_,
+                        .sequence = pcb_->rcv_nxt,
+                        .flags = ends ? Segment::kFin : uint8_t{0},
+                        .data = data});
 }
 
 void TcpBlock::reset() { close_down(true); }

@@ -27,8 +27,8 @@ class TcpBlock {
   TcpBlock& operator=(const TcpBlock&) = delete;
   ~TcpBlock() { forget(); }
 
-  // From either of these until it is reset, forgotten, or closed by both ends. There is no
-  // TIME_WAIT, since no packet is ever late.
+  // From either of these until it is reset, forgotten, or closed by both ends. It does not stay for
+  // TIME_WAIT.
   [[nodiscard]] bool is_open() const { return pcb_ != nullptr; }
   void connect(const Envelope& envelope);
   void accept(const Packet& opening);
@@ -48,17 +48,36 @@ class TcpBlock {
   // Lets `received` grow to `size` bytes.
   void open_window(uint32_t size);
 
+  // A muted block follows a conversation that its owner holds: nothing that it sends leaves. These
+  // two stand in for `connect` and `accept`, and give the sequence number of the first byte to
+  // send.
+  uint32_t connect_muted(const Envelope& envelope);
+  uint32_t accept_muted(const Segment& opening);
+  void set_send_scale(uint8_t scale);
+  // The sequence number that the peer's window ends at.
+  [[nodiscard]] uint32_t send_limit() const;
+  void note_sent(size_t size);
+  // All but the data and the FIN. It acknowledges nothing that has not been sent, and has a SYN
+  // only if it answers ours.
+  News input_header(const Segment& segment);
+  // The next in order, from one segment, and before any FIN.
+  void input_data(Bytes data, bool ends);
+
  private:
   class Stage;
   struct Callbacks;
 
+  void dial(const Envelope& envelope);
   void adopt(tcp_pcb* pcb);
+  void accept_by(uint16_t port, FunctionRef<void()> input);
   void close_down(bool with_reset);
 
   Engine& engine_;
   ByteRing& received_;
   tcp_pcb* pcb_ = nullptr;
   News news_;
+  bool is_muted_ = false;
+  Envelope incoming_;  // While muted.
   uint64_t bytes_sent_ = 0;
   uint64_t bytes_received_ = 0;
 };

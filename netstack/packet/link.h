@@ -8,6 +8,10 @@
 
 namespace cordon::packet {
 
+// The host's stack has the same addresses, and calls out from these ports. What comes to one that
+// no guest has is ignored, where any other port would refuse it.
+inline constexpr uint16_t kFirstHostPort = 61000;
+
 // The interface lasts until the link is destroyed. Stack::await_delivery says when that would lose
 // nothing that has been written.
 class Link {

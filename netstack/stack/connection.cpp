@@ -24,7 +24,7 @@ Result<FarEndRef> Connection::calling(Core& core, TransportAddress source,
   Charge charge = TRY(Charge::of(core.environment().memory(), kCost));
   const auto far_end = std::make_shared<Connection>(core, source.ip, std::move(charge));
   far_end->is_far_end_ = true;
-  TRY(far_end->call({source, destination}));
+  TRY(far_end->call({source, destination}, {}));
   return far_end;
 }
 
@@ -38,30 +38,40 @@ Result<void> Connection::connect(TransportAddress peer) {
   if (state() != TcpState::kClosed) return Errno{EINVAL};
   if (peer.ip == kLoopbackBroadcast) return Errno{ENETUNREACH};
   note_if_unreachable(peer);
-  TRY(call(TRY(address(peer, named_.ip))));
+  const Way way = TRY(address(peer, named_.ip));
+  if (way.route.is_broadcast) return Errno{ENETUNREACH};
+  TRY(call(way.envelope, way.route));
   ports().add(*this);
   return {};
 }
 
-Result<void> Connection::call(Envelope envelope) {
+Result<void> Connection::call(Envelope envelope, const Route& route) {
   // lwIP cannot connect an endpoint to itself.
   if (envelope.source == envelope.destination && envelope.source.port != 0)
     return Errno{ECONNREFUSED};
   const auto is_unique = [&](uint16_t port) {
-    const Core::Ends ends{{envelope.source.ip, port}, envelope.destination};
+    const Ends ends{{envelope.source.ip, port}, envelope.destination};
     return ends.local != ends.remote && core_.find_connection(ends) == nullptr &&
            core_.find_connection(ends.reversed()) == nullptr;
   };
   if (envelope.source.port == 0)
     envelope.source.port = TRY(ports().find_shared(settings_, is_unique));
   if (!is_unique(envelope.source.port)) return Errno{EADDRNOTAVAIL};
+  if (route.carries_frames) TRY(start_session(envelope, route));
 
   local_ = envelope.source;
   remote_ = envelope.destination;
   is_ending_ = refuses_data_ = has_peer_ended_ = false;
   received_.clear();
   core_.add_connection(ends(), self());
-  block_.connect(envelope);
+  if (session_) {
+    // The new sequence numbers are random, so the old connection's segments will hardly fit them.
+    core_.carriers().time_wait().forget(ends());
+    session_->connect();
+    watch_session();
+  } else {
+    block_.connect(envelope);
+  }
   return {};
 }
 
@@ -72,10 +82,20 @@ void Connection::input(const Packet& packet) {
   const TcpState before = block_.state();
   const size_t unread = received_.size();
   const TcpBlock::News news = block_.input(packet);
+  if (!react(news, before, unread)) return;
+  if (news.connected) {
+    leads_out_ = peer() != nullptr && peer()->is_far_end_;
+    open_window();
+  }
+  push();
+}
+
+bool Connection::react(const TcpBlock::News& news, TcpState before, size_t unread) {
   if (news.data && refuses_data_) {
     received_.drop_back(received_.size() - unread);
     set_error(Errno{ECONNRESET});
-    return abort();
+    abort();
+    return false;
   }
   if (news.data) announce(kInput);
   if (news.connected || news.ended || block_.state() != before) announce(kState);
@@ -85,16 +105,13 @@ void Connection::input(const Packet& packet) {
   } else if (news.reset) {
     set_error(Errno{has_peer_ended_ ? EPIPE : ECONNRESET});
   }
-  if (!block_.is_open()) return finish();
-  if (news.connected) {
-    leads_out_ = peer() != nullptr && peer()->is_far_end_;
-    open_window();
-  }
-  push();
+  if (!block_.is_open()) finish();
+  return block_.is_open();
 }
 
 // Gives lwIP what can leave now. Each ACK and each opening of the window leads back here.
 void Connection::push() {
+  if (session_) return push_session();
   if (may_send()) {
     const size_t sent = block_.send(unsent_);
     unsent_.drop(sent);
@@ -119,11 +136,14 @@ bool Connection::may_send() const {
 }
 
 // Linux's grows to megabytes on loopback, and programs that send before they read come to depend on
-// that. On the way out, the host's own socket grows.
+// that. On the way through an uplink, the host's own socket grows. Beyond a carrier, it keeps
+// ahead of the congestion window.
 size_t Connection::send_buffer() const {
   const Budget& memory = core_.environment().memory();
   if (settings_.send_buffer_grows && !leads_out_ && memory.used() < memory.limit() / 4) {
-    return kLargestSendBuffer;
+    if (!session_) return kLargestSendBuffer;
+    const size_t size = std::max<size_t>(settings_.send_buffer, 2 * session_->congestion_window());
+    return std::min(size, kLargestSendBuffer);
   }
   return std::clamp<size_t>(settings_.send_buffer, kSmallestSendBuffer, kLargestSendBuffer);
 }
@@ -153,13 +173,16 @@ void Connection::end_sending() {
 void Connection::consume(size_t size) {
   const Core::Turn turn(core_);
   received_.drop(size);
-  if (block_.is_open() && size != 0) open_window();
+  if (!block_.is_open() || size == 0) return;
+  if (session_) return push();
+  open_window();
 }
 
 void Connection::configure(const Settings& settings) {
   const Core::Turn turn(core_);
   const Settings before = std::exchange(settings_, settings);
   if (is_stalled_ && settings.send_buffer > before.send_buffer) announce(kRoom);
+  if (session_) watch_session();
   Connection* other = leads_out_ ? peer() : nullptr;
   if (other != nullptr && settings.keep_alive != before.keep_alive) other->announce(kState);
 }
@@ -198,6 +221,7 @@ void Connection::disconnect() {
 }
 
 void Connection::time_out() {
+  if (session_) return time_out_session();
   if (opening_) return turn_away(Errno{ETIMEDOUT});
   abort();
 }
@@ -205,7 +229,8 @@ void Connection::time_out() {
 void Connection::abort() {
   if (is_listening_) return stop_listening();
   if (opening_) return turn_away(Errno{ECONNREFUSED});
-  if (!block_.is_open()) return;
+  if (!block_.is_open() && !session_) return;
+  if (session_ && block_.is_open()) session_->reset();
   block_.reset();
   finish();
 }
@@ -215,14 +240,19 @@ void Connection::finish() {
   block_.forget();
   opening_.reset();
   clear_deadline();
-  if (listener_ != nullptr) std::exchange(listener_, nullptr)->callers_.erase(place_);
+  if (Connection* listener = std::exchange(listener_, nullptr)) {
+    (session_ ? listener->half_open_ : listener->callers_).erase(place_);
+  }
+  session_.reset();
   unsent_.clear();
   is_stalled_ = false;
   if (is_orphan_ || named_.port == 0) ports().remove(*this);
   announce(kState);
 }
 
-void Connection::set_deadline(Duration delay) { deadline_ = core_.add_deadline(delay, *this); }
+void Connection::set_deadline(Duration delay) {
+  deadline_ = core_.add_deadline(core_.environment().now() + delay, *this);
+}
 
 void Connection::clear_deadline() {
   if (deadline_) core_.remove_deadline(*std::exchange(deadline_, std::nullopt));
@@ -238,7 +268,7 @@ TcpState Connection::state() const {
 }
 
 TcpStatistics Connection::statistics() const {
-  TcpStatistics statistics = block_.statistics();
+  TcpStatistics statistics = session_ ? session_->statistics() : block_.statistics();
   if (is_listening_) {
     statistics.backlog = backlog_;
     statistics.waiting_connections = static_cast<uint32_t>(answered_.size());

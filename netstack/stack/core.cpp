@@ -13,6 +13,8 @@ constexpr uint16_t kDnsPort = 53;
 Core::Core(Environment& environment)
     : environment_(environment),
       engine_(environment),
+      routes_(environment),
+      carriers_(*this),
       ports_{PortTable(environment), PortTable(environment), PortTable(environment)},
       timer_(environment.create_timer([this] { expire(); })) {}
 
@@ -43,6 +45,7 @@ void Core::note_stopped(const Service& service, uint64_t uplink) {
 
 void Core::settle() {
   while (std::optional<Packet> packet = engine_.next_packet()) deliver(std::move(*packet));
+  if (auto callback = carriers_.take_due_callback()) defer(std::move(callback));
   if (is_observing_) return;
   is_observing_ = true;
   while (!deferred_.empty()) {
@@ -121,6 +124,13 @@ bool Core::leads_out(const Envelope& envelope) const {
   return !routes_.is_local(destination.ip) || uplink_->serves_loopback(destination);
 }
 
+void Core::broadcast(const Envelope& envelope, uint32_t interface, Bytes payload) {
+  ports(Protocol::kUdp).for_each_receiver(envelope, interface, [&](Member& receiver) {
+    static_cast<Mailbox&>(receiver).put(
+        Datagram{envelope, interface, {payload.begin(), payload.end()}});
+  });
+}
+
 void Core::report(Protocol protocol, Fault fault) {
   Member* sender = ports(protocol).find_sender(fault.datagram.envelope);
   if (sender != nullptr) static_cast<Mailbox*>(sender)->put(std::move(fault));
@@ -129,6 +139,13 @@ void Core::report(Protocol protocol, Fault fault) {
 Connection* Core::find_connection(const Ends& ends) const {
   const auto found = connections_.find(ends);
   return found != connections_.end() ? found->second.get() : nullptr;
+}
+
+std::vector<std::shared_ptr<Connection>> Core::connections() const {
+  std::vector<std::shared_ptr<Connection>> all;
+  all.reserve(connections_.size());
+  for (const auto& [ends, connection] : connections_) all.push_back(connection);
+  return all;
 }
 
 void Core::add_connection(const Ends& ends, std::shared_ptr<Connection> connection) {
@@ -141,8 +158,8 @@ void Core::remove_connection(const Ends& ends) {
   departed_.push_back(std::move(entry.mapped()));
 }
 
-Core::Deadlines::iterator Core::add_deadline(Duration delay, Connection& connection) {
-  const auto entry = deadlines_.emplace(environment_.now() + delay, &connection);
+Core::Deadlines::iterator Core::add_deadline(Duration time, Connection& connection) {
+  const auto entry = deadlines_.emplace(time, &connection);
   if (entry == deadlines_.begin()) schedule();
   return entry;
 }

@@ -6,6 +6,7 @@
 #include "netstack/endpoints/uplink.h"
 #include "netstack/lwip/engine.h"
 #include "netstack/stack/port_table.h"
+#include "netstack/stack/remote/carriers.h"
 #include "netstack/stack/routes.h"
 
 namespace cordon::net {
@@ -29,14 +30,6 @@ class Core {
     Core& core_;
   };
 
-  struct Ends {
-    [[nodiscard]] Ends reversed() const { return {remote, local}; }
-    bool operator==(const Ends&) const = default;
-
-    TransportAddress local;
-    TransportAddress remote;
-  };
-
   using Deadlines = std::multimap<Duration, Connection*>;
 
   explicit Core(Environment& environment);
@@ -44,6 +37,8 @@ class Core {
 
   [[nodiscard]] Environment& environment() const { return environment_; }
   Engine& engine() { return engine_; }
+  Carriers& carriers() { return carriers_; }
+  [[nodiscard]] const Carriers& carriers() const { return carriers_; }
   Routes& routes() { return routes_; }
   [[nodiscard]] const Routes& routes() const { return routes_; }
   PortTable& ports(Protocol protocol) { return ports_.at(static_cast<size_t>(protocol)); }
@@ -60,14 +55,17 @@ class Core {
 
   // A connection is here, and so alive, for as long as packets may come for it.
   [[nodiscard]] Connection* find_connection(const Ends& ends) const;
+  [[nodiscard]] std::vector<std::shared_ptr<Connection>> connections() const;
   void add_connection(const Ends& ends, std::shared_ptr<Connection> connection);
   void remove_connection(const Ends& ends);
 
-  Deadlines::iterator add_deadline(Duration delay, Connection& connection);
+  Deadlines::iterator add_deadline(Duration time, Connection& connection);
   void remove_deadline(Deadlines::iterator entry);
 
   // The datagram endpoint or the listener that would take it, if any.
   [[nodiscard]] Member* find_receiver(Protocol protocol, const Envelope& envelope) const;
+  // Gives a copy to each UDP endpoint that would take it.
+  void broadcast(const Envelope& envelope, uint32_t interface, Bytes payload);
   // Tells the sender of a datagram that it has failed.
   void report(Protocol protocol, Fault fault);
 
@@ -89,6 +87,7 @@ class Core {
   Environment& environment_;
   Engine engine_;
   Routes routes_;
+  Carriers carriers_;
   std::array<PortTable, 3> ports_;
   Uplink* uplink_ = nullptr;
   uint64_t uplink_number_ = 0;  // It changes whenever the uplink does.

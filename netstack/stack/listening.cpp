@@ -35,11 +35,16 @@ Result<TcpRef> Connection::accept() {
   return connection;
 }
 
-void Connection::take_call(Packet opening, Charge charge) {
-  const auto connection = std::make_shared<Connection>(core_, any_, std::move(charge));
+Connection::Ref Connection::offspring(Charge charge) {
+  auto connection = std::make_shared<Connection>(core_, any_, std::move(charge));
   connection->settings_ = settings_;
   connection->settings_.inode = 0;
   connection->named_.ip = named_.ip;
+  return connection;
+}
+
+void Connection::take_call(Packet opening, Charge charge) {
+  const Ref connection = offspring(std::move(charge));
   connection->hold(std::move(opening));
   connection->listener_ = this;
   connection->place_ = callers_.insert(callers_.end(), connection);
@@ -49,7 +54,7 @@ void Connection::take_call(Packet opening, Charge charge) {
 
 // The handshake is over by the end of the turn, before anyone can accept.
 void Connection::admit_callers() {
-  while (!callers_.empty() && answered_.size() <= backlog_) {
+  while (!callers_.empty() && !is_full()) {
     answered_.splice(answered_.end(), callers_, callers_.begin());
     Connection& connection = *answered_.back();
     connection.listener_ = nullptr;
@@ -61,6 +66,7 @@ void Connection::admit_callers() {
 
 void Connection::stop_listening() {
   while (!callers_.empty()) callers_.front()->turn_away(Errno{ECONNREFUSED});
+  while (!half_open_.empty()) half_open_.front()->abort();
   for (const Ref& connection : std::exchange(answered_, {})) connection->abort();
   is_listening_ = false;
   stop_service();

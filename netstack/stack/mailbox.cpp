@@ -61,15 +61,16 @@ void Mailbox::close() {
 }
 
 // As on Linux, it takes a port even if it then fails.
-Result<Envelope> Mailbox::prepare(TransportAddress peer, IpAddress source) {
+Result<Member::Way> Mailbox::prepare(TransportAddress peer, IpAddress source) {
   if (!bind_any_port().ok()) return Errno{EAGAIN};
-  const Envelope envelope = TRY(address(peer, source));
-  if (peer.ip == kLoopbackBroadcast && !settings_.broadcast) return Errno{EACCES};
-  return envelope;
+  const Way way = TRY(address(peer, source));
+  const bool is_broadcast = peer.ip == kLoopbackBroadcast || way.route.is_broadcast;
+  if (is_broadcast && !settings_.broadcast) return Errno{EACCES};
+  return way;
 }
 
 Result<void> Mailbox::connect(TransportAddress peer) {
-  const Envelope envelope = TRY(prepare(peer, local_.ip));
+  const Envelope envelope = TRY(prepare(peer, local_.ip)).envelope;
   local_ = envelope.source;
   remote_ = envelope.destination;
   return {};
@@ -79,14 +80,18 @@ Result<void> Mailbox::send(TransportAddress peer, Bytes payload, const Hints& hi
   const Core::Turn turn(core_);
   note_if_unreachable(peer);
   const bool has_source = hints.source && !hints.source->is_any();
-  Envelope envelope = TRY(prepare(peer, has_source ? *hints.source : local_.ip));
+  auto [envelope, route] = TRY(prepare(peer, has_source ? *hints.source : local_.ip));
   if (payload.size() > Engine::max_payload(protocol_, peer.ip.is_v4())) return Errno{EMSGSIZE};
   envelope.hop_limit = hints.hop_limit.value_or(envelope.hop_limit);
   envelope.traffic_class = hints.traffic_class.value_or(envelope.traffic_class);
-  if (protocol_ == Protocol::kUdp) {
+  const bool is_udp = protocol_ == Protocol::kUdp;
+  if (!is_udp && payload.size() < Engine::kEchoHeaderSize) return Errno{EINVAL};
+  if (route.carries_frames) {
+    core_.carriers().find(route.interface)->send(route, protocol_, envelope, payload);
+    if (route.is_broadcast && is_udp) core_.broadcast(envelope, route.interface, payload);
+  } else if (is_udp) {
     core_.engine().send_udp(envelope, payload);
   } else {
-    if (payload.size() < Engine::kEchoHeaderSize) return Errno{EINVAL};
     core_.engine().send_echo(envelope, local_.port, payload);
   }
   return {};

@@ -27,7 +27,7 @@ class Mailbox final : public MemberOf<DatagramEndpoint> {
   [[nodiscard]] Listing listing() const override;
 
  private:
-  Result<Envelope> prepare(TransportAddress peer, IpAddress source);
+  Result<Way> prepare(TransportAddress peer, IpAddress source);
   bool make_room(const Datagram& datagram);
   void give_back_room(const Datagram& datagram);
 

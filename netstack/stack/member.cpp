@@ -17,9 +17,9 @@ PortTable& Member::ports() const { return core_.ports(protocol_); }
 
 Result<void> Member::bind_to(TransportAddress address) {
   const IpAddress ip = address.ip;
-  if (!ip.is_any() && !is_group(ip) && !core_.routes().is_local(ip) && !settings_.free_bind) {
+  const bool is_shared = ip.is_any() || is_group(ip) || core_.routes().is_broadcast(ip);
+  if (!is_shared && !core_.routes().is_local(ip) && !settings_.free_bind)
     return Errno{EADDRNOTAVAIL};
-  }
   if (port_entry_) return Errno{EINVAL};
   TransportAddress chosen = address;
   if (address.port == 0) {
@@ -44,7 +44,7 @@ void Member::release_chosen_port() {
   if (named_.port == 0) ports().remove(*this);
 }
 
-Result<Envelope> Member::address(TransportAddress peer, IpAddress source) const {
+Result<Member::Way> Member::address(TransportAddress peer, IpAddress source) const {
   if (peer.ip.is_any()) {
     const bool has_own = peer.ip.is_v4() && source.is_v4() && !source.is_any();
     peer.ip = has_own ? source : peer.ip.is_v4() ? kLoopback4 : kLoopback6;
@@ -53,12 +53,13 @@ Result<Envelope> Member::address(TransportAddress peer, IpAddress source) const 
   if (!source.is_v4() && peer.ip.is_v4() && (settings_.v6_only || !source.is_any())) {
     return Errno{ENETUNREACH};
   }
-  const Route route = TRY(core_.routes().find(peer.ip));
-  if (source.is_any() || is_group(source)) source = route.source;
+  const Route route = TRY(core_.routes().find(peer.ip, source));
+  if (source.is_any() || is_group(source) || core_.routes().is_broadcast(source))
+    source = route.source;
   if (!core_.routes().is_local(source)) return Errno{ENETUNREACH};
   if (source.is_loopback() && !route.is_local) return Errno{EINVAL};
   const uint16_t port = port_entry_ ? local_.port : uint16_t{0};
-  return Envelope{{source, port}, peer, settings_.hop_limit, settings_.traffic_class};
+  return Way{{{source, port}, peer, settings_.hop_limit, settings_.traffic_class}, route};
 }
 
 void Member::note_if_unreachable(TransportAddress peer) const {

@@ -23,13 +23,18 @@ class Member : public std::enable_shared_from_this<Member> {
   [[nodiscard]] virtual Listing listing() const = 0;
 
  protected:
+  struct Way {
+    Envelope envelope;
+    Route route;
+  };
+
   Result<void> bind_to(TransportAddress address);
   // Takes a free port, unless it has one.
   Result<void> bind_any_port();
   // Gives up the port, unless `bind_to` named it.
   void release_chosen_port();
-  // The addresses for talking to `peer`, with the port that it has so far.
-  [[nodiscard]] Result<Envelope> address(TransportAddress peer, IpAddress source) const;
+  // For talking to `peer`, with the port that it has so far.
+  [[nodiscard]] Result<Way> address(TransportAddress peer, IpAddress source) const;
 
   // For a call or a datagram, and not for a datagram endpoint's `connect`: programs use that only
   // to ask for the route.

@@ -78,11 +78,9 @@ void PortTable::remove(Member& member) {
 }
 
 // 0 if it is no match. A peer counts for most, then an address, and then being of the same kind.
-int PortTable::closeness(const Member& member, const Envelope& envelope) {
+int PortTable::closeness(const Member& member, const Envelope& envelope, uint32_t interface) {
   if (!covers(member, member.local_.ip, envelope.destination.ip)) return 0;
-  const uint32_t interface = member.settings_.interface;
-  if (interface != 0 && interface != member.core_.routes().owner_of(envelope.destination.ip))
-    return 0;
+  if (member.settings_.interface != 0 && member.settings_.interface != interface) return 0;
   const bool is_connected = member.protocol_ == Protocol::kUdp && !member.remote_.ip.is_any();
   if (is_connected && member.remote_ != envelope.source) return 0;
   if (is_connected) return 4;
@@ -96,7 +94,8 @@ Member* PortTable::find_receiver(const Envelope& envelope) const {
   int best = 1;
   for (Member* member : holders_of(envelope.destination.port)) {
     if (member->protocol_ == Protocol::kTcp && !member->is_listening_) break;
-    const int score = closeness(*member, envelope);
+    const int score =
+        closeness(*member, envelope, member->core_.routes().owner_of(envelope.destination.ip));
     if (score > best) equals.clear();
     if (score >= best) equals.push_back(member);
     best = std::max(best, score);
@@ -104,6 +103,13 @@ Member* PortTable::find_receiver(const Envelope& envelope) const {
   if (equals.empty()) return nullptr;
   if (!equals.front()->settings_.reuse_port) return equals.front();
   return equals[std::hash<std::string_view>()(as_text(bytes_of(envelope.source))) % equals.size()];
+}
+
+void PortTable::for_each_receiver(const Envelope& envelope, uint32_t interface,
+                                  FunctionRef<void(Member&)> visit) const {
+  for (Member* member : holders_of(envelope.destination.port)) {
+    if (closeness(*member, envelope, interface) != 0) visit(*member);
+  }
 }
 
 Member* PortTable::find_sender(const Envelope& envelope) const {

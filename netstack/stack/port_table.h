@@ -11,6 +11,7 @@ class PortTable {
  public:
   explicit PortTable(Environment& environment) : environment_(environment) {}
 
+  [[nodiscard]] bool is_taken(uint16_t port) const { return ports_.contains(port); }
   // Whether another endpoint keeps `member` from having `address`.
   [[nodiscard]] bool conflicts(const Member& member, const TransportAddress& address) const;
   // EADDRINUSE.
@@ -24,6 +25,9 @@ class PortTable {
 
   // The datagram endpoint or the listener that is the closest match. Null if there is none.
   [[nodiscard]] Member* find_receiver(const Envelope& envelope) const;
+  // All that match a broadcast which came by `interface`.
+  void for_each_receiver(const Envelope& envelope, uint32_t interface,
+                         FunctionRef<void(Member&)> visit) const;
   // The datagram endpoint that sent it.
   [[nodiscard]] Member* find_sender(const Envelope& envelope) const;
   void for_each(FunctionRef<void(const Member&)> visit) const;
@@ -32,7 +36,7 @@ class PortTable {
   using Holders = std::list<Member*>;  // Listeners come first, ahead of all their connections.
 
   static bool covers(const Member& member, const IpAddress& own, const IpAddress& other);
-  static int closeness(const Member& member, const Envelope& envelope);
+  static int closeness(const Member& member, const Envelope& envelope, uint32_t interface);
   [[nodiscard]] const Holders& holders_of(uint16_t port) const;
   std::optional<uint16_t> search(const Settings& settings, FunctionRef<bool(uint16_t)> suits);
 

@@ -77,6 +77,15 @@ class LwipStack final : public Stack {
     return core_.routes().find(destination);
   }
 
+  [[nodiscard]] std::vector<Neighbour> neighbours(const Interface& interface) const override {
+    std::vector<Neighbour> all = interface.neighbours;
+    if (const Carrier* carrier = core_.carriers().find(interface.index)) {
+      const std::vector<Neighbour> found = carrier->neighbours();
+      all.insert(all.end(), found.begin(), found.end());
+    }
+    return all;
+  }
+
   void list(Protocol protocol, FunctionRef<void(const Listing&)> visit) const override {
     core_.ports(protocol).for_each([&](const Member& member) {
       // As on Linux, TCP shows nothing of an endpoint that is only bound.
@@ -95,9 +104,13 @@ class LwipStack final : public Stack {
     return std::make_unique<UplinkDoor>(core_, uplink);
   }
 
+  std::unique_ptr<Dock> attach(Interface interface, Carrier& carrier) override {
+    return core_.carriers().attach(std::move(interface), carrier);
+  }
+
   void await_delivery(std::function<void()> callback) override {
     const Core::Turn turn(core_);
-    if (callback) core_.defer(std::move(callback));
+    core_.carriers().await_delivery(std::move(callback));
   }
 
  private:

@@ -106,7 +106,7 @@ Result<void> describe_address(Kernel& kernel, uint32_t request, InterfaceRequest
   switch (request) {
     case SIOCGIFNETMASK: set_address(entry, netmask_of(*own)); break;
     case SIOCGIFBRDADDR:
-      set_address(entry, is_loopback(*link) ? net::kAny4 : broadcast_of(*own));
+      set_address(entry, is_loopback(*link) ? net::kAny4 : broadcast_of(*own).value_or(net::kAny4));
       break;
     default: set_address(entry, own->address);  // With no peer, that is its destination too.
   }

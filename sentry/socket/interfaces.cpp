@@ -7,6 +7,8 @@
 
 #include <algorithm>
 
+#include <fmt/format.h>
+
 #include "sentry/kernel/task.h"
 #include "sentry/socket/network.h"
 
@@ -24,8 +26,7 @@ void add_routes(std::vector<RouteEntry>& routes, const net::Interface& interface
   };
   if (network != host && is_loopback(interface)) add(RTN_LOCAL, network);
   add(RTN_LOCAL, host);
-  if (own.address.is_v4() && own.prefix < 31)
-    add(RTN_BROADCAST, net::IpRange::of(broadcast_of(own)));
+  if (const auto broadcast = broadcast_of(own)) add(RTN_BROADCAST, net::IpRange::of(*broadcast));
 }
 
 }  // namespace
@@ -52,10 +53,11 @@ const net::Interface* find_interface(Kernel& kernel, std::string_view name) {
   return nullptr;
 }
 
-// The way out carries flows and not frames, so it has neither ARP nor multicast.
+// A way out that carries flows and not frames has neither ARP nor multicast.
 uint32_t interface_flags(const net::Interface& interface) {
   constexpr uint32_t kWorking = IFF_UP | IFF_RUNNING | IFF_LOWER_UP;
-  return is_loopback(interface) ? kWorking | IFF_LOOPBACK : kWorking | IFF_BROADCAST | IFF_NOARP;
+  if (is_loopback(interface)) return kWorking | IFF_LOOPBACK;
+  return kWorking | IFF_BROADCAST | (interface.carries_frames ? IFF_MULTICAST : IFF_NOARP);
 }
 
 uint16_t hardware_type(const net::Interface& interface) {
@@ -67,17 +69,53 @@ std::array<uint8_t, 6> hardware_broadcast(const net::Interface& interface) {
   return {0xff, 0xff, 0xff, 0xff, 0xff, 0xff};
 }
 
+std::string in_pairs(const net::MacAddress& address) {
+  std::string text;
+  for (const uint8_t octet : address)
+    text += fmt::format("{}{:02x}", text.empty() ? "" : ":", octet);
+  return text;
+}
+
 uint8_t family_of(const net::IpAddress& address) { return address.is_v4() ? AF_INET : AF_INET6; }
+
+uint8_t scope_of(const net::IpAddress& address) {
+  if (address.is_loopback()) return RT_SCOPE_HOST;
+  return net::kLinkLocal6.contains(address) ? RT_SCOPE_LINK : RT_SCOPE_UNIVERSE;
+}
 
 net::IpAddress netmask_of(const net::IpRange& range) {
   return net::IpRange{net::kBroadcast, range.prefix}.first();
 }
 
-net::IpAddress broadcast_of(const net::IpRange& range) {
-  return net::IpAddress::v4(range.address.v4_number() | ~netmask_of(range).v4_number());
+std::optional<net::IpAddress> broadcast_of(const net::IpRange& range) {
+  if (!range.address.is_v4() || range.prefix >= 31) return std::nullopt;
+  return range.last();
+}
+
+std::vector<NeighbourEntry> neighbours_of(Kernel& kernel, uint8_t family) {
+  std::vector<NeighbourEntry> entries;
+  for (const net::Interface& interface : interfaces_of(kernel)) {
+    size_t position = 0;
+    for (const net::Neighbour& neighbour : Network::of(kernel)->stack().neighbours(interface)) {
+      const bool is_permanent = position++ < interface.neighbours.size();
+      if (family_of(neighbour.address) == family)
+        entries.push_back({neighbour, &interface, is_permanent});
+    }
+  }
+  return entries;
 }
 
 uint8_t RouteEntry::table() const { return type == RTN_UNICAST ? RT_TABLE_MAIN : RT_TABLE_LOCAL; }
+
+uint8_t RouteEntry::origin() const {
+  const auto is_its_network = [&](const net::IpRange& own) {
+    return net::IpRange{own.first(), own.prefix} == destination;
+  };
+  const auto& addresses = interface->addresses;
+  const bool is_implied =
+      !router && std::any_of(addresses.begin(), addresses.end(), is_its_network);
+  return is_implied || type != RTN_UNICAST ? RTPROT_KERNEL : RTPROT_BOOT;
+}
 
 std::vector<RouteEntry> routes_of(Kernel& kernel, uint8_t family) {
   std::vector<RouteEntry> routes;

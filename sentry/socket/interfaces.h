@@ -19,7 +19,7 @@ Errno refuse_network_change(const Task& task);
 
 // Interfaces. These references are good for as long as the kernel lock is held.
 
-// What Linux shows by default. No packet ever waits at an interface.
+// What Linux shows by default.
 inline constexpr uint32_t kTransmitQueueLength = 1000;
 
 std::span<const net::Interface> interfaces_of(Kernel& kernel);
@@ -33,13 +33,27 @@ inline bool is_loopback(const net::Interface& interface) {
 uint32_t interface_flags(const net::Interface& interface);  // IFF_UP and its kind.
 uint16_t hardware_type(const net::Interface& interface);    // An ARPHRD number.
 std::array<uint8_t, 6> hardware_broadcast(const net::Interface& interface);
+// As in 02:42:ac:11:00:02.
+std::string in_pairs(const net::MacAddress& address);
 
 // Addresses.
 
 uint8_t family_of(const net::IpAddress& address);
-// These two are for IPv4.
+// An RT_SCOPE number.
+uint8_t scope_of(const net::IpAddress& address);
+// These two are for IPv4. A network of one or two addresses has no broadcast address.
 net::IpAddress netmask_of(const net::IpRange& range);
-net::IpAddress broadcast_of(const net::IpRange& range);
+std::optional<net::IpAddress> broadcast_of(const net::IpRange& range);
+
+// Neighbours.
+
+struct NeighbourEntry {
+  net::Neighbour neighbour;
+  const net::Interface* interface;
+  bool is_permanent;
+};
+
+std::vector<NeighbourEntry> neighbours_of(Kernel& kernel, uint8_t family);
 
 // Routes.
 
@@ -52,6 +66,8 @@ struct RouteEntry {
   uint32_t metric = 0;
 
   [[nodiscard]] uint8_t table() const;
+  // An RTPROT number: whether Linux would have made it for an address.
+  [[nodiscard]] uint8_t origin() const;
 };
 
 // The routes that Linux would have for these interfaces, in AF_INET or AF_INET6.

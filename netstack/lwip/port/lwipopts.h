@@ -27,7 +27,7 @@
 #define LWIP_ICMP6_HL 64
 #define IP_DEFAULT_TTL 64
 
-// No packet leaves memory. ICMP keeps its checksums, since ping is shown them.
+// No packet of lwIP's leaves memory. ICMP keeps its checksums, since ping is shown them.
 #define CHECKSUM_GEN_IP 0
 #define CHECKSUM_GEN_TCP 0
 #define CHECKSUM_GEN_UDP 0
@@ -44,7 +44,7 @@
 #define TCP_SNDLOWAT 1
 // A segment is made only when it can leave at once, so there is nothing to add to it later.
 #define TCP_OVERSIZE 0
-// Segments arrive in order, and their data is only borrowed, so lwIP must keep none.
+// It is shown segments in order, and their data is only borrowed, so lwIP must keep none.
 #define TCP_QUEUE_OOSEQ 0
 
 #define LWIP_HOOK_TCP_ISN(local_ip, local_port, remote_ip, remote_port) cordon_lwip_random()

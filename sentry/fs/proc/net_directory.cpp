@@ -1,5 +1,6 @@
 // /proc/PID/net, which is the same for every process. Programs read these by column, so the layout
 // is Linux's. Where that has a kernel address, a reference count or a timer, this has a constant.
+#include <net/if_arp.h>
 #include <net/route.h>
 
 #include <linux/if_addr.h>
@@ -76,7 +77,7 @@ Result<void> show_sockets(const Query& query, Text& out) {
   return {};
 }
 
-// There are no raw sockets, nor packet sockets, and nothing has neighbours.
+// There are no raw sockets, nor packet sockets.
 template <uint8_t Family>
 Result<void> show_raw_sockets(const Query& /*query*/, Text& out) {
   print_heading(out, Protocol::kUdp, Family);
@@ -85,11 +86,6 @@ Result<void> show_raw_sockets(const Query& /*query*/, Text& out) {
 
 Result<void> show_packet_sockets(const Query& /*query*/, Text& out) {
   out.append("sk               RefCnt Type Proto  Iface R Rmem   User   Inode\n");
-  return {};
-}
-
-Result<void> show_neighbours(const Query& /*query*/, Text& out) {
-  out.append("IP address       HW type     Flags       HW address            Mask     Device\n");
   return {};
 }
 
@@ -187,13 +183,25 @@ Result<void> show_traffic(const Query& query, Text& out) {
   return {};
 }
 
+Result<void> show_neighbours(const Query& query, Text& out) {
+  out.append("IP address       HW type     Flags       HW address            Mask     Device\n");
+  for (const NeighbourEntry& entry : neighbours_of(query.task.kernel(), AF_INET)) {
+    out.print("{:<16} 0x{:<10x}0x{:<10x}{}     *        {}\n", entry.neighbour.address.text(),
+              hardware_type(*entry.interface), entry.is_permanent ? ATF_COM | ATF_PERM : ATF_COM,
+              in_pairs(entry.neighbour.hardware_address), entry.interface->name);
+  }
+  return {};
+}
+
 Result<void> show_addresses6(const Query& query, Text& out) {
-  constexpr uint32_t kHostScope = 0x10;
+  const auto scope_bits = [](const net::IpAddress& address) {
+    return address.is_loopback() ? 0x10 : scope_of(address) == RT_SCOPE_LINK ? 0x20 : 0;
+  };
   for (const net::Interface& link : interfaces_of(query.task.kernel())) {
     for (const net::IpRange& own : link.addresses) {
       if (own.address.is_v4()) continue;
       out.print("{} {:02x} {:02x} {:02x} {:02x} {:>8}\n", in_octets(own.address), link.index,
-                own.prefix, is_loopback(link) ? kHostScope : 0, IFA_F_PERMANENT, link.name);
+                own.prefix, scope_bits(own.address), IFA_F_PERMANENT, link.name);
     }
   }
   return {};
@@ -201,7 +209,8 @@ Result<void> show_addresses6(const Query& query, Text& out) {
 
 uint32_t route_flags(const RouteEntry& route) {
   if (route.type == RTN_LOCAL) return RTF_UP | RTF_NONEXTHOP | RTF_LOCAL;
-  return route.router ? RTF_UP | RTF_GATEWAY : RTF_UP;
+  const bool is_host = route.destination.address.is_v4() && route.destination.prefix == 32;
+  return RTF_UP | (route.router ? RTF_GATEWAY : 0) | (is_host ? RTF_HOST : 0);
 }
 
 // This has the main table alone, and its kin for IPv6 has both.
@@ -210,10 +219,12 @@ Result<void> show_routes(const Query& query, Text& out) {
   print("Iface\tDestination\tGateway \tFlags\tRefCnt\tUse\tMetric\tMask\t\tMTU\tWindow\tIRTT");
   for (const RouteEntry& route : routes_of(query.task.kernel(), AF_INET)) {
     if (route.table() != RT_TABLE_MAIN) continue;
+    const net::IpAddress router =
+        route.router && route.router->is_v4() ? *route.router : net::kAny4;
     print(fmt::format("{}\t{}\t{}\t{:04X}\t0\t0\t{}\t{}\t0\t0\t0", route.interface->name,
-                      in_words(route.destination.address.bytes()),
-                      in_words(route.router.value_or(net::kAny4).bytes()), route_flags(route),
-                      route.metric, in_words(netmask_of(route.destination).bytes())));
+                      in_words(route.destination.address.bytes()), in_words(router.bytes()),
+                      route_flags(route), route.metric,
+                      in_words(netmask_of(route.destination).bytes())));
   }
   return {};
 }

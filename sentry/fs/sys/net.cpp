@@ -19,10 +19,7 @@ Result<void> show(const Query& query, Text& out) {
 
 template <auto Fact>
 Result<void> show_octets(const Query& query, Text& out) {
-  const std::array<uint8_t, 6> octets = std::invoke(Fact, interface_of(query));
-  for (size_t i = 0; i < octets.size(); ++i) {
-    out.print("{:02x}{}", octets[i], i + 1 < octets.size() ? ':' : '\n');
-  }
+  out.print("{}\n", in_pairs(std::invoke(Fact, interface_of(query))));
   return {};
 }
 
@@ -45,8 +42,18 @@ std::string variables(const Interface& link) {
   return fmt::format("INTERFACE={}\nIFINDEX={}", link.name, link.index);
 }
 
-// As Linux does for a link with no wire.
-Result<void> show_nothing(const Query& /*query*/, Text& /*out*/) { return Errno{EINVAL}; }
+// A veth claims these, and a link with no wire has neither.
+Result<void> show_speed(const Query& query, Text& out) {
+  if (!interface_of(query).carries_frames) return Errno{EINVAL};
+  out.append("10000\n");
+  return {};
+}
+
+Result<void> show_duplex(const Query& query, Text& out) {
+  if (!interface_of(query).carries_frames) return Errno{EINVAL};
+  out.append("full\n");
+  return {};
+}
 
 Result<void> link_to_device(const Query& query, Text& out) {
   out.print("../../devices/virtual/net/{}", interface_of(query).name);
@@ -78,14 +85,14 @@ constexpr std::array kDeviceEntries{
     file("broadcast", show_octets<hardware_broadcast>),
     constant<1>("carrier"),
     constant<0>("dormant"),
-    file("duplex", show_nothing),
+    file("duplex", show_duplex),
     file("flags", show<settable_flags>),
     file("ifindex", show<&Interface::index>),
     file("iflink", show<&Interface::index>),
     constant<IF_LINK_MODE_DEFAULT>("link_mode"),
     file("mtu", show<&Interface::mtu>),
     file("operstate", show<operating_state>),
-    file("speed", show_nothing),
+    file("speed", show_speed),
     folder("statistics", kStatistics),
     symbolic_link("subsystem", link_to_class),
     constant<kTransmitQueueLength>("tx_queue_len"),

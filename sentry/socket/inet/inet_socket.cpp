@@ -110,7 +110,7 @@ Result<void> InetSocket::check_peer(const net::IpAddress& ip, const SocketAddres
 
 Result<uint32_t> InetSocket::path_mtu(const net::IpAddress& destination) const {
   constexpr uint32_t kLargestPacket4 = 65535;
-  const uint32_t mtu = find_interface(stack(), TRY(stack().route(destination)).interface)->mtu;
+  const uint32_t mtu = TRY(stack().route(destination)).mtu;
   return destination.is_v4() ? std::min(mtu, kLargestPacket4) : mtu;
 }
 

@@ -1,9 +1,10 @@
-// NETLINK_ROUTE: links, addresses and routes.
+// NETLINK_ROUTE: links, addresses, routes and neighbours.
 #include <sys/socket.h>
 
 #include <linux/icmpv6.h>
 #include <linux/if.h>
 #include <linux/in_route.h>
+#include <linux/neighbour.h>
 #include <linux/rtnetlink.h>
 
 #include <algorithm>
@@ -69,13 +70,14 @@ Result<Message> get_link(Kernel& kernel, const Request& request) {
 // Addresses.
 
 Message describe_address(const net::Interface& link, const net::IpRange& own) {
-  const uint8_t scope = is_loopback(link) ? RT_SCOPE_HOST : RT_SCOPE_UNIVERSE;
+  const uint8_t scope = scope_of(own.address);
   Message message(RTM_NEWADDR, AddressMessage{family_of(own.address), own.prefix, IFA_F_PERMANENT,
                                               scope, link.index});
   message.add_bytes(IFA_ADDRESS, own.address.bytes());
   if (own.address.is_v4()) {
     message.add_bytes(IFA_LOCAL, own.address.bytes());
-    if (!is_loopback(link)) message.add_bytes(IFA_BROADCAST, broadcast_of(own).bytes());
+    const auto broadcast = broadcast_of(own);
+    if (broadcast && !is_loopback(link)) message.add_bytes(IFA_BROADCAST, broadcast->bytes());
     message.add_text(IFA_LABEL, link.name);
   }
   message.add<uint32_t>(IFA_FLAGS, IFA_F_PERMANENT);
@@ -103,7 +105,7 @@ RouteMessage summarize(const RouteEntry& route) {
   RouteMessage body{.family = family_of(route.destination.address),
                     .destination_prefix = route.destination.prefix,
                     .table = route.table(),
-                    .origin = route.router ? uint8_t{RTPROT_BOOT} : uint8_t{RTPROT_KERNEL},
+                    .origin = route.origin(),
                     .type = route.type};
   if (body.family == AF_INET && !route.router) {
     body.scope = route.type == RTN_LOCAL ? RT_SCOPE_HOST : RT_SCOPE_LINK;
@@ -111,17 +113,24 @@ RouteMessage summarize(const RouteEntry& route) {
   return body;
 }
 
+// One of the other IP version comes with its family.
+void add_router(Message& message, const net::IpAddress& router, uint8_t family) {
+  if (family_of(router) == family) return message.add_bytes(RTA_GATEWAY, router.bytes());
+  std::vector<std::byte> via(sizeof(uint16_t) + router.bytes().size());
+  copy_bytes(std::span(via).subspan(copy_bytes(via, bytes_of(uint16_t{family_of(router)}))),
+             router.bytes());
+  message.add_bytes(RTA_VIA, via);
+}
+
 Message describe_route(const RouteMessage& body, const RouteEntry& route) {
   Message message(RTM_NEWROUTE, body);
   message.add<uint32_t>(RTA_TABLE, body.table);
   if (route.destination.prefix != 0) message.add_bytes(RTA_DST, route.destination.address.bytes());
   if (route.source) message.add_bytes(RTA_PREFSRC, route.source->bytes());
-  if (route.router) message.add_bytes(RTA_GATEWAY, route.router->bytes());
+  if (route.router) add_router(message, *route.router, body.family);
   message.add(RTA_OIF, route.interface->index);
-  if (body.family == AF_INET6) {
-    message.add(RTA_PRIORITY, route.metric);
-    message.add<uint8_t>(RTA_PREF, ICMPV6_ROUTER_PREF_MEDIUM);
-  }
+  if (body.family == AF_INET6 || route.metric != 0) message.add(RTA_PRIORITY, route.metric);
+  if (body.family == AF_INET6) message.add<uint8_t>(RTA_PREF, ICMPV6_ROUTER_PREF_MEDIUM);
   return message;
 }
 
@@ -163,9 +172,7 @@ Result<net::IpAddress> destination_in(const Request& request) {
 }
 
 bool is_broadcast(const net::Interface& link, const net::IpAddress& address) {
-  const auto ends_there = [&](const net::IpRange& own) {
-    return own.address.is_v4() && broadcast_of(own) == address;
-  };
+  const auto ends_there = [&](const net::IpRange& own) { return broadcast_of(own) == address; };
   return address == net::kBroadcast ||
          std::any_of(link.addresses.begin(), link.addresses.end(), ends_there);
 }
@@ -186,6 +193,7 @@ Result<Message> get_route(Kernel& kernel, const Request& request) {
   RouteMessage body = summarize(route);
   if (destination.is_v4()) {
     // Linux answers for IPv4 as if from a cache, and not from a table.
+    route.metric = 0;
     body = {.family = AF_INET,
             .destination_prefix = body.destination_prefix,
             .table = RT_TABLE_MAIN,
@@ -195,13 +203,32 @@ Result<Message> get_route(Kernel& kernel, const Request& request) {
   return describe_route(body, route);
 }
 
+// Neighbours.
+
+void dump_neighbours(Kernel& kernel, const Request& request, Answer& answer) {
+  if (request.family() == AF_BRIDGE) return;
+  for (const uint8_t family : families_in(request)) {
+    for (const NeighbourEntry& entry : neighbours_of(kernel, family)) {
+      ndmsg body{};
+      body.ndm_family = family;
+      body.ndm_ifindex = static_cast<int32_t>(entry.interface->index);
+      body.ndm_state = entry.is_permanent ? NUD_PERMANENT : NUD_REACHABLE;
+      body.ndm_type = RTN_UNICAST;
+      Message message(RTM_NEWNEIGH, body);
+      message.add_bytes(NDA_DST, entry.neighbour.address.bytes());
+      message.add(NDA_LLADDR, entry.neighbour.hardware_address);
+      answer.list(message);
+    }
+  }
+}
+
 Result<void> dump(Kernel& kernel, const Request& request, Answer& answer) {
   switch (request.header.type) {
     case RTM_GETLINK: dump_links(kernel, request, answer); return {};
     case RTM_GETADDR: return dump_addresses(kernel, request, answer);
     case RTM_GETROUTE: return dump_routes(kernel, request, answer);
+    case RTM_GETNEIGH: dump_neighbours(kernel, request, answer); return {};
     // There are none of these.
-    case RTM_GETNEIGH:
     case RTM_GETRULE:
     case RTM_GETNEXTHOP:
     case RTM_GETQDISC:

@@ -115,8 +115,7 @@ class StackTest : public testing::Test {
  protected:
   explicit StackTest(uint64_t memory_limit = 1 << 30) : environment(memory_limit) {}
   ~StackTest() override {
-    for (const auto& endpoint : open_) endpoint->close();
-    open_.clear();
+    close_all();
     stack.reset();
     EXPECT_EQ(environment.memory().used(), 0U);
   }
@@ -138,6 +137,9 @@ class StackTest : public testing::Test {
   void close(const std::shared_ptr<Endpoint>& endpoint) {
     std::erase(open_, endpoint);
     endpoint->close();
+  }
+  void close_all() {
+    for (const auto& endpoint : std::exchange(open_, {})) endpoint->close();
   }
 
   TcpRef listening(TransportAddress address, uint32_t backlog = 16) {
