@@ -56,16 +56,27 @@ Outcome<Cgroup> plan_with_systemd(const Hierarchies& hierarchies, const std::str
   Cgroup cgroup{{}, scope.unit, manager.is_users()};
   for (const jail::Hierarchy& hierarchy : hierarchies) {
     if (manager.is_users() && hierarchy.version() == 1) continue;
+    // systemd does not delegate this one, and removes what it finds there. Cordon sets nothing in
+    // it.
+    if (hierarchy.controllers == "devices") continue;
     cgroup.directories.push_back({hierarchy.controllers, hierarchy.top + inner});
   }
   return cgroup;
+}
+
+bool is_in_version_1(const Cgroup& cgroup, std::string_view controller) {
+  const Directory* directory = jail::place_of(cgroup.directories, controller);
+  return directory != nullptr && !directory->controllers.empty();
 }
 
 Outcome<void> start_unit(const Cgroup& cgroup) {
   const ServiceManager manager(cgroup.is_user_unit);
   const Directory* tracked = jail::place_of(cgroup.directories, "name=systemd");
   if (tracked == nullptr) return Failure{"systemd's hierarchy of cgroups is not mounted"};
-  TRY(manager.start_scope(cgroup.unit, slice_of(tracked->path)));
+  std::vector<UnitProperty> properties{{"Slice", "s", slice_of(tracked->path)}};
+  // Delegation leaves this hierarchy out, and systemd would remove the directory there.
+  if (is_in_version_1(cgroup, "blkio")) properties.push_back({"BlockIOAccounting", "b", "true"});
+  TRY(manager.start_scope(cgroup.unit, std::move(properties)));
   // busctl cannot wait for the job. A scope that fails to start disappears.
   constexpr int kLooksForEachRequest = 50;
   int looks = 0;
@@ -202,8 +213,7 @@ Outcome<void> join_cgroup(const Cgroup& cgroup) {
 
 Outcome<void> update_cgroup(const Cgroup& cgroup, const Resources& resources) {
   const auto is_version_1 = [&](std::string_view controller) {
-    const Directory* directory = jail::place_of(cgroup.directories, controller);
-    return directory != nullptr && !directory->controllers.empty();
+    return is_in_version_1(cgroup, controller);
   };
   const auto read = [&](std::string_view file) {
     const Directory* directory = jail::place_of(cgroup.directories, controller_of(file));

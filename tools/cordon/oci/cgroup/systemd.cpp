@@ -123,16 +123,17 @@ Outcome<bool> ServiceManager::has(const std::string& unit) const {
   return true;
 }
 
-Outcome<void> ServiceManager::start_scope(const std::string& unit, const std::string& slice) const {
+Outcome<void> ServiceManager::start_scope(const std::string& unit,
+                                          std::vector<UnitProperty> properties) const {
+  properties.push_back({"Description", "s", "Cordon container"});
+  properties.push_back({"PIDs", "au", "1", std::to_string(getpid())});
+  properties.push_back({"Delegate", "b", "true"});
+  // The engine stops its containers at shutdown, in its own order.
+  properties.push_back({"DefaultDependencies", "b", "false"});
+  // Otherwise one that failed would keep its name.
+  properties.push_back({"CollectMode", "s", "inactive-or-failed"});
   std::vector<std::string> words{"StartTransientUnit", "ssa(sv)a(sa(sv))", unit, "fail"};
-  append(words, {{"Description", "s", "Cordon container"},
-                 {"Slice", "s", slice},
-                 {"PIDs", "au", "1", std::to_string(getpid())},
-                 {"Delegate", "b", "true"},
-                 // The engine stops its containers at shutdown, in its own order.
-                 {"DefaultDependencies", "b", "false"},
-                 // Otherwise one that failed would keep its name.
-                 {"CollectMode", "s", "inactive-or-failed"}});
+  append(words, properties);
   words.emplace_back("0");
   TRY(ask("call", words));
   return {};

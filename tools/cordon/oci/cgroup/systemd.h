@@ -22,7 +22,7 @@ class ServiceManager {
   [[nodiscard]] Outcome<bool> has(const std::string& unit) const;
 
   // Asks for a delegated scope with this process in it. The move comes a little later.
-  Outcome<void> start_scope(const std::string& unit, const std::string& slice) const;
+  Outcome<void> start_scope(const std::string& unit, std::vector<UnitProperty> properties) const;
   // Moves this process to a scope that is running.
   Outcome<void> attach(const std::string& unit) const;
   Outcome<void> set(const std::string& unit, const std::vector<UnitProperty>& properties) const;
