@@ -25,3 +25,16 @@ foreach(version IN ITEMS 1 2)
   set_tests_properties(qemu.cgroups.v${version} PROPERTIES
     SKIP_RETURN_CODE 77 TIMEOUT 1200 ENVIRONMENT CGROUPS=${version})
 endforeach()
+
+# containers_test(NAME VERSION DRIVER VARIABLE...)
+function(containers_test name version driver)
+  add_test(NAME qemu.containers.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/boot
+    ${PROJECT_BINARY_DIR}/unpacked nested ${CMAKE_CURRENT_SOURCE_DIR}/containers /usr/bin/jq
+    $<TARGET_FILE:cordon> $<TARGET_FILE:hostile> -- containers ${version} ${driver})
+  set_tests_properties(qemu.containers.${name} PROPERTIES
+    SKIP_RETURN_CODE 77 TIMEOUT 1200 ENVIRONMENT "ACCOUNT=root;CGROUPS=${version};${ARGN}")
+endfunction()
+
+containers_test(v1 1 cgroupfs)
+containers_test(v2 2 cgroupfs)
+containers_test(systemd 2 systemd INIT=systemd)
