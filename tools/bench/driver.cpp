@@ -2,6 +2,7 @@
 // tools/bench/run starts it, in a directory that holds the programs that it runs.
 #include <sys/prctl.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstdlib>
 
@@ -44,6 +45,16 @@ Launchers find_launchers(const std::vector<Runtime>& runtimes) {
   return launchers;
 }
 
+// For the same runtimes, if any of the rows needs them.
+Outcome<Launchers> find_bundle_runners(const Options& options, const Launchers& launchers) {
+  Launchers runners;
+  if (std::ranges::count(options.rows, Method::kBundle, &Row::method) == 0) return runners;
+  TRY(make_bundle());
+  for (const auto& [runtime, launcher] : launchers)
+    runners[runtime] = TRY(bundle_runner_for(runtime));
+  return runners;
+}
+
 bool wants_another_run(const Row& row, const Options& options, int runs, double seconds) {
   if (row.is_measured_once()) return false;
   if (options.runs) return runs < *options.runs;
@@ -67,9 +78,10 @@ Figures geometric_mean(const std::vector<Figures>& rows) {
 
 class Benchmark {
  public:
-  Benchmark(Options options, Launchers launchers)
+  Benchmark(Options options, Launchers launchers, Launchers bundle_runners)
       : options_(std::move(options)),
         launchers_(std::move(launchers)),
+        bundle_runners_(std::move(bundle_runners)),
         table_(runtimes_of(launchers_)) {}
 
   Outcome<void> run() {
@@ -111,14 +123,15 @@ class Benchmark {
   // The runtimes take turns, so that a slow spell of the machine falls on all of them. One that
   // fails gets no figure, and the others go on.
   Medians measure_row(const Row& row) {
+    const Launchers& launchers = row.method == Method::kBundle ? bundle_runners_ : launchers_;
     std::map<Runtime, std::vector<double>> samples;
-    for (const auto& [runtime, launcher] : launchers_) {
+    for (const auto& [runtime, launcher] : launchers) {
       if (row.applies_to(runtime)) samples[runtime] = {};
     }
     Medians medians;
     const double start = microseconds_now();
     do {
-      for (const auto& [runtime, launcher] : launchers_) {
+      for (const auto& [runtime, launcher] : launchers) {
         if (!samples.contains(runtime)) continue;
         const Outcome<Sample> sample = measure(row, launcher, options_);
         if (sample.ok()) {
@@ -141,6 +154,7 @@ class Benchmark {
 
   Options options_;
   Launchers launchers_;
+  Launchers bundle_runners_;
   Table table_;
   std::optional<Figures> round_trip_;
   int failures_ = 0;
@@ -155,11 +169,12 @@ Outcome<void> obey(int count, char** arguments) {
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   Launchers launchers = find_launchers(options.runtimes);
   if (launchers.empty()) return Failure{"there is no runtime to measure"};
+  Launchers bundle_runners = TRY(find_bundle_runners(options, launchers));
   // The distribution's programs, with none of the caller's settings.
   clearenv();
   setenv("PATH", "/usr/bin:/bin", 1);
   TRY(run({"./jobs", "prepare", std::to_string(options.percent)}));
-  return Benchmark(std::move(options), std::move(launchers)).run();
+  return Benchmark(std::move(options), std::move(launchers), std::move(bundle_runners)).run();
 }
 
 }  // namespace

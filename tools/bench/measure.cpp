@@ -7,6 +7,7 @@
 
 #include <fmt/core.h>
 
+#include "tools/bench/nest.h"
 #include "tools/bench/sandboxes.h"
 #include "tools/bench/watchdog.h"
 
@@ -51,7 +52,12 @@ Outcome<double> measure_figure(const Row& row, const Command& launcher, const Op
   const std::string name(row.name);
   const std::string duration = amount(kOperationMilliseconds);
   switch (row.method) {
-    case Method::kStartUp: return median(TRY(time_start_ups(launcher, options.scaled(10))));
+    case Method::kStartUp:
+      return median(TRY(time_runs(launcher + Command{"/bin/true"}, options.scaled(10))));
+    case Method::kBundle: {
+      const Nest nest;
+      return median(TRY(time_runs(launcher, options.scaled(10))));
+    }
     case Method::kLaunchRate: return launches_per_second(launcher, options.scaled(1000));
     case Method::kIdleMemory: return idle_megabytes(launcher, options.scaled(20));
     case Method::kComputation: return TRY(inside({"./compute", amount(100)})) / 1e3;

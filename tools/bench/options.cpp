@@ -20,7 +20,8 @@ constexpr std::string_view kUsage = R"(usage: tools/bench/run [OPTION...]
   --quick               do a hundredth of the work once, only to see that everything runs
 
 Native is bubblewrap on the same root. gVisor is $RUNSC, or runsc on the PATH. The others are
-Cordon's tiers. A runtime that cannot start is left out. The status is 1 if a measurement fails.
+Cordon's tiers. In the row oci, native is $RUNC, or the runc of Debian's package. A runtime that
+cannot start is left out. The status is 1 if a measurement fails.
 
 Rows:
 )";

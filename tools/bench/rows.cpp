@@ -16,6 +16,7 @@ std::span<const Row> all_rows() {
   constexpr Target kGatewaySpeed{.tier = kSeccomp, .limit = 3, .is_floor = true};
   static const std::vector<Row> rows{
       {"start", "run /bin/true", kStartUp, {{kSeccomp, 2, kNative}, {kMicrovm, 1.0 / 3, kGvisor}}},
+      {"oci", "run a bundle (native: runc)", kBundle, {{kSeccomp, 1, kNative}}},
       {"launches", "launches, on every core", kLaunchRate},
       {"idle", "PSS of an idle sandbox", kIdleMemory, {{kSeccomp, 5}, {kMicrovm, 5}}},
       {"many", "until 200 at once answer", kFleet},
@@ -63,6 +64,7 @@ std::string_view Row::unit() const {
     case Method::kLaunchRate: return "per s";
     case Method::kIdleMemory: return "MB";
     case Method::kStartUp:
+    case Method::kBundle:
     case Method::kFleet:
     case Method::kComputation:
     case Method::kJob: return "ms";

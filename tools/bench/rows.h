@@ -10,6 +10,7 @@ namespace cordon::bench {
 
 enum class Method {
   kStartUp,
+  kBundle,  // Its native is runc.
   kLaunchRate,
   kIdleMemory,
   kFleet,  // Also gives their memory.

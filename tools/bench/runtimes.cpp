@@ -33,6 +33,20 @@ Outcome<std::string> find_runsc() {
   return *path;
 }
 
+// Up to the subcommand.
+Outcome<Command> runsc_command() {
+  Command command{TRY(find_runsc()), "--platform=systrap", "--network=none", "--ignore-cgroups"};
+  if (geteuid() != 0) command.emplace_back("--rootless");
+  command.push_back(fmt::format("--root={}/runsc", environment("PWD", ".")));
+  return command;
+}
+
+Outcome<std::string> find_runc() {
+  auto path = run({"sh", "-c", "command -v \"$0\"", environment("RUNC", "runc")});
+  if (!path.ok()) return Failure{"there is no runc to run. Set RUNC to its path"};
+  return path;
+}
+
 }  // namespace
 
 Outcome<Command> launcher_for(Runtime runtime) {
@@ -45,11 +59,23 @@ Outcome<Command> launcher_for(Runtime runtime) {
         "bwrap",  "--unshare-all", "--die-with-parent", "--ro-bind", "/", "/", "--dev", "/dev",
         "--proc", "/proc",         "--tmpfs",           "/tmp"};
   }
-  Command command{TRY(find_runsc()), "--platform=systrap", "--network=none", "--ignore-cgroups"};
-  if (geteuid() != 0) command.emplace_back("--rootless");
-  command.push_back(fmt::format("--root={}/runsc", environment("PWD", ".")));
-  command.insert(command.end(), {"do", "--quiet"});
-  return command;
+  return TRY(runsc_command()) + Command{"do", "--quiet"};
+}
+
+Outcome<void> make_bundle() {
+  const std::string runc = TRY(find_runc());
+  TRY(run({"./bundle", runc}));
+  return {};
+}
+
+Outcome<Command> bundle_runner_for(Runtime runtime) {
+  const std::string name(kRuntimeNames[runtime]);
+  // The id also names the cgroup.
+  const Command rest{"run", "--bundle", "true", fmt::format("cordon-bench-{}-{}", getpid(), name)};
+  const std::string root = fmt::format("--root={}/state-{}", environment("PWD", "."), name);
+  if (runtime == kGvisor) return TRY(runsc_command()) + rest;
+  if (runtime == kNative) return Command{TRY(find_runc()), root} + rest;
+  return Command{environment("CORDON", "cordon"), root, "--isolation", name} + rest;
 }
 
 }  // namespace cordon::bench

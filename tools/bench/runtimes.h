@@ -26,4 +26,9 @@ constexpr bool is_tier(Runtime runtime) { return runtime != kNative && runtime !
 // /tmp and no network. A tier's ends with "--".
 Outcome<Command> launcher_for(Runtime runtime);
 
+// Makes, in the current directory, an OCI bundle of /bin/true.
+Outcome<void> make_bundle();
+// The whole command that runs it. Native is runc.
+Outcome<Command> bundle_runner_for(Runtime runtime);
+
 }  // namespace cordon::bench

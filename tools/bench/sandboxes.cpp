@@ -45,11 +45,11 @@ Outcome<void> call_roll(std::span<Child> sandboxes) {
 
 }  // namespace
 
-Outcome<std::vector<double>> time_start_ups(const Command& launcher, int count) {
+Outcome<std::vector<double>> time_runs(const Command& command, int count) {
   std::vector<double> times;
   for (; count > 0; --count) {
     const double start = milliseconds_now();
-    TRY(run(launcher + Command{"/bin/true"}));
+    TRY(run(command));
     times.push_back(milliseconds_now() - start);
   }
   return times;

@@ -5,8 +5,8 @@
 
 namespace cordon::bench {
 
-// The milliseconds from the command to the exit of /bin/true, for each of `count` in a row.
-Outcome<std::vector<double>> time_start_ups(const Command& launcher, int count);
+// The milliseconds from the start of `command` to its exit, for each of `count` in a row.
+Outcome<std::vector<double>> time_runs(const Command& command, int count);
 
 // Runs /bin/true over and over for that long, with one launcher for each core.
 Outcome<double> launches_per_second(const Command& launcher, int milliseconds);
