@@ -9,7 +9,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
     libc-ares-dev libtomlplusplus-dev libgtest-dev libgmock-dev nlohmann-json3-dev dpkg-dev python3)
   test_packages=(bash busybox-static curl gcc git golang-go iproute2 iputils-ping jq make
     musl-tools net-tools nodejs openssl procps python3-pip qemu-system-x86 redis-tools sqlite3 tar)
-  test_packages+=(fish man-db zsh)
+  test_packages+=(fish man-db strace zsh)
   engine_packages=(catatonit containerd containernetworking-plugins docker.io iptables podman
     python3-grpcio python3-protobuf python3-websocket runc slirp4netns tini uidmap)
   bench_packages=(bubblewrap gcc git iproute2 make nodejs redis-tools sqlite3 tar)

@@ -42,6 +42,30 @@ TEST(Ledger, RejectsNumbersOutOfRange) {
   EXPECT_FALSE(ledger.accept(TerminalWanted{ledger.add_command(false)}));
 }
 
+TEST(Ledger, OnlyAHeldCommandIsReadyAndOnlyOnce) {
+  Ledger ledger;
+  EXPECT_FALSE(ledger.accept(Ready{ledger.add_command(false)}));
+  const CommandId held = ledger.add_command(false, true);
+  EXPECT_TRUE(ledger.accept(Ready{held}));
+  EXPECT_FALSE(ledger.accept(Ready{held}));
+  const CommandId ended = ledger.add_command(false, true);
+  EXPECT_TRUE(ledger.accept(Exited{ended}));
+  EXPECT_FALSE(ledger.accept(Ready{ended}));
+}
+
+TEST(Ledger, HoldsAListOfProcessesToTheQuestion) {
+  const ContainerId container{1};
+  const Processes sound{container, {{1, 0, 0, "sh"}}};
+  Ledger ledger;
+  EXPECT_FALSE(ledger.accept(sound));
+  ledger.add_question(ListProcesses{container});
+  EXPECT_FALSE(ledger.accept(Processes{ContainerId{2}}));
+  EXPECT_FALSE(ledger.accept(Processes{container, {{-1, 0, 0, "sh"}}}));
+  EXPECT_FALSE(ledger.accept(Processes{container, {{1, 0, 0, std::string(16, 'x')}}}));
+  EXPECT_TRUE(ledger.accept(sound));
+  EXPECT_FALSE(ledger.accept(sound));
+}
+
 TEST(Ledger, HoldsChangesToTheQuestion) {
   const ContainerId container{1};
   const auto naming = [&](std::string path) {

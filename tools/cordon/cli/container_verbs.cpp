@@ -283,7 +283,7 @@ constexpr std::array kRows{
     Row{{"state", "Print a container's state as JSON", " ID"}, parse_plain<oci::State{}>},
     Row{{"ps", "List a container's processes", " ID"}, parse_ps},
     Row{{"pause", "Suspend a container's processes", " ID"}, parse_plain<oci::Pause{true}>},
-    Row{{"resume", "Let them go on", " ID"}, parse_plain<oci::Pause{false}>},
+    Row{{"resume", "Let a paused container go on", " ID"}, parse_plain<oci::Pause{false}>},
     Row{{"update", "Change a container's limits", " ID"}, parse_update},
     Row{{"events", "Print a container's use of resources, and kills for memory", " ID"},
         parse_events},

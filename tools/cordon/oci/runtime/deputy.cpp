@@ -56,10 +56,12 @@ Outcome<Deputy> Deputy::start(Context& context, bool detaches,
     return work(principal);
   };
   const Outcome<int> status = serve();
-  if (!status.ok() &&
-      !principal.channel_.send(wire::encode(Report{status.error().message, context.failure_status}))
-           .ok()) {
+  if (!status.ok() && principal.channel_.fd() < 0) {
     context.journal.error(status.error().message);
+  } else if (!status.ok()) {
+    // A parent that has gone has had a failure of its own to tell of.
+    ignore(principal.channel_.send(
+        wire::encode(Report{status.error().message, context.failure_status})));
   }
   // The callers' objects are the parent's to destroy.
   _exit(status.value_or(context.failure_status));
