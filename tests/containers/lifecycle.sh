@@ -172,8 +172,8 @@ test_ps_and_list_show_text_as_text() {
   grep -qE '^0 +2 +1 ' table
   mkdir "$top/state/runcs" && touch "$top/state/runcs/state.json"
   prints $'b\nc' cordon list --quiet
-  cordon list --format json >json
-  prints 'created running' jq -r 'map(.status) | join(" ")' json
+  cordon list --format json >listed
+  prints 'created running' jq -r 'map(.status) | join(" ")' listed
   cordon list | grep -E "^c +$(<"$top/c.pid") +running +$top/c .* seccomp$"
   cordon delete --force runcs
   [[ -e $top/state/runcs/state.json ]]
@@ -336,8 +336,8 @@ test_an_ordinary_user_runs_a_bundle() {
   bundle c 'id -u; touch made'
   cp "$binary" "$top/cordon"
   chown -R 4321:4321 "$top"
-  as_user() { setpriv --reuid 4321 --regid 4321 --clear-groups "$top/cordon" --root "$top/state" "$@"; }
-  prints 0 as_user run -b "$top/c" c
+  prints 0 setpriv --reuid 4321 --regid 4321 --clear-groups \
+    "$top/cordon" --root "$top/state" run -b "$top/c" c
   prints 4321 stat -c %u made
   chown 0 "$top/state"
 }
