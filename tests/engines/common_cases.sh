@@ -122,7 +122,8 @@ test_update() {
   cgroup=$(awk -F : '$2 ~ /(^|,)cpu(,|$)/ { print $3 }' "/proc/$(state box Pid)/cgroup")
   prints 150000 cat "/sys/fs/cgroup/cpu$cgroup/cpu.cfs_quota_us"
   engine exec box sh -c "$bomb_of_192m"
-  engine update --memory 96m --memory-swap 96m box
+  # The host frees a sandboxed process's memory a moment after its exit, and until then refuses this.
+  eventually engine update --memory 96m --memory-swap 96m box
   exits 137 engine exec box sh -c "$bomb_of_192m"
   prints running state box Status
 }

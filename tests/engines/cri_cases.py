@@ -141,8 +141,8 @@ class PodTest(unittest.TestCase):
         pod.limit_memory(512)
         box.call("UpdateContainerResources", linux=memory(512))
         box.output(BOMB_OF_192M)
-        box.call("UpdateContainerResources", linux=memory(96))
         pod.limit_memory(96)
+        box.call("UpdateContainerResources", linux=memory(96))
         self.assertEqual(box.probe(BOMB_OF_192M)[0], 137)
 
     def test_out_of_memory_spares_the_other_container(self):

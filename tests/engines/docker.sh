@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Under dockerd, with the runtime registered as `cordon`.
+# Under dockerd, with the runtime registered by `cordon install`.
 # shellcheck disable=SC2016 # The container's shell expands these.
 # shellcheck source=tests/engines/common_cases.sh
 source "$(dirname "$0")/common_cases.sh"
@@ -82,12 +82,22 @@ test_tier_seccomp() { needs_cordon && on_tier seccomp; }
 test_tier_kvm() { needs_kvm && on_tier kvm; }
 test_tier_microvm() { needs_kvm && on_tier microvm; }
 
+register_runtimes() {
+  local tier
+  if on_runc; then
+    mkdir /etc/docker
+    echo '{"runtimes": {"cordon": {"path": "/usr/bin/cordon"}}}' >/etc/docker/daemon.json
+    return
+  fi
+  cordon install
+  for tier in seccomp kvm microvm; do
+    cordon install --runtime "cordon-$tier" --isolation "$tier"
+  done
+}
+
 add_host_address
 start_containerd ''
-mkdir /etc/docker
-jq -n '{runtimes: ({cordon: {path: "/usr/bin/cordon"}} + ([("seccomp", "kvm", "microvm") |
-  {"cordon-\(.)": {path: "/usr/bin/cordon", runtimeArgs: ["--isolation", .]}}] | add))}' \
-  >/etc/docker/daemon.json
+register_runtimes >/dev/null
 dockerd --containerd /run/containerd/containerd.sock &>/var/log/dockerd &
 (eventually engine version) || fail "$(</var/log/dockerd)"
 make_image "$image" "$stubborn" | engine load >/dev/null

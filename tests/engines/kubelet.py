@@ -1,6 +1,7 @@
 """Pods, containers and volumes, made as the kubelet makes them."""
 
 import base64
+import errno
 import os
 import shutil
 import tempfile
@@ -58,8 +59,20 @@ class Pod:
         self.id = reply["pod_sandbox_id"]
 
     def limit_memory(self, mebibytes):
-        """The kubelet limits a pod's cgroup to the sum of its containers' limits."""
-        (self.memory_cgroup / "memory.limit_in_bytes").write_text(str(mebibytes << 20))
+        """The kubelet limits a pod's cgroup to the sum of its containers' limits.
+
+        It tries again while more than that is in use.
+        """
+
+        def attempt():
+            try:
+                return (self.memory_cgroup / "memory.limit_in_bytes").write_text(f"{mebibytes}M")
+            except OSError as error:
+                if error.errno != errno.EBUSY:
+                    raise
+                return False
+
+        eventually(attempt)
 
     def address(self):
         return call("PodSandboxStatus", pod_sandbox_id=self.id)["status"]["network"]["ip"]
