@@ -50,7 +50,7 @@ Result<void> Links::carry_out(control::AttachGateway request, UniqueFd socket) {
   if (gateway_) return Errno{EINVAL};
   const auto made = std::make_shared<Gateway>();
   gateway::Link::Options options{std::move(request.loopback), descriptor_limit_, request.scope,
-                                 std::move(request.interface),
+                                 std::move(request.interfaces),
                                  [&answers = made->answers] { answers.notify(); }};
   made->link = TRY(
       gateway::Link::attach(*network_, network_->stack(), std::move(socket), std::move(options)));

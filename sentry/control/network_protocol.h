@@ -15,8 +15,8 @@ struct AttachGateway {
   // What the gateway may serve of the guest's loopback.
   std::vector<gateway::Destinations> loopback;
   gateway::Scope scope = gateway::Scope::kPolicy;
-  net::Interface interface;  // For kNamespace.
-  WIRE_FIELDS(loopback, scope, interface);
+  std::vector<net::Interface> interfaces;  // For kNamespace.
+  WIRE_FIELDS(loopback, scope, interfaces);
 };
 
 // Comes with its packet socket.

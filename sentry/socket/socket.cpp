@@ -71,9 +71,7 @@ Result<void> Socket::pair_with(const Task& /*task*/, Socket& /*other*/) {
   return Errno{EOPNOTSUPP};
 }
 
-Result<void> Socket::listen(const Task& /*task*/, uint32_t /*backlog*/) {
-  return Errno{EOPNOTSUPP};
-}
+Result<void> Socket::listen(Task& /*task*/, uint32_t /*backlog*/) { return Errno{EOPNOTSUPP}; }
 
 Result<SocketRef> Socket::accept(bool /*may_wait*/) { return Errno{EOPNOTSUPP}; }
 

@@ -119,7 +119,7 @@ class Socket : public std::enable_shared_from_this<Socket> {
 
   // EOPNOTSUPP unless overridden. `pair_with` is given a new socket of the same kind.
   virtual Result<void> pair_with(const Task& task, Socket& other);
-  virtual Result<void> listen(const Task& task, uint32_t backlog);
+  virtual Result<void> listen(Task& task, uint32_t backlog);
   virtual Result<std::shared_ptr<Socket>> accept(bool may_wait);
   [[nodiscard]] virtual bool is_listening() const { return false; }
 

@@ -9,4 +9,5 @@ target_link_libraries(unit_tests PRIVATE cordon_seccomp_platform cordon_kvm_cloc
 target_link_libraries(unit_tests PRIVATE cordon_sandbox)
 target_link_libraries(unit_tests PRIVATE cordon_cli)
 target_link_libraries(unit_tests PRIVATE cordon_oci_cgroup)
+target_link_libraries(unit_tests PRIVATE cordon_oci_network)
 add_test(NAME unit COMMAND unit_tests --gtest_brief=1)

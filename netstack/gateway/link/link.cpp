@@ -52,10 +52,10 @@ class GatewayLink final : public Link, private net::Uplink, private FlowOwner {
 
   Result<void> start() {
     TRY(control_->listen(environment_, [this] { serve(); }));
-    switch (options_.scope) {
-      case Scope::kPolicy: door_ = stack_.attach(describe_eth0(), *this); break;
-      case Scope::kLoopback: door_ = stack_.attach_to_loopback(*this); break;
-      case Scope::kNamespace: door_ = stack_.attach(std::move(options_.interface), *this); break;
+    door_ = options_.scope == Scope::kPolicy ? stack_.attach(describe_eth0(), *this)
+                                             : stack_.attach_to_loopback(*this);
+    for (auto& interface : std::exchange(options_.interfaces, {})) {
+      door_->add_interface(std::move(interface));
     }
     return {};
   }

@@ -17,7 +17,7 @@ class Link {
     std::vector<Destinations> loopback;      // What the gateway may serve of the guest's loopback.
     uint64_t descriptor_limit = UINT64_MAX;  // The sentry's and the gateway's.
     Scope scope = Scope::kPolicy;
-    net::Interface interface;  // For kNamespace.
+    std::vector<net::Interface> interfaces;  // For kNamespace.
     // Called when a `status` may have changed.
     std::function<void()> on_mirrored = [] {};
   };

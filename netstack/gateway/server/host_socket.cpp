@@ -188,11 +188,6 @@ Result<void> HostSocket::set_keep_alive(const KeepAliveBody& wanted) const {
   return set_option(SOL_SOCKET, SO_KEEPALIVE, int{wanted.enabled != 0});
 }
 
-Result<void> HostSocket::note_called_addresses(bool is_v4) const {
-  return is_v4 ? set_option(IPPROTO_IP, IP_PKTINFO, 1)
-               : set_option(IPPROTO_IPV6, IPV6_RECVPKTINFO, 1);
-}
-
 Result<HostSocket::Call> HostSocket::receive_call(MutableBytes buffer) const {
   SocketAddress from{};
   PacketInfo info{};

@@ -52,9 +52,8 @@ class HostSocket {
   Result<void> set_reset_on_close(bool resets) const;
   Result<void> set_keep_alive(const KeepAliveBody& wanted) const;
 
-  // ---- A published UDP port
+  // ---- A published UDP port, on which the launcher has set IP_PKTINFO or IPV6_RECVPKTINFO
 
-  Result<void> note_called_addresses(bool is_v4) const;
   Result<Call> receive_call(MutableBytes buffer) const;
   Result<void> reply(const Caller& caller, Bytes datagram) const;
 

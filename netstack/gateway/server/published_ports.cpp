@@ -174,7 +174,6 @@ Result<std::unique_ptr<PublishedPort>> PublishedPort::open(const Publication& pu
     return started(
         std::make_unique<TcpPort>(publication.port, std::move(socket), flows, reception));
   }
-  TRY(socket.note_called_addresses(publication.host.ip.is_v4()));
   return started(std::make_unique<UdpPort>(publication.port, std::move(socket), flows, reception));
 }
 

@@ -71,13 +71,31 @@ Result<void> InetSocket::bind(Task& task, const SocketAddress& address, uint32_t
       !task.credentials().has(CAP_NET_BIND_SERVICE)) {
     return Errno{EACCES};
   }
+  // A UDP socket cannot give a port back, so the host's comes first.
+  const bool is_udp = kind().protocol == IPPROTO_UDP;
+  const bool is_sound = !has_port() && is_own_address(stack(), own.ip);
+  Network::Claim claim;
+  if (is_udp && own.port != 0 && is_sound) claim = TRY(claim_host_port(task, own));
   TRY(endpoint_.bind(own));
+  has_named_port_ = own.port != 0;
   promised_address_.reset();
   if (!own.ip.is_v4() && !own.ip.is_any()) {
     stored_.put<SOL_IPV6, IPV6_V6ONLY>(1);
     configure_endpoint();
   }
-  return {};
+  return is_udp && !has_named_port_ ? await_host_port(task) : Result<void>();
+}
+
+Result<Network::Claim> InetSocket::claim_host_port(Task& task, net::TransportAddress own) const {
+  if (!network_->claim_host_port) return Network::Claim();
+  const net::Protocol protocol = is_stream() ? net::Protocol::kTcp : net::Protocol::kUdp;
+  return network_->claim_host_port(task, {protocol, own, endpoint_.settings().v6_only});
+}
+
+Result<void> InetSocket::await_host_port(Task& task) const {
+  const Result<Network::Claim> claim = claim_host_port(task, endpoint_.local());
+  // No program expects a port that was picked for it to be taken.
+  return claim.ok() || !has_named_port_ ? Result<void>() : claim.error();
 }
 
 Result<void> InetSocket::promise_address(const net::IpAddress& ip) {

@@ -45,6 +45,8 @@ class InetSocket : public Socket {
   Result<void> check_peer(const net::IpAddress& ip, const SocketAddress& address) const;
   // Call before whatever gives the socket a port.
   Result<void> complete_bind();
+  // For a socket that has just begun to serve. In a container, the host's clients can then call it.
+  Result<void> await_host_port(Task& task) const;
   // That of the interface which leads to `destination`.
   [[nodiscard]] Result<uint32_t> path_mtu(const net::IpAddress& destination) const;
 
@@ -57,6 +59,7 @@ class InetSocket : public Socket {
  private:
   Result<net::TransportAddress> parse_own_address(const SocketAddress& address) const;
   Result<void> promise_address(const net::IpAddress& ip);
+  Result<Network::Claim> claim_host_port(Task& task, net::TransportAddress own) const;
   [[nodiscard]] bool has_port() const { return endpoint_.local().port != 0; }
   // The index of the interface that the socket is tied to, or 0.
   [[nodiscard]] uint32_t device() const {
@@ -79,6 +82,7 @@ class InetSocket : public Socket {
   Charge charge_;
   // What bind named under IP_BIND_ADDRESS_NO_PORT. The endpoint gets it along with its port.
   std::optional<net::IpAddress> promised_address_;
+  bool has_named_port_ = false;
   Octets4 multicast_source_{};
 };
 

@@ -184,10 +184,15 @@ Result<SocketAddress> TcpSocket::caller_address() const {
   return format_address(family(), tcp_->remote());
 }
 
-Result<void> TcpSocket::listen(const Task& /*task*/, uint32_t backlog) {
+Result<void> TcpSocket::listen(Task& task, uint32_t backlog) {
   if (phase_ != Phase::kUnconnected) return Errno{EINVAL};
   TRY(complete_bind());
-  return tcp_->listen(std::min(backlog, NetSysctls::of(kernel_).max_backlog));
+  const bool was_listening = is_listening();
+  TRY(tcp_->listen(std::min(backlog, NetSysctls::of(kernel_).max_backlog)));
+  if (was_listening) return {};
+  const Result<void> mirrored = await_host_port(task);
+  if (!mirrored.ok() && is_listening()) disconnect();
+  return mirrored;
 }
 
 Result<SocketRef> TcpSocket::accept(bool /*may_wait*/) {

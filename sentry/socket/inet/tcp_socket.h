@@ -16,7 +16,7 @@ class TcpSocket final : public InetSocket {
   Result<void> shutdown(int32_t how) override;
   [[nodiscard]] Result<SocketAddress> peer_address() const override;
   [[nodiscard]] Result<SocketAddress> caller_address() const override;
-  Result<void> listen(const Task& task, uint32_t backlog) override;
+  Result<void> listen(Task& task, uint32_t backlog) override;
   Result<SocketRef> accept(bool may_wait) override;
   [[nodiscard]] bool is_listening() const override { return state() == State::kListen; }
   Result<size_t> send(Task& task, Source& source, Outgoing& message) override;

@@ -65,7 +65,7 @@ Result<void> UnixConnectionSocket::shutdown(int32_t how) {
   return UnixSocket::shutdown(how);
 }
 
-Result<void> UnixConnectionSocket::listen(const Task& task, uint32_t backlog) {
+Result<void> UnixConnectionSocket::listen(Task& task, uint32_t backlog) {
   if (name_.empty() || peer_) return Errno{EINVAL};
   listening_ = true;
   max_backlog_ = std::min(backlog, NetSysctls::of(task.kernel()).max_backlog);

@@ -123,7 +123,7 @@ class UnixConnectionSocket final : public UnixSocket {
   Events poll() override;
   Result<void> connect(Task& task, const SocketAddress& address) override;
   Result<void> shutdown(int32_t how) override;
-  Result<void> listen(const Task& task, uint32_t backlog) override;
+  Result<void> listen(Task& task, uint32_t backlog) override;
   Result<SocketRef> accept(bool may_wait) override;
   [[nodiscard]] bool is_listening() const override { return listening_; }
   Result<size_t> send(Task& task, Source& source, Outgoing& message) override;

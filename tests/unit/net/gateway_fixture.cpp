@@ -17,6 +17,7 @@
 
 #include "netstack/gateway/server/role.h"
 #include "platform/base/host_io.h"
+#include "tools/cordon/sandbox/published_port.h"
 
 namespace cordon::gateway::test {
 namespace {
@@ -187,6 +188,10 @@ Peer Peer::bound(Protocol protocol, const TransportAddress& address) {
   return peer;
 }
 
+Peer Peer::published(Protocol protocol, const net::IpAddress& host) {
+  return Peer(sandbox::open_host_port({protocol, {host}}).take().release());
+}
+
 Peer Peer::connected(Protocol protocol, const TransportAddress& address) {
   const RawAddress raw(address);
   Peer peer = peer_for(protocol, raw);
@@ -303,8 +308,7 @@ Stream GuestEnd::read_all() const {
 
 TransportAddress GatewayTest::publish(Protocol protocol, const net::IpAddress& host,
                                       uint16_t port) {
-  const Peer socket = Peer::bound(protocol, {host});
-  fcntl(socket.fd(), F_SETFL, O_NONBLOCK);
+  const Peer socket = Peer::published(protocol, host);
   ports_.emplace_back(dup(socket.fd()));
   return config_.publications.emplace_back(Publication{protocol, socket.address(), port}).host;
 }
@@ -314,22 +318,27 @@ void GatewayTest::start() {
   auto [near, far] = Channel::create_pair().take();
   auto [sentry, gateway] = PacketSocket::create_pair().take();
   auto [waiting, started] = PacketSocket::create_pair().take();
+  auto [binder, asker] = PacketSocket::create_pair().take();
   pid_ = fork();
   if (pid_ == 0) {
     be_gateway(std::move(far),
-               {.control = std::move(gateway), .ports = std::move(ports_), .limits = limits_},
+               {.control = std::move(gateway),
+                .ports = std::move(ports_),
+                .limits = limits_,
+                .binder = std::move(asker)},
                std::move(started));
   }
   ports_.clear();
   started.reset();
   launcher_ = std::move(near);
   control_ = PacketSocket(std::move(sentry));
+  binder_ = PacketSocket(std::move(binder));
   require(becomes(waiting.get(), POLLIN), "the gateway did not start");
 }
 
 void GatewayTest::be_gateway(Channel launcher, Server::Resources resources, UniqueFd started) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  std::set kept{launcher.fd(), resources.control.get(), started.get()};
+  std::set kept{launcher.fd(), resources.control.get(), resources.binder.get(), started.get()};
   for (const UniqueFd& port : resources.ports) kept.insert(port.get());
   close_all_but(kept);
 

@@ -39,6 +39,8 @@ class Peer {
  public:
   // A TCP socket also listens.
   static Peer bound(Protocol protocol, const TransportAddress& address = {net::kLoopback4});
+  // As the launcher makes one, on a free port. It does not block.
+  static Peer published(Protocol protocol, const net::IpAddress& host);
   static Peer connected(Protocol protocol, const TransportAddress& address);
 
   Peer() = default;
@@ -120,6 +122,7 @@ class GatewayTest : public testing::Test {
 
   Channel launcher_;
   PacketSocket control_{UniqueFd()};
+  PacketSocket binder_{UniqueFd()};  // The launcher's end.
   pid_t pid_ = 0;
 
  private:

@@ -39,6 +39,9 @@ Result<UniqueFd> open_socket(const net::TransportAddress& host, bool is_tcp) {
   // The last run's connections may be in TIME_WAIT. For UDP the option would instead let two
   // sandboxes share the port, unawares.
   if (is_tcp) TRY(enable(fd.get(), SOL_SOCKET, SO_REUSEADDR));
+  // The gateway answers from the address that was called.
+  if (!is_tcp && host.ip.is_v4()) TRY(enable(fd.get(), IPPROTO_IP, IP_PKTINFO));
+  if (!is_tcp && !host.ip.is_v4()) TRY(enable(fd.get(), IPPROTO_IPV6, IPV6_RECVPKTINFO));
   TRY(bind_to(fd.get(), host));
   if (is_tcp && listen(fd.get(), SOMAXCONN) != 0) return Errno::last();
   return fd;

@@ -11,8 +11,9 @@ Outcome<void> WaysOut::attach_gateway(const gateway::Config& config) {
   return start_gateway(config, {.loopback = config.policy.loopback_ranges()}, -1);
 }
 
-Outcome<void> WaysOut::attach_namespace(net::Interface interface, bool has_low_ports) {
-  return start_mirroring({.scope = gateway::Scope::kNamespace, .interface = std::move(interface)},
+Outcome<void> WaysOut::attach_namespace(std::vector<net::Interface> interfaces,
+                                        bool has_low_ports) {
+  return start_mirroring({.scope = gateway::Scope::kNamespace, .interfaces = std::move(interfaces)},
                          has_low_ports);
 }
 

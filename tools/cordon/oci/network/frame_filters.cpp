@@ -11,6 +11,7 @@
 
 #include <map>
 
+#include "netstack/packet/link.h"
 #include "platform/base/check.h"
 
 namespace cordon::oci {
@@ -146,7 +147,7 @@ FrameFilter host_input_filter() {
 
   code.place(kPorts);
   code.load_after_ip(BPF_H, kDestinationPort);
-  code.branch(BPF_JGE, kFirstHostPort, kPass, kDrop);
+  code.branch(BPF_JGE, packet::kFirstHostPort, kPass, kDrop);
 
   code.place(kIcmp4);
   code.load_after_ip(BPF_B, kIcmpType);

@@ -11,8 +11,6 @@ namespace cordon::oci {
 
 using FrameFilter = std::vector<sock_filter>;
 
-// The host's own conversations get their ports from here up, which is above the guest's range.
-inline constexpr uint16_t kFirstHostPort = 61000;
 // On each frame that the guest sends, until it leaves the namespace.
 inline constexpr uint32_t kGuestMark = 0xc0d0;
 

@@ -9,6 +9,7 @@
 
 #include <fmt/core.h>
 
+#include "netstack/packet/link.h"
 #include "platform/base/kernel_text.h"
 #include "tools/cordon/oci/network/frame_filters.h"
 
@@ -63,7 +64,7 @@ Muzzle::~Muzzle() {
 }
 
 Result<void> Muzzle::move_ports() {
-  const std::string wanted = fmt::format("{}\t{}\n", kFirstHostPort, UINT16_MAX);
+  const std::string wanted = fmt::format("{}\t{}\n", packet::kFirstHostPort, UINT16_MAX);
   const std::string found = TRY(host::read_text(kPortRange));
   TRY(host::write_text(kPortRange, wanted));
   former_ports_ = found == wanted ? kUsualPorts : found;

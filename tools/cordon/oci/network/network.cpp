@@ -36,8 +36,7 @@ class Frames final : public Network {
   }
 
   Outcome<void> hand_over(Survey survey, sandbox::WaysOut& ways_out) {
-    std::vector<net::IpRange>& addresses = survey.interfaces.front().description.addresses;
-    addresses.insert(addresses.end(), survey.extra_addresses.begin(), survey.extra_addresses.end());
+    survey.add_extra_addresses(survey.interfaces.front().description);
     for (size_t index = 0; const UniqueFd& socket : std::exchange(sockets_, {})) {
       TRY(ways_out.attach_interface(std::move(survey.interfaces[index++].description),
                                     socket.get()));
@@ -91,7 +90,8 @@ Outcome<Attached> Network::attach(sandbox::Sandbox& sandbox, Tenancy tenancy,
         {fmt::format("the network goes through the gateway, as Cordon {}", taken.error().message)});
   }
   // In a namespace of the container's own, a low port is nobody else's.
-  TRY(ways_out.attach_namespace(survey.merged(), may_bind_low_ports || tenancy == Tenancy::kSole));
+  TRY(ways_out.attach_namespace(survey.for_gateway(),
+                                may_bind_low_ports || tenancy == Tenancy::kSole));
   return std::make_unique<Network>();
 }
 

@@ -18,7 +18,7 @@ class Network {
   // Reads the interfaces as they are now. Call it once, before any guest code runs.
   // `may_bind_low_ports`: whether the container has CAP_NET_BIND_SERVICE.
   static Outcome<std::unique_ptr<Network>> attach(sandbox::Sandbox& sandbox, Tenancy tenancy,
-                                                  bool may_bind_low_ports = true);
+                                                  bool may_bind_low_ports);
   virtual ~Network() = default;
 };
 

@@ -17,7 +17,7 @@ using Interfaces = std::map<int32_t, HostInterface>;
 
 constexpr int32_t kLoopbackIndex = 1;
 // A router may have a million. The guest's are only for show, since the host picks the way.
-constexpr size_t kMaxMergedRoutes = 256;
+constexpr size_t kMaxShownRoutes = 256;
 
 bool is_ip(uint8_t family) { return family == AF_INET || family == AF_INET6; }
 
@@ -129,6 +129,12 @@ Result<bool> read_routing(Netlink& netlink, Interfaces& interfaces) {
   return is_special || std::any_of(rules->begin(), rules->end(), is_special_rule);
 }
 
+bool has_only_link_local_addresses(const net::Interface& interface) {
+  return std::all_of(
+      interface.addresses.begin(), interface.addresses.end(),
+      [](const net::IpRange& own) { return net::kLinkLocal6.contains(own.address); });
+}
+
 bool has_default_route(const net::Interface& interface, const IpAddress& any) {
   return std::any_of(interface.routes.begin(), interface.routes.end(),
                      [&](const net::RouteRule& rule) {
@@ -157,34 +163,28 @@ Result<Survey> Survey::take(Netlink& netlink) {
   return survey;
 }
 
-net::Interface Survey::merged() const {
-  auto chief = std::find_if(interfaces.begin(), interfaces.end(), [](const HostInterface& one) {
-    return has_default_route(one.description, net::kAny4);
-  });
-  if (chief == interfaces.end()) chief = interfaces.begin();
-  net::Interface all{.name = "eth0", .mtu = 1500};
-  if (chief != interfaces.end()) all = chief->description;
-  all.neighbours.clear();
-
-  for (const HostInterface& other : interfaces) {
-    if (other.index == chief->index) continue;
-    std::copy_if(other.description.addresses.begin(), other.description.addresses.end(),
-                 std::back_inserter(all.addresses),
-                 [](const net::IpRange& own) { return !net::kLinkLocal6.contains(own.address); });
-    std::copy_if(other.description.routes.begin(), other.description.routes.end(),
-                 std::back_inserter(all.routes), [](const net::RouteRule& rule) {
-                   return !net::kLinkLocal6.contains(rule.destination);
-                 });
+std::vector<net::Interface> Survey::for_gateway() const {
+  std::vector<net::Interface> shown;
+  for (const HostInterface& interface : interfaces) {
+    // A host has one of those for each of its containers, and no flow can use them.
+    if (has_only_link_local_addresses(interface.description)) continue;
+    net::Interface& copy = shown.emplace_back(interface.description);
+    copy.routes.resize(std::min(copy.routes.size(), kMaxShownRoutes));
   }
-  all.addresses.insert(all.addresses.end(), extra_addresses.begin(), extra_addresses.end());
-  all.routes.resize(std::min(all.routes.size(), kMaxMergedRoutes));
+  if (shown.empty()) shown.push_back({.name = "eth0", .mtu = 1500});
+  add_extra_addresses(shown.front());
   // The host may have a way in another table, or get one later.
   for (const IpAddress& any : {net::kAny4, net::kAny6}) {
-    if (!has_default_route(all, any)) {
-      all.routes.push_back({.destination = {any, 0}, .metric = UINT32_MAX});
-    }
+    const auto has_way = [&](const net::Interface& one) { return has_default_route(one, any); };
+    if (std::any_of(shown.begin(), shown.end(), has_way)) continue;
+    shown.front().routes.push_back({.destination = {any, 0}, .metric = UINT32_MAX});
   }
-  return all;
+  return shown;
+}
+
+void Survey::add_extra_addresses(net::Interface& interface) const {
+  interface.addresses.insert(interface.addresses.end(), extra_addresses.begin(),
+                             extra_addresses.end());
 }
 
 }  // namespace cordon::oci

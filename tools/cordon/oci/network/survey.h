@@ -15,8 +15,10 @@ struct HostInterface {
 struct Survey {
   static Result<Survey> take(Netlink& netlink);
 
-  // All of them as one, which reaches everything: for a guest whose flows the host routes.
-  [[nodiscard]] net::Interface merged() const;
+  // What a guest is shown if the host routes its flows. There is a route to everywhere.
+  [[nodiscard]] std::vector<net::Interface> for_gateway() const;
+  // The guest's `lo` is fixed, so another interface has to hold them.
+  void add_extra_addresses(net::Interface& interface) const;
 
   // Those that are up and have an address, apart from `lo`. If there are none, the rest of the
   // survey is not taken.
