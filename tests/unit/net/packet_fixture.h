@@ -79,6 +79,8 @@ class PacketTest : public net::StackTest {
   }
 
   explicit PacketTest(uint64_t memory_limit = 1 << 30) : StackTest(memory_limit) {
+    // To search further than each run's one seed, use --gtest_shuffle --gtest_repeat=N.
+    if (GTEST_FLAG_GET(shuffle)) random.seed(testing::UnitTest::GetInstance()->random_seed());
     plug_in(near);
     plug_in(far);
     run(ms(10));

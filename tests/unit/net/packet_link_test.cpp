@@ -361,7 +361,6 @@ TEST_F(PacketMutationTest, NothingAbortsOrIsKeptAndTheLinkStillWorks) {
     return true;
   };
   repetition = reordering = 100;
-  random.seed(1 + testing::UnitTest::GetInstance()->random_seed() * GTEST_FLAG_GET(shuffle));
   for (int round = 0; round < 24; ++round) converse(round % 2 == 0 ? "10.0.0.2" : "fd00::2");
   filter = nullptr;
   run(seconds(1000));

@@ -61,20 +61,20 @@ TEST_F(PacketTcpTest, OnePercentLossCostsNoTimeouts) {
 
 TEST_F(PacketTcpTest, SurvivesAWireThatLosesRepeatsAndReorders) {
   const std::string text = pattern(100'000);
-  for (uint32_t seed = 1; seed <= 6; ++seed) {
-    random.seed(seed);
+  for (uint32_t round = 1; round <= 6; ++round) {
     loss = repetition = reordering = 50;
-    is_virtual = seed == 5;
-    if (seed == 6) strip_options();
-    const auto [client, server] = connect(seed % 2 == 0 ? "10.0.0.2" : "fd00::2");
+    is_virtual = round == 5;
+    if (round == 6) strip_options();
+    const auto [client, server] = connect(round % 2 == 0 ? "10.0.0.2" : "fd00::2");
     ASSERT_EQ(write(*server, text), text.size());
     server->end_sending();
-    ASSERT_TRUE(transfer(client, server, text) == text) << seed;
-    const std::string answer = read(*client);
+    ASSERT_TRUE(transfer(client, server, text) == text) << round;
     client->end_sending();
-    EXPECT_LT(time_until_closed(client) + time_until_closed(server), seconds(30)) << seed;
-    EXPECT_TRUE(answer + read(*client) == text) << seed;
-    EXPECT_TRUE(client->take_error().ok() && server->take_error().ok()) << seed;
+    std::string answer;
+    run_until([&, &client = client] { return (answer += read(*client)).size() >= text.size(); });
+    EXPECT_LT(time_until_closed(client) + time_until_closed(server), seconds(30)) << round;
+    EXPECT_TRUE(answer == text) << round;
+    EXPECT_TRUE(client->take_error().ok() && server->take_error().ok()) << round;
   }
 }
 
