@@ -239,8 +239,9 @@ TEST_F(PacketLinkTest, NeighboursAndWhatWaitsForThemAreBounded) {
   const DatagramRef sender = udp(net::kAny6);
   const uint64_t before = environment.memory().used();
   const std::string text = pattern(1400);
-  for (uint16_t host = 10; host < 10 + 2 * Neighbours::kCapacity; ++host) {
-    const IpAddress address = IpAddress::v6({0xfd00, 0, 0, 0, 0, 0, 0, host});
+  for (size_t host = 10; host < 10 + 2 * Neighbours::kCapacity; ++host) {
+    const IpAddress address =
+        IpAddress::v6({0xfd00, 0, 0, 0, 0, 0, 0, static_cast<uint16_t>(host)});
     Discovery{true, {address, kStranger}, ip("fd00::1")}.write(
         {}, [&](Bytes frame) { inject(near, frame); });
   }
