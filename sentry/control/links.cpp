@@ -6,6 +6,21 @@
 #include "sentry/socket/network.h"
 
 namespace cordon::sentry {
+namespace {
+
+constexpr Duration kTimeToClose = Duration::seconds(1);
+constexpr Duration kNap = Duration::milliseconds(2);
+
+bool has_open_connection(const net::Stack& stack) {
+  bool found = false;
+  stack.list(net::Protocol::kTcp, [&](const net::Listing& one) {
+    found |= (one.state == net::TcpState::kEstablished || one.state == net::TcpState::kCloseWait) &&
+             !stack.route(one.remote.ip).value_or({}).is_local;
+  });
+  return found;
+}
+
+}  // namespace
 
 struct Links::Gateway : std::enable_shared_from_this<Gateway> {
   // Linux never interrupts bind or listen. So after a signal, or if the launcher is held up, the
@@ -28,7 +43,10 @@ struct Links::Gateway : std::enable_shared_from_this<Gateway> {
 };
 
 Links::Links(Kernel& kernel, uint64_t descriptor_limit, Send send)
-    : descriptor_limit_(descriptor_limit), send_(std::move(send)), network_(Network::of(kernel)) {
+    : descriptor_limit_(descriptor_limit),
+      send_(std::move(send)),
+      network_(Network::of(kernel)),
+      closing_alarm_(kernel, [this] { await_delivery(); }) {
   network_->on_unreachable = [this](net::TransportAddress destination) {
     if (!std::exchange(has_wanted_outside_, true)) send_(control::OutsideWanted{destination});
   };
@@ -71,8 +89,17 @@ Result<void> Links::carry_out(control::AttachInterface request, UniqueFd socket)
 
 Result<void> Links::carry_out(control::AwaitDelivery /*request*/, UniqueFd socket) {
   delivery_ = std::move(socket);
-  network_->stack().await_delivery([this] { delivery_.reset(); });
+  closing_deadline_ = network_->now() + kTimeToClose;
+  await_delivery();
   return {};
+}
+
+// The container's other processes are being killed just now. Their peers are owed a FIN too.
+void Links::await_delivery() {
+  if (network_->now() < closing_deadline_ && has_open_connection(network_->stack())) {
+    return closing_alarm_.set(network_->now() + kNap);
+  }
+  network_->stack().await_delivery([this] { delivery_.reset(); });
 }
 
 }  // namespace cordon::sentry

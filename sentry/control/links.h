@@ -6,6 +6,7 @@
 
 #include "platform/base/unique_fd.h"
 #include "sentry/control/protocol.h"
+#include "sentry/kernel/event_loop.h"
 
 namespace cordon::packet {
 class Link;
@@ -32,6 +33,7 @@ class Links {
   Result<void> carry_out(control::AttachGateway request, UniqueFd socket);
   Result<void> carry_out(control::AttachInterface request, UniqueFd socket);
   Result<void> carry_out(control::AwaitDelivery request, UniqueFd socket);
+  void await_delivery();
 
   uint64_t descriptor_limit_;
   Send send_;
@@ -39,6 +41,8 @@ class Links {
   std::shared_ptr<Gateway> gateway_;  // A task that waits for one of the host's ports shares it.
   std::vector<std::unique_ptr<packet::Link>> interfaces_;
   UniqueFd delivery_;
+  Duration closing_deadline_;
+  Alarm closing_alarm_;
   bool has_wanted_outside_ = false;
 };
 

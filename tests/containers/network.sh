@@ -59,10 +59,13 @@ test_the_guest_sees_the_interfaces() {
   has_frames
   prints 1 gateways
   in_guest sh -c 'ip address show eth0; ip -4 route; ip -6 route' >seen
+  prints "$(lines 1400 02:00:00:00:00:02)" in_guest cat /sys/class/net/eth0/{mtu,address}
+  in_guest cat /proc/net/{route,if_inet6} >>seen
   local line
   for line in 'mtu 1400' 'link/ether 02:00:00:00:00:02' 'inet 192.0.2.2/24' 'inet6 2001:db8::2/64' \
     '^default via 192.0.2.1 dev eth0' '^203.0.113.0/24 via 192.0.2.9 dev eth0 .*metric 7' \
-    '^192.0.2.0/24 dev eth0' '^default via 2001:db8::1 dev eth0'; do
+    '^192.0.2.0/24 dev eth0' '^default via 2001:db8::1 dev eth0' \
+    '^eth0.00000000.010200C0' '^20010db8000000000000000000000002 .* eth0$'; do
     grep -qe "$line" seen || fail "the guest did not see: $line" "$(<seen)"
   done
 }

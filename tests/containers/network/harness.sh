@@ -82,6 +82,7 @@ bundle() {
   },
   "mounts": [
     {"destination": "/proc", "type": "proc", "source": "proc"},
+    {"destination": "/sys", "type": "sysfs", "source": "sysfs"},
     {"destination": "/usr", "type": "bind", "source": "/usr", "options": ["rbind", "ro"]},
     {"destination": "$tests", "type": "bind", "source": "$tests", "options": ["rbind", "ro"]}
   ],
