@@ -56,9 +56,11 @@ inline std::vector<Rule> descriptor_rules() {
       allow(SYS_fsync, "Writes a file to its storage."),
       allow(SYS_close, "Drops a descriptor."),
       allow(SYS_memfd_create, {arg(1).is_int(MFD_CLOEXEC)}, "Backs shared guest memory."),
-      allow(SYS_sendmsg, {arg(2).is_int(MSG_NOSIGNAL)},
-            "Talks to the launcher and the gofers. Every socket that the sentry has is half of a "
-            "connected pair, of a type that cannot send to an address."),
+      allow(
+          SYS_sendmsg, {arg(2).is_int(MSG_NOSIGNAL)},
+          "Talks to the launcher and the gofers. Every socket that the sentry has is half of a "
+          "connected pair, of a type that cannot send to an address, but for a container's packet "
+          "sockets, which reach only that container's network namespace."),
       allow(SYS_recvmsg, {arg(2).is_int(MSG_CMSG_CLOEXEC)}, "Hears from them."),
       allow(SYS_poll, "Asks whether a host pipe or socket is ready."),
       allow(SYS_ioctl, {arg(1).is_int(FIONREAD)}, "Asks how much a host pipe holds."),

@@ -27,7 +27,7 @@ Failure explain_setting(const std::string& path, Errno error) {
   std::string name = path.substr(std::min(path.size(), std::string_view("/proc/sys/").size()));
   std::ranges::replace(name, '/', '.');
   const std::string reason = error == ENOENT ? "Cordon's kernel has no such setting"
-                             : error == EINVAL || error == EACCES || error == EPERM
+                             : error.code == EINVAL || error.code == EACCES || error.code == EPERM
                                  ? "Cordon's kernel does not take that value"
                                  : error.text();
   return {fmt::format("cannot set the sysctl {}: {}", name, reason)};

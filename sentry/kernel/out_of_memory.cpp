@@ -71,6 +71,17 @@ std::vector<Candidate> find_candidates(Kernel& kernel) {
   return candidates;
 }
 
+// How much of what was measured belongs to processes that have ended since. The small are left out,
+// because stubs that hold no process are among them.
+uint64_t freed_since(std::map<int32_t, uint64_t> measured,
+                     const std::vector<Candidate>& candidates) {
+  for (const Candidate& candidate : candidates)
+    measured.erase(candidate.memory->space().host_process());
+  uint64_t freed = 0;
+  for (const auto& [host_process, size] : measured) freed += size >= kMiB ? size : 0;
+  return freed;
+}
+
 void kill(Process& process) {
   if (process.is_zombie() || process.is_exiting()) return;
   process.kernel().notify({control::Notice::Kind::kKilledForMemory, process.pid().value,
@@ -107,8 +118,10 @@ void kill_for_memory(Task& task, uint64_t excess,
   Kernel& kernel = task.kernel();
   Killer& killer = kernel.subsystem<Killer>();
   if (killer.is_busy || kernel.monotonic() < killer.rests_until) return;
-  killer.is_busy = true;
   std::vector<Candidate> candidates = find_candidates(kernel);
+  excess -= std::min(excess, freed_since(private_sizes, candidates));
+  if (excess == 0) return;
+  killer.is_busy = true;
   add_memory_files(task, candidates);
   for (Candidate& candidate : candidates) {
     platform::AddressSpace& space = candidate.memory->space();

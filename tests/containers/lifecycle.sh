@@ -62,6 +62,19 @@ test_the_end_of_pid_1_ends_the_rest() {
   becomes c stopped
 }
 
+test_a_container_ends_only_after_its_execs() {
+  launch c 'echo ready; until [ -e go ]; do sleep 0.02; done'
+  cordon exec --pid-file pid c sleep 600 &
+  await pid
+  kill -STOP "$(<pid)"
+  touch go
+  eventually prints '' descendants "$(<"$top/c.pid")"
+  prints running state c status
+  kill -CONT "$(<pid)"
+  exits 137 wait $!
+  becomes c stopped
+}
+
 test_signals_by_name_number_and_to_all() {
   launch c 'for s in USR1 HUP 37; do trap "echo $s >$s" $s; done
     sh -c "trap \"echo child >child\" HUP; echo ready; while :; do sleep 0.05; done" &

@@ -42,6 +42,7 @@ std::shared_ptr<ordered_json> make(T&& value) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the library allocates as it frees a tree
 struct Field::Document {
   json root;
   std::string name;
@@ -101,8 +102,8 @@ Field Field::operator[](const std::string& key) const {
 
 bool Field::says_anything() const {
   if (!exists()) return false;
-  return value_->is_structured() ? !value_->empty()
-                                 : *value_ != false && *value_ != 0 && *value_ != "";
+  if (value_->is_string()) return !value_->get_ref<const std::string&>().empty();
+  return value_->is_structured() ? !value_->empty() : *value_ != false && *value_ != 0;
 }
 
 std::string Field::text() const {

@@ -26,7 +26,8 @@ std::vector<int> take_descriptors(sandbox::Stdio& stdio) {
 }
 
 Failure explain(Errno error) {
-  if (error == EPIPE || error == ECONNREFUSED || error == ENOENT) return {call::kNotRunning};
+  if (error.code == EPIPE || error.code == ECONNREFUSED || error.code == ENOENT)
+    return {call::kNotRunning};
   return failure("the sandbox's launcher does not answer", error);
 }
 
@@ -65,6 +66,10 @@ Outcome<std::optional<sandbox::Event>> Caller::next_event() {
   if (message.failed_with(EPIPE)) message = channel_.receive();
   if (message.failed_with(EPIPE)) return sandbox::Event(control::Exited{.signal = SIGKILL});
   auto answer = message.ok() ? wire::decode<call::Answer>(message->bytes) : message.error();
+  if (const auto* follower = answer.ok() ? std::get_if<call::Follower>(&*answer) : nullptr) {
+    followers_.add(follower->pid);
+    return std::nullopt;
+  }
   auto* event = answer.ok() ? std::get_if<control::Event>(&*answer) : nullptr;
   if (event == nullptr) return Failure{"the sandbox's launcher broke its protocol"};
   return std::visit([](auto& body) { return sandbox::Event(std::move(body)); }, *event);

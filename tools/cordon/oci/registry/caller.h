@@ -1,6 +1,7 @@
 #pragma once
 
 #include "tools/cordon/oci/registry/calls.h"
+#include "tools/cordon/oci/registry/followers.h"
 #include "tools/cordon/oci/registry/registry.h"
 
 namespace cordon::oci {
@@ -29,6 +30,8 @@ class Caller final : public sandbox::Line {
   [[nodiscard]] int fd() const override { return channel_.fd(); }
   Outcome<std::optional<sandbox::Event>> next_event() override;
 
+  Followers& followers() { return followers_; }
+
  private:
   explicit Caller(Channel channel) : channel_(std::move(channel)) {}
 
@@ -36,6 +39,7 @@ class Caller final : public sandbox::Line {
   void remark(const call::Remark& remark) const;
 
   Channel channel_;
+  Followers followers_;
 };
 
 // Whether that process runs the same file as this one, as far as can be told.

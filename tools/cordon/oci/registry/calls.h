@@ -67,7 +67,12 @@ struct Refusal {
   std::string reason;
   WIRE_FIELDS(reason);
 };
-using Answer = std::variant<Done, Refusal, control::Command, control::Event>;
+// Among the events after Join: this process stands for an exec in that container.
+struct Follower {
+  int32_t pid = 0;
+  WIRE_FIELDS(pid);
+};
+using Answer = std::variant<Done, Refusal, control::Command, control::Event, Follower>;
 
 using Remark = std::variant<control::SendSignal, control::Resize>;
 

@@ -40,6 +40,10 @@ Result<void> send(const Channel& channel, const call::Answer& answer) {
   return channel.send(wire::encode(answer));
 }
 
+bool has_room(const Channel& channel) {
+  return host::poll_now(channel.fd(), POLLOUT).value_or(0) == POLLOUT;
+}
+
 }  // namespace
 
 Switchboard::Switchboard(sandbox::Sandbox& sandbox, UniqueFd listener, Owner owner)
@@ -139,6 +143,23 @@ void Switchboard::evict(control::ContainerId container) {
   }
 }
 
+void Switchboard::note_follower(const Client& client, control::ContainerId container) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (getsockopt(client.channel.fd(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return;
+  if (container == owner_.tenant.container) return followers_.add(peer.pid);
+  const auto proxy = std::ranges::find(clients_, container, &Client::own_container);
+  // If it has gone, that is heard of by itself.
+  if (proxy != clients_.end() && has_room(proxy->channel))
+    ignore(send(proxy->channel, call::Follower{peer.pid}));
+}
+
+void Switchboard::close() {
+  listener_.reset();
+  clients_.clear();
+  followers_.await();
+}
+
 bool Switchboard::pass_on(const sandbox::Event& event) {
   if (const auto* list = std::get_if<control::Processes>(&event)) {
     const auto client = std::ranges::find(clients_, list->container, &Client::awaited_list);
@@ -160,7 +181,7 @@ void Switchboard::tell_of_command(Client& client, const control::Event& event) {
   if (control::is_last(event)) {
     client.command.reset();
     if (client.own_container) evict(*client.own_container);
-  } else if (!is_ready && host::poll_now(client.channel.fd(), POLLOUT).value_or(0) != POLLOUT) {
+  } else if (!is_ready && !has_room(client.channel)) {
     // A guest can multiply the others, and must not hold the launcher up through a stopped client.
     return;
   }
@@ -186,7 +207,9 @@ Outcome<void> Switchboard::spawn(Request& request, control::ContainerId containe
 }
 
 Switchboard::Reply Switchboard::handle(Request& request, call::Exec& exec) {
-  TRY(spawn(request, TRY(find(request.id))->container, exec));
+  const control::ContainerId container = TRY(find(request.id))->container;
+  TRY(spawn(request, container, exec));
+  note_follower(request.client, container);
   return call::Done{};
 }
 

@@ -6,6 +6,7 @@
 
 #include "platform/base/channel.h"
 #include "tools/cordon/oci/registry/calls.h"
+#include "tools/cordon/oci/registry/followers.h"
 
 namespace cordon::oci {
 
@@ -37,6 +38,9 @@ class Switchboard final : public sandbox::Line {
   [[nodiscard]] int fd() const override { return epoll_.get(); }
   Outcome<std::optional<sandbox::Event>> next_event() override;
 
+  // Once the sandbox has ended: hangs up on every caller, and waits for the owner's Followers.
+  void close();
+
  private:
   struct Client {
     Channel channel;
@@ -62,6 +66,7 @@ class Switchboard final : public sandbox::Line {
   Result<void> hear(Client& client);
   void dismiss(Client& client);
   void evict(control::ContainerId container);
+  void note_follower(const Client& client, control::ContainerId container);
   // False if it is the launcher's.
   bool pass_on(const sandbox::Event& event);
   void tell_of_command(Client& client, const control::Event& event);
@@ -84,6 +89,7 @@ class Switchboard final : public sandbox::Line {
   Owner owner_;
   std::map<std::string, Tenant> tenants_;
   std::list<Client> clients_;
+  Followers followers_;
 };
 
 }  // namespace cordon::oci

@@ -89,7 +89,7 @@ class Supervisor {
     sandbox->ways_out().finish();
     ignore(attendant.await<sandbox::NetworkFinished>());
     sandbox->end();
-    board.reset();
+    board->close();
     streams.flush();
     return status;
   }
@@ -107,6 +107,7 @@ class Supervisor {
     TRY(attendant.await_ready());
     TRY(principal_.take_over());
     Outcome<int> status = attendant.attend(streams, principal_.signals());
+    caller.followers().await();
     streams.flush();
     return status;
   }
