@@ -11,7 +11,7 @@ bool may_mirror(Scope scope, const HostPort& port) {
 }
 
 bool is_for_guest(Scope scope, Errno error) {
-  return scope == Scope::kNamespace && (error == EADDRINUSE || error == EACCES);
+  return scope == Scope::kNamespace && (error.code == EADDRINUSE || error.code == EACCES);
 }
 
 }  // namespace cordon::gateway
