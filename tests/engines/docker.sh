@@ -57,6 +57,16 @@ test_top() {
   done <pids
 }
 
+# On Linux, pid 1 is the last of its namespace to exit. Docker counts on that, and `docker exec` hangs
+# if it hears of the container's end first. That would be a race, so this tries several times.
+test_an_exec_ends_before_its_container() {
+  local round
+  for round in {1..6}; do
+    start "box$round" 'echo ready; until [ -e /tmp/go ]; do sleep 0.01; done'
+    exits 137 engine exec "box$round" sh -c 'touch /tmp/go; exec sleep 600'
+  done
+}
+
 test_names_on_a_network() {
   in_background python3 "$here/resolver.py" "$host_address"
   serve_on_host "$host_address:8000"
@@ -72,10 +82,14 @@ test_names_on_a_network() {
 # on_tier TIER
 on_tier() {
   runtime=("--runtime=cordon-$1")
-  start box "$(web_server "$1")" --network=bridge --publish 8080:80
+  start box "$(web_server "$1")" --network=bridge --publish 8080:80 --memory 96m --memory-swap 96m
   prints "$1" tier_on_host
   is_sandboxed engine exec box
   prints "$1" fetch "$host_address:8080"
+  exits 137 engine exec box sh -c "$bomb_of_192m"
+  # Docker 20.10 says so only of a container that has stopped.
+  engine stop --time 0 box
+  eventually saw_it_run_out_of_memory box
 }
 
 test_tier_seccomp() { needs_cordon && on_tier seccomp; }
