@@ -6,6 +6,7 @@
 
 #include <fmt/core.h>
 
+#include "platform/base/defer.h"
 #include "sentry/control/home.h"
 #include "sentry/control/host_streams.h"
 #include "sentry/kernel/cohort.h"
@@ -41,8 +42,15 @@ Limits limits_for(const control::Command& command) {
   return limits;
 }
 
-Result<void> enter_directory(Task& task, std::string_view path) {
-  return change_directory(task, TRY(resolve(task, kCurrentDirectory, path)));
+Result<void> enter_directory(Task& task, const control::Command& command) {
+  const CredentialsRef own = task.resources.credentials;
+  const Defer restore([&] { task.resources.credentials = own; });
+  if (command.enters_directory_as_root) {
+    Credentials strong = *own;
+    strong.effective = kAllCapabilities;
+    task.resources.credentials = std::make_shared<const Credentials>(std::move(strong));
+  }
+  return change_directory(task, TRY(resolve(task, kCurrentDirectory, command.directory)));
 }
 
 control::Event event_for(control::CommandId id, WaitStatus status) {
@@ -133,7 +141,8 @@ void Command::resize(const control::WindowSize& size) {
 
 Outcome<void> Command::prepare(Task& task, std::vector<std::string>& environment) {
   const std::string& directory = request_.command.directory;
-  TRY(enter_directory(task, directory).context(fmt::format("cannot start in {}", directory)));
+  TRY(enter_directory(task, request_.command)
+          .context(fmt::format("cannot start in {}", directory)));
   task.fs().umask = request_.command.umask & 0777;
   if (request_.command.finds_home) add_home(task, environment);
 

@@ -6,6 +6,7 @@
 #include "sentry/fs/host/gofer.h"
 #include "sentry/kernel/cohort.h"
 #include "sentry/kernel/spawn.h"
+#include "sentry/socket/parcel.h"
 
 namespace cordon::sentry {
 
@@ -112,7 +113,12 @@ void Container::remove() {
   const auto only_kill = [init = init_](Errno /*no_thread*/) {
     for (const auto& process : cohort_of(*init)) process->begin_exit(WaitStatus::killed(SIGKILL));
   };
-  run([init = init_](Task& task) { end_cohort(task, init); }, only_kill);
+  const auto end = [init = init_](Task& task) {
+    end_cohort(task, init);
+    // Its stdio and its locks may be held by nothing but sockets that hold each other.
+    task.kernel().subsystem<FilesInFlight>().collect_soon();
+  };
+  run(end, only_kill);
 }
 
 }  // namespace cordon::sentry

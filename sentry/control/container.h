@@ -21,6 +21,8 @@ class Container : public std::enable_shared_from_this<Container> {
   // `sockets` are CreateContainer's.
   void build(std::vector<UniqueFd> sockets, std::vector<control::Mount> mounts,
              std::shared_ptr<SharedTrees> shared);
+  // Ends the building, or takes its place.
+  void finish(const Outcome<void>& outcome);
   // Also if it could not be.
   void when_built(std::function<void()> action);
   [[nodiscard]] const std::optional<Failure>& failure() const { return failure_; }
@@ -35,7 +37,6 @@ class Container : public std::enable_shared_from_this<Container> {
  private:
   Outcome<void> make_files(Task& task, std::vector<UniqueFd> sockets,
                            const std::vector<control::Mount>& mounts, SharedTrees& shared);
-  void finish(const Outcome<void>& outcome);
   // Once it is built, runs `work` as its init, or else says why that cannot be.
   void run(std::function<void(Task&)> work, std::function<void(Errno)> otherwise);
   [[nodiscard]] const PrivateTree* find_tree(const std::string& path) const;

@@ -219,7 +219,7 @@ class Builder {
     Path top;
     if (mounts) {
       const Path target = TRY(provide(mount.path, tree.root->type()));
-      top = TRY(mounts->attach(target, TRY(top_of(mount, tree, writable)), tree.options));
+      top = TRY(mounts->attach(target, TRY(top_of(mount, tree)), tree.options));
     } else {
       if (mount.path != "/") return Errno{EINVAL};
       if (tree.root->type() != FileType::kDirectory) return Errno{ENOTDIR};
@@ -237,14 +237,11 @@ class Builder {
     return {};
   }
 
-  Result<DentryRef> top_of(const control::Mount& mount, const Tree& tree, bool writable) {
+  Result<DentryRef> top_of(const control::Mount& mount, const Tree& tree) {
     if (mount.shared_as.empty()) return Dentry::create_root(tree.root);
-    std::erase_if(shared_, [](const auto& entry) { return entry.second.root.expired(); });
-    SharedTree& known = shared_[mount.shared_as];
-    writable = writable && !mount.read_only;
-    if (DentryRef root = known.root.lock(); root && (known.is_writable || !writable)) return root;
+    if (DentryRef root = shared_[mount.shared_as].lock()) return root;
     const DentryRef root = TRY(Dentry::create_root(tree.root));
-    known = {root, writable};
+    shared_[mount.shared_as] = root;
     return root;
   }
 

@@ -24,11 +24,7 @@ struct PrivateTree {
 };
 
 // The trees that containers may have in common, by Mount::shared_as.
-struct SharedTree {
-  std::weak_ptr<Dentry> root;
-  bool is_writable = false;
-};
-using SharedTrees = std::map<std::string, SharedTree>;
+using SharedTrees = std::map<std::string, std::weak_ptr<Dentry>>;
 
 // Gives `task`, which is root and has none, a mount namespace and an FsContext.
 Outcome<std::vector<PrivateTree>> build_mounts(Task& task, Gofer& gofer,

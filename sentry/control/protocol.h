@@ -111,8 +111,7 @@ struct Mount {
   std::optional<Store> store;  // For a Tmpfs, or a kCopyOnWrite tree.
   bool no_setuid = false;
   bool no_execute = false;
-  // If not empty, and another container has a tree by this name that can serve, that one is shown
-  // instead. So the two meet in its sockets, FIFOs, locks and futexes.
+  // For a Tmpfs. If not empty, and another container has one by this name, that is shown instead.
   std::string shared_as;
   WIRE_FIELDS(path, source, read_only, store, no_setuid, no_execute, shared_as);
 };
@@ -176,11 +175,12 @@ struct Command {
   int32_t oom_score_adjustment = 0;
   bool leads_session = false;  // Otherwise it is a job of the container's init.
   std::string program;         // If not empty, it is run in place of the first argument.
-  bool finds_home = false;     // If HOME is not set, it comes from the container's /etc/passwd.
+  bool enters_directory_as_root = false;
+  bool finds_home = false;  // If HOME is not set, it comes from the container's /etc/passwd.
   WIRE_FIELDS(arguments, environment, directory, uid, gid, groups, capabilities,
               bounding_capabilities, inheritable_capabilities, ambient_capabilities,
               no_new_privileges, limits, umask, ignored_signals, oom_score_adjustment,
-              leads_session, program, finds_home);
+              leads_session, program, enters_directory_as_root, finds_home);
 };
 
 // ---- Requests

@@ -52,22 +52,38 @@ class Server final : public ControlServer, public std::enable_shared_from_this<S
 
   Result<void> serve_one() {
     Channel::Message message = TRY(channel_.receive());
-    if (message.fds_lost) return Errno{EMFILE};
     auto request = TRY(wire::decode<control::Request>(message.bytes));
+    if (message.fds_lost) return turn_down(std::move(request));
     return std::visit(
         [&](auto& body) { return this->handle(std::move(body), std::move(message.fds)); }, request);
   }
 
-  Result<void> handle(control::CreateContainer request, Handles handles) {
-    if (handles.empty() || handles.size() > 2 || containers_.contains(request.container))
-      return Errno{EINVAL};
-    InitOptions options{std::move(request.host_name), !request.kinship.has_built_in_init};
+  // Guests can use up the sentry's descriptors, and a pod must outlast an exec at such a time.
+  Result<void> turn_down(control::Request request) {
+    const Failure reason{"the sandbox has too many open files"};
+    if (const auto* spawn = std::get_if<control::Spawn>(&request)) {
+      return send(channel_, control::Refused{spawn->id, reason.message});
+    }
+    auto* creation = std::get_if<control::CreateContainer>(&request);
+    if (creation == nullptr) return Errno{EMFILE};
+    TRY(add_container(*creation))->finish(reason);
+    return {};
+  }
+
+  Result<std::shared_ptr<Container>> add_container(const control::CreateContainer& request) {
+    if (containers_.contains(request.container)) return Errno{EINVAL};
+    InitOptions options{request.host_name, !request.kinship.has_built_in_init};
     if (const auto id = request.kinship.pids) options.shared.pids = TRY(find(*id))->spaces().pids;
     if (const auto id = request.kinship.uts) options.shared.uts = TRY(find(*id))->spaces().uts;
     if (const auto id = request.kinship.ipc) options.shared.ipc = TRY(find(*id))->spaces().ipc;
-    const auto container = containers_[request.container] = std::make_shared<Container>(
-        request.container, create_init(kernel_, std::move(options)), sender());
-    container->build(std::move(handles), std::move(request.mounts), shared_trees_);
+    return containers_[request.container] = std::make_shared<Container>(
+               request.container, create_init(kernel_, std::move(options)), sender());
+  }
+
+  Result<void> handle(control::CreateContainer request, Handles handles) {
+    if (handles.empty() || handles.size() > 2) return Errno{EINVAL};
+    TRY(add_container(request))
+        ->build(std::move(handles), std::move(request.mounts), shared_trees_);
     return {};
   }
 

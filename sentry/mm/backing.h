@@ -36,6 +36,8 @@ class Backing : public std::enable_shared_from_this<Backing> {
   std::shared_ptr<Backing> current() { return successor_ ? successor_ : shared_from_this(); }
 
   bool is_in_memory = false;  // Its pages count against the limit on memory.
+  // If set, this names its futexes instead, since the host file may have other backings.
+  std::shared_ptr<const void> futex_name;
 
  private:
   friend class BackingUse;

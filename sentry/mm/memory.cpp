@@ -318,8 +318,10 @@ void Memory::replace_backing(Task& task, const Backing& old,
 Result<Memory::WordIdentity> Memory::identify(Address word) {
   const Mapping* mapping = table_.find(word);
   if (mapping == nullptr || mapping->protection == PROT_NONE) return Errno{EFAULT};
-  if (mapping->shared) return WordIdentity{mapping->backing.get(), mapping->offset_of(word)};
-  return WordIdentity{shared_from_this(), word.value};
+  if (!mapping->shared) return WordIdentity{shared_from_this(), word.value};
+  const std::shared_ptr<Backing>& backing = mapping->backing.get();
+  return WordIdentity{backing->futex_name ? backing->futex_name : backing,
+                      mapping->offset_of(word)};
 }
 
 Result<bool> Memory::compare_exchange(Task& task, Address word, uint32_t expected,

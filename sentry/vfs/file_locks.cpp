@@ -107,25 +107,31 @@ Result<void> FileLocks::lock_range(Task& task, Inode& inode, const RangeLock& wa
   return locks.acquire(task, locks.ranges_, wanted, wait);
 }
 
-std::optional<RangeLock> FileLocks::conflict(const Inode& inode, const RangeLock& wanted) {
-  return inode.vfs.locks != nullptr ? inode.vfs.locks->ranges_.conflict(wanted) : std::nullopt;
+std::optional<RangeLock> FileLocks::conflict(Inode& inode, const RangeLock& wanted) {
+  const FileLocks* locks = known(inode);
+  return locks != nullptr ? locks->ranges_.conflict(wanted) : std::nullopt;
 }
 
-void FileLocks::release(const Inode& inode, LockOwner owner) {
-  FileLocks* locks = inode.vfs.locks.get();
+FileLocks* FileLocks::known(Inode& inode) {
+  const Commons* commons = inode.known_commons();
+  return commons != nullptr ? commons->locks.get() : nullptr;
+}
+
+void FileLocks::release(Inode& inode, LockOwner owner) {
+  FileLocks* locks = known(inode);
   if (locks == nullptr) return;
   const bool had_whole = locks->whole_.release(owner);
   if (locks->ranges_.release(owner) || had_whole) locks->changes_.notify();
 }
 
 Result<FileLocks*> FileLocks::of(const Task& task, Inode& inode) {
-  if (inode.vfs.locks == nullptr) {
+  if (known(inode) == nullptr) {
     Budget& heap = task.kernel().heap();
     Result<Charge> charge = Charge::of(heap, sizeof(FileLocks));
     if (!charge.ok()) return Errno{ENOLCK};
-    inode.vfs.locks = std::make_unique<FileLocks>(heap, charge.take());
+    inode.commons()->locks = std::make_shared<FileLocks>(heap, charge.take());
   }
-  return inode.vfs.locks.get();
+  return known(inode);
 }
 
 Result<void> FileLocks::acquire(Task& task, RangeLockSet& set, const RangeLock& wanted, bool wait) {

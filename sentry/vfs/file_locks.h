@@ -54,11 +54,13 @@ class FileLocks {
   static Result<void> lock_whole(Task& task, const File& file, RangeLock::Type type, bool wait);
   // EDEADLK if the wait for a POSIX lock would never end.
   static Result<void> lock_range(Task& task, Inode& inode, const RangeLock& wanted, bool wait);
-  static std::optional<RangeLock> conflict(const Inode& inode, const RangeLock& wanted);
-  static void release(const Inode& inode, LockOwner owner);
+  static std::optional<RangeLock> conflict(Inode& inode, const RangeLock& wanted);
+  static void release(Inode& inode, LockOwner owner);
 
  private:
   static Result<FileLocks*> of(const Task& task, Inode& inode);
+  // Null if the file has never been locked.
+  static FileLocks* known(Inode& inode);
   Result<void> acquire(Task& task, RangeLockSet& set, const RangeLock& wanted, bool wait);
 
   RangeLockSet whole_;

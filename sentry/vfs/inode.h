@@ -98,6 +98,12 @@ class FileSystem {
   uint64_t device_;
 };
 
+// Where the users of one file meet.
+struct Commons {
+  std::weak_ptr<void> endpoint;  // The pipe of an open FIFO, or the socket that is bound here.
+  std::shared_ptr<FileLocks> locks;
+};
+
 // Each operation is called only on the right type of file. Unless overridden, those that change
 // something fail with EPERM.
 class Inode : public std::enable_shared_from_this<Inode> {
@@ -169,19 +175,32 @@ class Inode : public std::enable_shared_from_this<Inode> {
   // operations above, FIFOs a pipe, and devices what is registered for their number.
   virtual Result<FileRef> open(Task& task, const Path& path, uint32_t flags);
 
-  // The pipe of an open FIFO, or the socket that is bound here.
-  std::weak_ptr<void> endpoint;
+  // Null if the file has had no need of any.
+  Commons* known_commons() { return obtain_commons(false).get(); }
+  const std::shared_ptr<Commons>& commons() { return obtain_commons(true); }
 
   // What the VFS keeps for each file. File systems leave it alone.
   struct VfsState {
-    SleepingMutex mutex;  // kDirectory, or kFileData for a regular file.
-    std::unique_ptr<FileLocks> locks;
+    SleepingMutex mutex;         // kDirectory, or kFileData for a regular file.
     int64_t writers = 0;         // Negative while the file is being executed.
     bool linkable = false;       // May be given a name although it has none.
     bool lacks_set_ids = false;  // Known, so that a write need not look.
   } vfs;
 
+ protected:
+  // Override where other file systems may have an inode for the same file.
+  virtual std::shared_ptr<Commons> find_commons(bool makes) {
+    return makes ? std::make_shared<Commons>() : nullptr;
+  }
+
+  std::shared_ptr<Commons> commons_;
+
  private:
+  const std::shared_ptr<Commons>& obtain_commons(bool makes) {
+    if (!commons_) commons_ = find_commons(makes);
+    return commons_;
+  }
+
   std::shared_ptr<FileSystem> file_system_;
   FileType type_;
 };

@@ -7,6 +7,7 @@ source "$(dirname "$0")/harness.sh"
 status_of='echo $(awk "/^(Cap(Inh|Eff|Bnd|Amb)|NoNewPrivs)/ { sub(/^0+/, \"\", \$2); print \$2 == \"\" ? 0 : \$2 }" /proc/1/status)'
 
 test_user_environment_and_limits() {
+  needs_root
   prints 'uid=1000(guest) gid=3 groups=4,5 0027 /home/guest box.example' \
     run 'echo $(id) $(umask) $HOME $(hostname).$(cat /proc/sys/kernel/domainname)' \
     '.process.user = {uid: 1000, gid: 3, additionalGids: [4, 5], umask: 23} | .process.cwd = "/"
@@ -19,7 +20,14 @@ test_user_environment_and_limits() {
     "$(run pwd '.process.cwd = "/dev/shm/new"')"
 }
 
+test_the_first_directory_is_entered_whoever_may() {
+  needs_root
+  mkdir -m 700 closed && mkdir closed/inner
+  prints /work/closed/inner run 'pwd -P' '.process.user.uid = 1000 | .process.cwd = "/work/closed/inner"'
+}
+
 test_capabilities() {
+  needs_root
   local both='["CAP_CHOWN", "CAP_KILL", "CAP_OF_A_LATER_KERNEL"]'
   local usual=".process.capabilities = {bounding: $both, effective: $both, permitted: $both}"
   prints '0 21 21 0 1' run "$status_of" "$usual"
@@ -96,6 +104,8 @@ test_masked_and_read_only_paths() {
     | .linux.maskedPaths = ["/work/hidden", "/proc/cpuinfo", "/etc/passwd", "/none/at/all"]
     | .linux.readonlyPaths = ["/work/kept", "/none"]'
   [[ ! -e kept/free/x ]]
+  run true '.mounts += [{destination: "/work/made", type: "tmpfs"}]'
+  prints 755 stat -c %a made
 }
 
 test_an_image_cannot_lead_a_mount_point_out_of_its_root() {

@@ -134,13 +134,14 @@ END
 test_exec_starts_from_the_first_command_or_from_a_file() {
   launch c "$idle" '.process.env += ["A=1", "B=2"]'
   prints '1 3 /work' cordon exec -e B=3 c sh -c 'echo $A $B $PWD'
-  prints '/bin uid=1000(guest) gid=5 groups=7 /home/guest' \
+  ((EUID != 0)) || prints '/bin uid=1000(guest) gid=5 groups=7 /home/guest' \
     cordon exec --cwd /bin -u 1000:5 -g 7 c -- sh -c 'echo $PWD $(id) $HOME'
   exits 5 cordon exec c sh -c 'exit 5'
   prints piped cordon exec c sh -c cat <<<piped
   prints '/etc 9' cordon exec --process <(
     jq -n '{args: ["sh", "-c", "echo $PWD $C$A"], cwd: "/etc", env: ["C=9"]}'
   ) c
+  prints 1024 cordon exec --process <(jq -n '{args: ["sh", "-c", "ulimit -n"], cwd: "/"}') c
   refuses 127 'not found' exec c none
   refuses 255 'cannot start in /none' exec --cwd /none c true
   refuses 255 'there is none to relay' exec -t c true
@@ -224,6 +225,17 @@ createContainer creating true $its
 inside created cordon
 poststart running true $ours
 poststop stopped false $ours" cat hooks
+}
+
+test_deleting_what_run_waits_for_runs_poststop_once() {
+  bundle c 'echo >ready; exec sleep 600' '.hooks.poststop = [{path: "/bin/sh", args: ["sh", "-c", "echo $HOME >>\($top)/work/count"]}]'
+  for _ in {1..8}; do
+    cordon run -b "$top/c" c &
+    await ready && rm ready
+    cordon delete --force c
+    exits 137 wait $!
+  done
+  prints 8 grep -cx "$HOME" count
 }
 
 test_a_failing_hook_stops_the_container_unless_it_is_late() {
@@ -335,9 +347,18 @@ test_a_named_sandbox_is_listed_and_takes_exec_and_kill() {
   nothing_is_left
 }
 
+test_a_sandbox_cannot_reach_the_state() {
+  cordon 'do' --name box --workspace none -v "$top:/top" -- sh -c \
+    '[ -e /top/work ] && [ ! -e /top/state ] && ! mkdir -p /top/state/planted 2>/dev/null'
+  nothing_is_left
+}
+
 test_a_killed_named_sandbox_frees_its_name() {
   cordon 'do' --name box --workspace rw -- sh -c 'echo >ready; sleep 600' &
   await ready
+  kill -STOP "$(state box pid)"
+  eventually grep -q '^State:.T' "/proc/$(state box pid)/status"
+  refuses 255 'is suspended' exec box true
   kill -KILL "$(state box pid)"
   exits 137 wait $!
   cordon 'do' --name box --workspace none true
@@ -352,6 +373,10 @@ test_an_ordinary_user_runs_a_bundle() {
   prints 0 setpriv --reuid 4321 --regid 4321 --clear-groups \
     "$top/cordon" --root "$top/state" run -b "$top/c" c
   prints 4321 stat -c %u made
+  edit c '.process.user.uid = 1000'
+  exits 1 setpriv --reuid 4321 --regid 4321 --clear-groups \
+    "$top/cordon" --root "$top/state" run -b "$top/c" c 2>"$top/stderr"
+  grep -q process.user.uid "$top/stderr"
   chown 0 "$top/state"
 }
 

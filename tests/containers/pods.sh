@@ -34,18 +34,41 @@ test_a_pod_shares_localhost_and_shm_but_not_roots_or_pids() {
   in_container a 'pidof httpd' >/dev/null
 }
 
-test_containers_meet_in_a_volumes_fifo() {
-  start_pod
-  member a 'mkfifo fifo; echo ready; cat fifo >got'
-  member b 'echo ready; echo through >fifo'
-  eventually prints through cat got
-}
-
-test_a_read_only_view_of_a_shared_volume_stays_so() {
+# The one that may only read comes first, and has a gofer that can do no more.
+test_containers_meet_in_a_volumes_sockets_fifos_locks_and_futexes() {
+  "${CC:-gcc}" -static -pthread -o meet "$here/meet.c"
+  mkfifo fifo
+  truncate -s 4096 page
   start_pod
   launch a "$idle" "$(cri container) | .mounts[-1].options += [\"ro\"]"
-  in_container pod 'echo seen >file'
-  prints seen in_container a 'cat file; ! touch new 2>/dev/null'
+  member b './meet host >result'" & $idle"
+  prints 'socket fifo lock futex' in_container a './meet guest'
+  eventually prints woken cat result
+  in_container a '! touch new 2>/dev/null'
+}
+
+test_a_member_that_fills_the_sandboxs_files_does_not_end_the_pod() {
+  ulimit -n 512
+  start_pod
+  mkdir many && touch many/{1..600}
+  launch a 'i=0; while [ $i -lt 600 ]; do
+      i=$((i + 1)); command eval "exec $((i + 20))<many/$i" 2>/dev/null || break
+    done; echo $i; sleep 600' \
+    "$(cri container) | .mounts[-1].options += [\"ro\"]
+      | .process.rlimits = [{type: \"RLIMIT_NOFILE\", soft: 9000, hard: 9000}]"
+  (($(<"$top/a.out") < 600))
+  refuses 255 'too many open files' exec a true
+  bundle b true "$(cri container)"
+  refuses 1 'too many open files' create -b "$top/b" b
+  cordon kill a KILL
+  eventually in_container pod true
+}
+
+test_a_members_output_ends_with_it_even_if_it_is_in_flight() {
+  "${CC:-gcc}" -static -pthread -o meet "$here/meet.c"
+  start_pod
+  bundle a './meet tangle' "$(cri container)"
+  cordon run -b "$top/a" a | timeout 30 cat
 }
 
 test_a_member_ends_and_restarts_alone_and_leaves_nothing() {
@@ -114,4 +137,5 @@ test_sharing_a_network_is_sharing_its_sandbox() {
   refuses 1 'asks for isolation kvm, but the sandbox of pod has seccomp' create -b "$top/a" b
 }
 
+here=$(realpath "$(dirname "$0")")
 run_tests

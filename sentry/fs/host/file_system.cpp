@@ -37,6 +37,7 @@ HostFileSystem::HostFileSystem(std::shared_ptr<Gofer> gofer, gofer::Handle root,
       policy_(policy),
       writable_(gofer_->client().roots()[root].writable),
       growth_(kernel().disk()),
+      commons_(kernel().subsystem<HostCommons>()),
       last_call_(new_stamp()) {
   // So the files on the export's own device keep their host numbers.
   number_prefixes_[{gofer_->client().roots()[root].status.identity.device, 0}] = 0;

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "platform/base/budget.h"
+#include "sentry/fs/host/commons.h"
 #include "sentry/fs/host/gofer.h"
 #include "sentry/fs/host/growth.h"
 #include "sentry/kernel/lock.h"
@@ -44,6 +45,7 @@ class HostFileSystem : public FileSystem, public std::enable_shared_from_this<Ho
   [[nodiscard]] gofer::Handle root() const { return root_; }
   [[nodiscard]] bool writable() const { return writable_; }
   Growth& growth() { return growth_; }
+  HostCommons& commons() { return commons_; }
 
   // The cache policy, all of it.
   // Whether a name stands for the same file until the guest changes it.
@@ -101,6 +103,7 @@ class HostFileSystem : public FileSystem, public std::enable_shared_from_this<Ho
   CachePolicy policy_;
   bool writable_;
   Growth growth_;
+  HostCommons commons_;
   SleepingMutex turn_;
   Stamp last_call_;
   Lookahead lookahead_;

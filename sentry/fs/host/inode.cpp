@@ -60,6 +60,10 @@ Result<Attributes> HostInode::attributes(Task& task) {
                     .changed = guest_time(status_.changed)};
 }
 
+std::shared_ptr<Commons> HostInode::find_commons(bool makes) {
+  return host().commons().find(status_, makes);
+}
+
 Result<void> HostInode::refresh(Task& task) {
   if (host().is_current(task, stamp_)) return {};
   const auto turn = host().take_turn(task);
@@ -91,6 +95,8 @@ Result<void> HostInode::absorb(gofer::Status status) {
   if (status.type() != status_.type()) return Errno{ENOENT};
   const bool replaced = status.identity != status_.identity || status.mount != status_.mount;
   if (replaced) host().withdraw(*this);
+  // Those who have met at the old file must still be able to part.
+  if (replaced && commons_ && !commons_->locks && commons_->endpoint.expired()) commons_.reset();
   status_ = std::move(status);
   stamp_ = host().last_call();
   if (replaced && host().find_inode(status_) == nullptr) host().enrol(*this);

@@ -78,6 +78,7 @@ class HostInode : public Inode {
   // The way here from the root of the export. ENOENT if no name is known.
   [[nodiscard]] Result<gofer::Place> place() const;
   [[nodiscard]] virtual PinRef pin() const { return pin_; }
+  std::shared_ptr<Commons> find_commons(bool makes) override;
   // Brings `status_` up to date, if the cache policy wants that.
   virtual Result<void> refresh(Task& task);
 

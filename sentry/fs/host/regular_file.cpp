@@ -252,6 +252,7 @@ Result<std::shared_ptr<Backing>> HostRegularFile::backing(Task& task, const MapA
     presume(holes);
     is_mapped_ = true;
   }
+  in_use_->futex_name = commons();
   return in_use_;
 }
 

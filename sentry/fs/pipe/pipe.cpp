@@ -88,7 +88,7 @@ class Pipe {
   static Result<std::shared_ptr<Pipe>> create(Kernel& kernel, Inode& inode, bool named) {
     auto charge = TRY(Charge::of(kernel.heap(), kPipeOverhead));
     auto pipe = std::make_shared<Pipe>(kernel.heap(), std::move(charge), named);
-    inode.endpoint = pipe;
+    inode.commons()->endpoint = pipe;
     return pipe;
   }
 
@@ -244,7 +244,7 @@ Result<FileRef> open_fifo(Task& task, const Path& path, uint32_t flags) {
   const bool nonblocking = (flags & O_NONBLOCK) != 0;
   if (access == O_ACCMODE) return Errno{EINVAL};
 
-  auto pipe = std::static_pointer_cast<Pipe>(path.inode().endpoint.lock());
+  auto pipe = std::static_pointer_cast<Pipe>(path.inode().commons()->endpoint.lock());
   if (!pipe) pipe = TRY(Pipe::create(task.kernel(), path.inode(), true));
   const Pipe::End& partner = access == O_RDONLY ? pipe->writers : pipe->readers;
   const bool alone = pipe->named() && access != O_RDWR && partner.open == 0;

@@ -51,9 +51,9 @@ class PathBinding final : public Binding {
  public:
   PathBinding(UnixName name, Path path, Socket& socket)
       : Binding(std::move(name)), path_(std::move(path)) {
-    path_.inode().endpoint = socket.weak_from_this();
+    path_.inode().commons()->endpoint = socket.weak_from_this();
   }
-  ~PathBinding() override { path_.inode().endpoint.reset(); }
+  ~PathBinding() override { path_.inode().commons()->endpoint.reset(); }
 
  private:
   Path path_;
@@ -107,7 +107,7 @@ Result<SocketRef> Binding::find(Task& task, const UnixName& name, int32_t type) 
     Inode& inode = path.inode();
     TRY(check_access(task, inode, kMayWrite));
     if (inode.type() == FileType::kSocket) {
-      socket = std::static_pointer_cast<Socket>(inode.endpoint.lock());
+      socket = std::static_pointer_cast<Socket>(inode.commons()->endpoint.lock());
     }
   }
   if (!socket) return Errno{ECONNREFUSED};

@@ -6,6 +6,7 @@
 
 #include "tools/cordon/cli/container_verbs.h"
 #include "tools/cordon/cli/do_options.h"
+#include "tools/cordon/oci/registry/registry.h"
 
 namespace cordon::cli {
 namespace {
@@ -156,6 +157,7 @@ PrintCommand overview(const Parser& global_options) {
 Outcome<Command> with_globals(Command command, const oci::Globals& globals) {
   if (auto* run = std::get_if<DoCommand>(&command)) {
     run->options.root = globals.root;
+    run->options.default_root = oci::default_root();
     run->options.isolation = std::max(run->options.isolation, globals.isolation);
   }
   return command;

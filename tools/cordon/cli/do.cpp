@@ -37,17 +37,16 @@ void share_interrupt(Job::Interrupt interrupt) {
 class Run {
  public:
   Run(const SandboxOptions& options, const control::Configuration& configuration, Sandbox& sandbox,
-      const HostView& host, Plan& plan, Audit& audit)
+      const HostView& host, Plan& plan, Audit& audit, oci::Listing* listing)
       : options_(options),
         sandbox_(sandbox),
         host_(host),
         plan_(plan),
         audit_(audit),
+        listing_(listing),
         summary_(host.caller(), options.limits, configuration) {}
 
   Outcome<int> run(std::bitset<3> closed_streams, const std::string& scratch) {
-    if (!options_.name.empty())
-      listing_ = TRY(oci::Listing::create(options_.root, options_.name, options_.isolation));
     Keeper keeper = TRY(Keeper::open(plan_, options_, is_watched_));
     if (is_watched_) log_lines(plan_.warnings);
     sandbox::Container container = plan_.layout.container(keeper.store_directory());
@@ -81,7 +80,8 @@ class Run {
     streams.hand_over();
 
     Witness witness(sandbox_, streams.terminal(), host_.caller(), audit_, summary_);
-    auto board = listing_ ? TRY(listing_->open(sandbox_, {container, id, plan_.command})) : nullptr;
+    auto board = listing_ != nullptr ? TRY(listing_->open(sandbox_, {container, id, plan_.command}))
+                                     : nullptr;
     Job job(
         board ? static_cast<sandbox::Line&>(*board) : sandbox_, id, streams,
         [&](const sandbox::Event& event) { witness.note(event); }, signals_.get(),
@@ -171,10 +171,10 @@ class Run {
   const HostView& host_;
   Plan& plan_;
   Audit& audit_;
+  oci::Listing* listing_;  // Null unless it has a name.
   Summary summary_;
   // Remarks are for people. A script's stderr holds only what the command wrote.
   bool is_watched_ = isatty(STDERR_FILENO) != 0;
-  std::unique_ptr<oci::Listing> listing_;
   UniqueFd signals_;
   Job::Interrupt interrupt_ = Job::Interrupt::kNone;
   std::optional<std::string> discarded_;
@@ -202,6 +202,9 @@ Outcome<int> run(const DoCommand& command) {
   configuration.notices_programs = !options.audit.empty();
   const auto sandbox = TRY(Sandbox::start(options.isolation, configuration, options.limits));
 
+  auto listing = options.name.empty()
+                     ? nullptr
+                     : TRY(oci::Listing::create(options.root, options.name, options.isolation));
   const RealHost host;
   Plan plan = TRY(make_plan(options, command.arguments, host));
   if (const auto advice = explain_substitution(plan, host)) {
@@ -212,8 +215,9 @@ Outcome<int> run(const DoCommand& command) {
 
   Audit audit = TRY(Audit::open(plan.own.audit));
   audit.add(first_record(command, plan));
-  Run run(options, configuration, *sandbox, host, plan, audit);
+  Run run(options, configuration, *sandbox, host, plan, audit, listing.get());
   Outcome<int> status = run.run(closed_streams, scratch);
+  listing.reset();  // This process may be about to die of a signal.
   TRY(audit.finish(
       {"launcher", "exit", {}, JsonObject().number("status", status.value_or(kOwnFailure))}));
   if (status.value_or(0) == kKilledBySignal + SIGINT) share_interrupt(run.interrupt());

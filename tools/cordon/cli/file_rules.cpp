@@ -109,7 +109,9 @@ class RulePlanner {
     for (const char* name : {layer::kManifestName, layer::kTreesName}) {
       own_.push_back({Effect::kConceal, {std::string(Rule::kAnyDepth), name}});
     }
-    for (const std::string& path : {own.layer, own.shelf, own.audit}) {
+    std::vector<std::string> paths = own.registries;
+    paths.insert(paths.end(), {own.layer, own.shelf, own.audit});
+    for (const std::string& path : paths) {
       if (!path.empty()) own_.push_back({Effect::kConceal, literal(path)});
     }
     // The next run would obey what the guest wrote there.

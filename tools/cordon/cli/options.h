@@ -69,6 +69,7 @@ struct SandboxOptions {
   bool strace = false;
   std::string name;  // By which other commands find it,
   std::string root;  // and where.
+  std::string default_root;
 };
 
 // A failure says what is wrong with the value, and leaves it to the caller to name the option.

@@ -152,6 +152,9 @@ class Planner {
       own.audit = is_stream ? normal_path(path)
                             : TRY(locate(fmt::format("--audit '{}'", path), expanded(path)));
     }
+    for (const std::string& path : {options_.root, options_.default_root}) {
+      if (!path.empty()) own.registries.push_back(locate(path, path).value_or(""));
+    }
     return own;
   }
 

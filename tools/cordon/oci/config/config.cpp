@@ -149,10 +149,6 @@ Outcome<Config> Config::read(const std::string& bundle) {
   container.host_name = read_host_name(document["hostname"]);
   container.user_namespace = read_user_namespace(settings, config.space("user"));
   container.kinship.has_built_in_init = false;
-  // What one gofer serves, it serves with its own ids.
-  for (control::Mount& mount : container.mounts) {
-    if (container.user_namespace && !mount.shared_as.empty()) mount.shared_as += ":mapped";
-  }
   TRY(document.verdict());
   return config;
 }

@@ -94,7 +94,8 @@ class Tree {
     if (fstatat(parent.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) {
       if (errno != ENOENT) return Errno::last();
       if (!mount.may_change) return Errno{EROFS};
-      TRY(make(parent.get(), name, mode));
+      // A volume may be where other users can reach it.
+      TRY(make(parent.get(), name, &mount == mounts_.data() ? mode : mode & ~mode_t{01022}));
       return Entry{mode};
     }
     if (!S_ISLNK(status.st_mode)) return Entry{status.st_mode};

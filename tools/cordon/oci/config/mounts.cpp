@@ -156,9 +156,6 @@ class Reader {
     }
     mount.source = control::HostTree{static_cast<uint32_t>(files_.container.exports.size()),
                                      options.read_only ? Sharing::kReadOnly : Sharing::kReadWrite};
-    if (S_ISDIR(status.st_mode)) {
-      mount.shared_as = fmt::format("{}:{}:{}", status.st_dev, status.st_ino, options.is_recursive);
-    }
     files_.container.exports.push_back({.path = path, .has_submounts = options.is_recursive});
     mounts().push_back(std::move(mount));
   }

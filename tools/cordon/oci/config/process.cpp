@@ -1,6 +1,7 @@
 #include "tools/cordon/oci/config/process.h"
 
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <climits>
@@ -85,6 +86,7 @@ Process read_process(const Field& process) {
       .oom_score_adjustment =
           static_cast<int32_t>(process["oomScoreAdj"].integer(-1000, 1000).value_or(0)),
       .leads_session = true,
+      .enters_directory_as_root = true,
       .finds_home = true};
   read_user(process["user"], command);
   if (command.arguments.empty()) process["args"].refuse("there is no command to run");
@@ -96,6 +98,13 @@ Process read_process(const Field& process) {
     return static_cast<uint16_t>(process["consoleSize"][name].natural(UINT16_MAX).value_or(0));
   };
   return {std::move(command), process["terminal"].flag(), {extent("height"), extent("width")}};
+}
+
+Outcome<void> check_user(const control::Command& command) {
+  if (geteuid() == 0 || command.uid == 0) return {};
+  return Failure{
+      "process.user.uid: without root, a container has only user 0; a rootless engine can map "
+      "more"};
 }
 
 void set_variable(control::Command& command, const std::string& variable) {

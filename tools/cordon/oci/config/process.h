@@ -14,6 +14,9 @@ struct Process {
 
 Process read_process(const Field& process);
 
+// Without root a container has only one id, and another user could not own its own files.
+Outcome<void> check_user(const control::Command& command);
+
 // Gives a variable its value, in place of any that it had. `variable` is NAME=VALUE.
 void set_variable(control::Command& command, const std::string& variable);
 

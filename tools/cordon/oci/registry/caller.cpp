@@ -7,6 +7,7 @@
 
 #include <fmt/core.h>
 
+#include "platform/base/kernel_text.h"
 #include "platform/base/readiness.h"
 
 namespace cordon::oci {
@@ -34,6 +35,13 @@ Failure explain(Errno error) {
 }  // namespace
 
 Outcome<Caller> Caller::connect(const Entry& launcher, int patience) {
+  const std::string status =
+      host::read_text(fmt::format("/proc/{}/status", launcher.pid())).value_or("");
+  if (host::field_of(status, "State:").value_or("").starts_with('T')) {
+    return Failure{
+        fmt::format("the launcher of {} is suspended; continue it with `fg`, or `kill -CONT {}`",
+                    launcher.id(), launcher.pid())};
+  }
   Result<Channel> channel = launcher.connect();
   if (!channel.ok()) return explain(channel.error());
   TRY(channel->limit_patience(patience).context("cannot call the sandbox's launcher"));

@@ -45,13 +45,6 @@ uid_t outer_uid() {
   return geteuid();
 }
 
-std::string default_root() {
-  const uid_t uid = outer_uid();
-  if (uid == 0) return "/run/cordon";
-  const std::string own = fmt::format("/run/user/{}", uid);
-  return access(own.c_str(), W_OK) == 0 ? own + "/cordon" : fmt::format("/tmp/cordon-{}", uid);
-}
-
 Result<void> make_directories(const std::string& path) {
   for (size_t end = 0; end != std::string::npos;) {
     end = path.find('/', end + 1);
@@ -71,6 +64,13 @@ sockaddr_un address_in(int directory) {
 }
 
 }  // namespace
+
+std::string default_root() {
+  const uid_t uid = outer_uid();
+  if (uid == 0) return "/run/cordon";
+  const std::string own = fmt::format("/run/user/{}", uid);
+  return access(own.c_str(), W_OK) == 0 ? own + "/cordon" : fmt::format("/tmp/cordon-{}", uid);
+}
 
 Outcome<void> check_id(const std::string& id) {
   constexpr size_t kLongest = 200;
@@ -181,13 +181,14 @@ Outcome<void> Entry::remove() {
       return failure("cannot remove the state of " + id(), Errno::last());
     }
   }
-  // If it has been removed already, its name may be another's by now.
-  struct stat named {};
-  if (fstatat(root_->get(), id().c_str(), &named, 0) == 0 &&
-      named.st_ino == host::status(directory_.get()).value_or({}).st_ino) {
-    unlinkat(root_->get(), id().c_str(), AT_REMOVEDIR);
-  }
+  if (is_present()) unlinkat(root_->get(), id().c_str(), AT_REMOVEDIR);
   return {};
+}
+
+bool Entry::is_present() const {
+  struct stat named {};
+  return fstatat(root_->get(), id().c_str(), &named, 0) == 0 &&
+         named.st_ino == host::status(directory_.get()).value_or({}).st_ino;
 }
 
 Outcome<void> Entry::stand_for() {

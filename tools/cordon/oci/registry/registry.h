@@ -28,6 +28,8 @@ class Entry {
   // The same, whether or not it has a record that can be read.
   Outcome<void> lock_remains();
   void unlock() { lock_.reset(); }
+  // False once it has been removed, after which its name may be another's.
+  [[nodiscard]] bool is_present() const;
   // These two need the lock.
   Outcome<void> set_status(Status status);
   Outcome<void> remove();
@@ -58,7 +60,7 @@ class Entry {
 
 class Registry {
  public:
-  // If `root` is empty it depends on the user, and on nothing in the environment.
+  // An empty `root` stands for the default.
   static Outcome<Registry> open(std::string root);
 
   [[nodiscard]] Outcome<void> check_free(const std::string& id) const;
@@ -80,6 +82,9 @@ class Registry {
   std::string path_;
   std::shared_ptr<const UniqueFd> root_;
 };
+
+// The --root of this user. Nothing in the environment changes it.
+std::string default_root();
 
 Outcome<void> check_id(const std::string& id);
 

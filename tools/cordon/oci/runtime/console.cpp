@@ -80,8 +80,13 @@ Outcome<void> check_attachment(const Attachment& attachment, const Process& proc
 Outcome<relay::Streams> open_streams(const Context& context, const Attachment& attachment,
                                      const Process& process) {
   const std::string& path = attachment.console_socket;
-  if (path.empty())
-    return relay::Streams::connect(context.closed_streams, attachment.extra_descriptors);
+  if (path.empty()) {
+    relay::Streams streams =
+        TRY(relay::Streams::connect(context.closed_streams, attachment.extra_descriptors));
+    // The caller's shell is about to have the keyboard again.
+    if (attachment.detaches && streams.terminal() != nullptr) streams.terminal()->close_keys();
+    return streams;
+  }
   const UniqueFd socket =
       TRY(connect_to(path).context("cannot connect to the console socket " + path));
   const UniqueFd master = TRY(move_to_new_pty(process.size).context("cannot make a terminal"));

@@ -61,6 +61,7 @@ Outcome<int> run(Context& context, const Create& command) {
   const std::string bundle = TRY(find_bundle(command.bundle));
   Config config = TRY(Config::read(bundle));
   TRY(check_attachment(attachment, config.process));
+  TRY(check_user(config.process.command));
   const Registry registry = TRY(context.registry());
   TRY(registry.check_free(context.id));
   const Placement placement = TRY(Placement::choose(config, registry, context.globals.isolation));

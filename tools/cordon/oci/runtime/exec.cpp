@@ -9,9 +9,17 @@
 namespace cordon::oci {
 namespace {
 
-Outcome<Process> read_process_file(const std::string& path) {
+Outcome<Process> read_process_file(const std::string& path, const control::Command& first) {
   const Field document = TRY(Field::read(path));
   Process process = read_process(document);
+  control::Command& command = process.command;
+  if (!document["rlimits"].says_anything()) command.limits = first.limits;
+  if (!document["capabilities"].exists()) {
+    command.capabilities = first.capabilities;
+    command.bounding_capabilities = first.bounding_capabilities;
+    command.inheritable_capabilities = first.inheritable_capabilities;
+    command.ambient_capabilities = first.ambient_capabilities;
+  }
   TRY(document.verdict());
   return process;
 }
@@ -41,9 +49,10 @@ Process vary(control::Command command, const Exec& options) {
 }
 
 Outcome<Process> plan_process(const Context& context, const Entry& entry, const Exec& options) {
-  if (!options.process_file.empty()) return read_process_file(options.process_file);
-  return vary(TRY(TRY(context.call(entry)).ask<control::Command>(entry.id(), call::Describe{})),
-              options);
+  const auto first =
+      TRY(TRY(context.call(entry)).ask<control::Command>(entry.id(), call::Describe{}));
+  if (options.process_file.empty()) return vary(first, options);
+  return read_process_file(options.process_file, first);
 }
 
 // `once_ready` is called when the program has been found.
@@ -78,6 +87,7 @@ Outcome<int> run(Context& context, const Exec& command) {
   Process process = TRY(plan_process(context, entry, command));
   process.has_terminal |= command.has_terminal;
   TRY(check_attachment(attachment, process));
+  if (!entry.record().is_transient) TRY(check_user(process.command));
 
   if (!attachment.detaches) {
     const UniqueFd signals = TRY(relay::intercept_signals().context("cannot receive signals"));

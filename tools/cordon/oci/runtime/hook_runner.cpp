@@ -68,7 +68,7 @@ std::vector<char*> pointers_to(std::vector<std::string>& words) {
   if (is_placed && (chdir(bundle.c_str()) == 0 || chdir("/") == 0)) {
     close_range(STDERR_FILENO + 1, ~0U, 0);
     execve(hook.path.c_str(), pointers_to(hook.arguments).data(),
-           pointers_to(hook.environment).data());
+           hook.environment.empty() ? environ : pointers_to(hook.environment).data());
   }
   ignore(host::write(STDERR_FILENO, text_bytes(Errno::last().text())));  // Its status still tells.
   _exit(127);
@@ -95,7 +95,7 @@ Outcome<int> run_one_inside(Context& context, const Entry& entry, const Hook& ho
       TRY(TRY(context.call(entry)).ask<control::Command>(entry.id(), call::Describe{}));
   command.program = hook.path;
   command.arguments = hook.arguments;
-  command.environment = hook.environment;
+  if (!hook.environment.empty()) command.environment = hook.environment;
   const sandbox::Stdio stdio{
       {{kFile, files.input.get()}, {kFile, files.output.get()}, {kFile, files.output.get()}}};
   Caller caller = TRY(context.call(entry));

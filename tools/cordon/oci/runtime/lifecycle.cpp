@@ -128,7 +128,10 @@ Outcome<int> run(Context& context, const Delete& command) {
   if (!entry) return 0;
   // Whoever has the lock may be waiting for that process.
   if (command.force) TRY(end_process(context, *entry));
-  TRY(command.force ? entry->lock_remains() : entry->lock());
+  const Outcome<void> locked = command.force ? entry->lock_remains() : entry->lock();
+  // `run` deletes its own.
+  if (!entry->is_present()) return 0;
+  if (!locked.ok()) return locked.error();
   if (const Status status = entry->status();
       !command.force && status != Status::kStopped && status != Status::kCreated) {
     return Failure{
