@@ -57,9 +57,12 @@ test_a_member_that_fills_the_sandboxs_files_does_not_end_the_pod() {
     "$(cri container) | .mounts[-1].options += [\"ro\"]
       | .process.rlimits = [{type: \"RLIMIT_NOFILE\", soft: 9000, hard: 9000}]"
   (($(<"$top/a.out") < 600))
-  refuses 255 'too many open files' exec a true
   bundle b true "$(cri container)"
-  refuses 1 'too many open files' create -b "$top/b" b
+  # The sentry may have a few to spare.
+  {
+    refuses 255 'too many open files' exec --preserve-fds 6 a true
+    refuses 1 'too many open files' create --preserve-fds 6 -b "$top/b" b
+  } 3<many/1 4<many/2 5<many/3 6<many/4 7<many/5 8<many/6
   cordon kill a KILL
   eventually in_container pod true
 }
