@@ -36,7 +36,7 @@ struct Service {
   bool v6_only = false;
 };
 
-// What the stack asks of an uplink. All but `serves_loopback` are called as observers are.
+// What the stack asks of an uplink. Those that are not const are called as observers are.
 class Uplink {
  public:
   virtual ~Uplink() = default;
@@ -44,6 +44,10 @@ class Uplink {
   // Whether it takes what the guest sends to this address of its own, on loopback or on another
   // interface, while no endpoint is there.
   [[nodiscard]] virtual bool serves_loopback(TransportAddress address) const = 0;
+  // Whether it does so even if an endpoint has that port on every address.
+  [[nodiscard]] virtual bool outranks_wildcards(TransportAddress /*address*/) const {
+    return false;
+  }
 
   virtual void offer(FarEndRef far_end) = 0;
   virtual void forward(Protocol protocol, Datagram datagram) = 0;
@@ -62,8 +66,10 @@ class Door {
   // One more interface whose routes lead to the uplink.
   virtual void add_interface(Interface interface) = 0;
 
-  // Whether a listener, or for UDP any endpoint, would take what is sent there.
-  [[nodiscard]] virtual bool is_served(Protocol protocol, TransportAddress address) const = 0;
+  // Whether a listener, or for UDP any endpoint, would take what is sent there. One that is
+  // connected takes only what comes from its peer.
+  [[nodiscard]] virtual bool is_served(Protocol protocol, TransportAddress address,
+                                       TransportAddress source = {}) const = 0;
 
   // Connects from any address of the same kind, and from a free port if it names none.
   virtual Result<FarEndRef> call(TransportAddress source, TransportAddress destination) = 0;

@@ -115,7 +115,11 @@ void Core::deliver_datagram(Protocol protocol, const Packet& packet) {
 
 Member* Core::find_receiver(Protocol protocol, const Envelope& envelope) const {
   if (!routes_.is_local(envelope.destination.ip)) return nullptr;
-  return ports(protocol).find_receiver(envelope);
+  Member* receiver = ports(protocol).find_receiver(envelope);
+  const bool is_outranked = receiver != nullptr && uplink_ != nullptr &&
+                            uplink_->outranks_wildcards(envelope.destination) &&
+                            receiver->listing().local.ip.is_any();
+  return is_outranked ? nullptr : receiver;
 }
 
 bool Core::leads_out(const Envelope& envelope) const {

@@ -18,8 +18,9 @@ class UplinkDoor final : public Door {
     interfaces_.push_back(core_.routes().add(std::move(interface)));
   }
 
-  [[nodiscard]] bool is_served(Protocol protocol, TransportAddress address) const override {
-    return core_.find_receiver(protocol, {.destination = address}) != nullptr;
+  [[nodiscard]] bool is_served(Protocol protocol, TransportAddress address,
+                               TransportAddress source) const override {
+    return core_.find_receiver(protocol, {source, address}) != nullptr;
   }
 
   Result<FarEndRef> call(TransportAddress source, TransportAddress destination) override {

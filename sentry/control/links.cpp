@@ -3,6 +3,7 @@
 #include "netstack/gateway/link/link.h"
 #include "netstack/packet/link.h"
 #include "sentry/kernel/blocking.h"
+#include "sentry/socket/inet/sysctls.h"
 #include "sentry/socket/network.h"
 
 namespace cordon::sentry {
@@ -46,6 +47,7 @@ Links::Links(Kernel& kernel, uint64_t descriptor_limit, Send send)
     : descriptor_limit_(descriptor_limit),
       send_(std::move(send)),
       network_(Network::of(kernel)),
+      sysctls_(NetSysctls::of(kernel)),
       closing_alarm_(kernel, [this] { await_delivery(); }) {
   network_->on_unreachable = [this](net::TransportAddress destination) {
     if (!std::exchange(has_wanted_outside_, true)) send_(control::OutsideWanted{destination});
@@ -75,6 +77,8 @@ Result<void> Links::carry_out(control::AttachGateway request, UniqueFd socket) {
   gateway_ = made;
   network_->on_unreachable = nullptr;
   if (request.scope == gateway::Scope::kPolicy) return {};
+  sysctls_.first_unprivileged_port =
+      std::max<uint32_t>(sysctls_.first_unprivileged_port, request.first_unprivileged_port);
   network_->claim_host_port = [this](Task& task, const net::Service& service) {
     return gateway_->claim(task, service, network_->now());
   };

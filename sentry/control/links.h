@@ -16,6 +16,7 @@ namespace cordon::sentry {
 
 class Kernel;
 class Network;
+struct NetSysctls;
 
 // The sandbox's ways out, as the launcher attaches them.
 class Links {
@@ -38,6 +39,7 @@ class Links {
   uint64_t descriptor_limit_;
   Send send_;
   std::shared_ptr<Network> network_;
+  NetSysctls& sysctls_;
   std::shared_ptr<Gateway> gateway_;  // A task that waits for one of the host's ports shares it.
   std::vector<std::unique_ptr<packet::Link>> interfaces_;
   UniqueFd delivery_;

@@ -16,7 +16,8 @@ struct AttachGateway {
   std::vector<gateway::Destinations> loopback;
   gateway::Scope scope = gateway::Scope::kPolicy;
   std::vector<net::Interface> interfaces;  // For kNamespace.
-  WIRE_FIELDS(loopback, scope, interfaces);
+  uint16_t first_unprivileged_port = 0;    // Where the guests' ports are other processes' too.
+  WIRE_FIELDS(loopback, scope, interfaces, first_unprivileged_port);
 };
 
 // Comes with its packet socket.

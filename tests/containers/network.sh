@@ -138,6 +138,13 @@ test_the_guest_reaches_the_engines_resolver_and_no_more_of_the_outer_loopback() 
     in_guest "$talk" {tcp,udp}' 127.0.0.11 53' tcp 127.0.0.1 7000
 }
 
+test_a_guests_own_dns_server_does_not_hide_the_engines() {
+  start "$talk" serve :: 53
+  prints "$(lines ECONNREFUSED{,})" in_guest "$talk" {tcp,udp}' 127.0.0.11 53'
+  in_background in_box "$talk" serve 127.0.0.11 53
+  prints "$(lines '127.0.0.1 127.0.0.11' 127.0.0.1)" in_guest "$talk" {tcp,udp}' 127.0.0.11 53'
+}
+
 test_the_outer_loopback_reaches_a_listener_while_it_listens() {
   start_idle
   in_background in_guest "$talk" serve :: 8000
@@ -232,6 +239,51 @@ test_an_interface_of_another_kind_needs_the_gateway() {
   uses_the_gateway
 }
 
+test_what_frames_would_get_wrong_needs_the_gateway() {
+  local change undo
+  while IFS='|' read -r change undo; do
+    tr ';' '\n' <<<"$change" | in_box ip -batch -
+    start_idle </dev/null
+    ! has_frames || fail "the guest has a packet socket after: $change"
+    stop
+    tr ';' '\n' <<<"$undo" | in_box ip -batch -
+  done <<'END'
+address add 192.0.2.100/32 dev lo|address del 192.0.2.100/32 dev lo
+route add 198.51.100.1 dev lo|route del 198.51.100.1 dev lo
+link set eth0 arp off|link set eth0 arp on
+link add br0 type bridge;link add v0 master br0 type veth peer name v1|link del v0;link del br0
+END
+  start_idle
+  has_frames
+}
+
+test_a_router_goes_on_forwarding() {
+  wire 1 203.0.113 2001:db8:1
+  in_box sh -c 'echo 1 >/proc/sys/net/ipv4/ip_forward'
+  uses_the_gateway
+}
+
+test_a_stranger_who_comes_before_start_is_left_alone() {
+  bundle sleep 600
+  oci create --bundle bundle guest </dev/null &>stderr
+  in_background in_box "$talk" serve 192.0.2.2 7002
+  oci start guest
+  prints '192.0.2.1 192.0.2.2' "$talk" tcp 192.0.2.2 7002
+  oci delete --force guest
+}
+
+test_a_connected_udp_socket_hears_a_peer_that_speaks_first() {
+  on_the_hosts_network
+  start_idle
+  in_background in_guest python3 -uc "import socket
+s = socket.socket(type=socket.SOCK_DGRAM)
+s.bind(('127.0.0.1', 9000)); s.connect(('127.0.0.1', 9001)); print('ready'); print(s.recv(9))"
+  python3 -c "import socket
+s = socket.socket(type=socket.SOCK_DGRAM)
+s.bind(('127.0.0.1', 9001)); s.sendto(b'x', ('127.0.0.1', 9000))"
+  eventually "$(lines ready "b'x'")" cat log
+}
+
 test_a_route_that_refuses_is_obeyed() {
   in_box ip route add prohibit 198.51.100.1
   prints EACCES run "$talk" tcp 198.51.100.1 7000
@@ -280,6 +332,9 @@ test_the_guest_gets_only_ports_that_the_host_would_give_it() {
   prints "$(lines 'EADDRINUSE EADDRINUSE' 'bound bound'{,,})" \
     run "$talk" bind :: 7000 bind 192.0.2.1 7000 bind :: 8000 bind :: 80
   said_nothing
+  start_idle
+  prints 'EACCES EACCES' oci exec --user 1000 guest "$talk" bind :: 80
+  stop
   without_capabilities
   prints 'EACCES EACCES' run "$talk" bind :: 80
 }

@@ -155,6 +155,8 @@ test_published_port() {
   start box "$(web_server box)" --network=bridge --publish 8080:80
   prints box fetch 127.0.0.1:8080
   prints box fetch "$host_address:8080"
+  # The gateway would serve it too.
+  on_runc || mentions p_raw nsenter --net --target "$(engine inspect -f '{{.State.Pid}}' box)" ss --packet
 }
 
 test_bridge_leads_out() {

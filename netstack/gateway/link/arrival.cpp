@@ -58,7 +58,7 @@ Result<net::Envelope> place_arrival(const net::Door& door, const Arrived& arriva
 Result<net::Envelope> place_mirrored(const net::Stack& stack, const net::Door& door,
                                      const Arrived& arrival) {
   const net::TransportAddress destination{own_address_for(stack, arrival.called), arrival.port};
-  if (!door.is_served(arrival.protocol, destination)) return Errno{ECONNREFUSED};
+  if (!door.is_served(arrival.protocol, destination, arrival.client)) return Errno{ECONNREFUSED};
   return net::Envelope{arrival.client, destination};
 }
 

@@ -73,6 +73,11 @@ class GatewayLink final : public Link, private net::Uplink, private FlowOwner {
     return is_hosts(address) || datagrams_.find_any(address) != nullptr;
   }
 
+  // Docker redirects its resolver's address, so a container's own DNS server can forward there.
+  [[nodiscard]] bool outranks_wildcards(TransportAddress address) const override {
+    return options_.scope == Scope::kLoopback && address == kEngineResolver;
+  }
+
   void offer(net::FarEndRef far_end) override {
     // The caller may have given up already.
     if (far_end->endpoint().state() == net::TcpState::kClosed) return far_end->endpoint().close();

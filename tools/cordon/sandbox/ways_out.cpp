@@ -12,8 +12,10 @@ Outcome<void> WaysOut::attach_gateway(const gateway::Config& config) {
 }
 
 Outcome<void> WaysOut::attach_namespace(std::vector<net::Interface> interfaces,
-                                        bool has_low_ports) {
-  return start_mirroring({.scope = gateway::Scope::kNamespace, .interfaces = std::move(interfaces)},
+                                        uint16_t first_unprivileged_port, bool has_low_ports) {
+  return start_mirroring({.scope = gateway::Scope::kNamespace,
+                          .interfaces = std::move(interfaces),
+                          .first_unprivileged_port = first_unprivileged_port},
                          has_low_ports);
 }
 

@@ -30,7 +30,8 @@ class WaysOut {
 
   // For a container, either of these takes the place of that. Its gateway has no policy, and the
   // guests' ports are bound in this process's network namespace, from within `next_event`.
-  Outcome<void> attach_namespace(std::vector<net::Interface> interfaces, bool has_low_ports);
+  Outcome<void> attach_namespace(std::vector<net::Interface> interfaces,
+                                 uint16_t first_unprivileged_port, bool has_low_ports);
   Outcome<void> attach_outer_loopback();
   // Gives the sentry a socket as packet::Link wants it.
   Outcome<void> attach_interface(net::Interface interface, int socket);

@@ -36,7 +36,6 @@ class Frames final : public Network {
   }
 
   Outcome<void> hand_over(Survey survey, sandbox::WaysOut& ways_out) {
-    survey.add_extra_addresses(survey.interfaces.front().description);
     for (size_t index = 0; const UniqueFd& socket : std::exchange(sockets_, {})) {
       TRY(ways_out.attach_interface(std::move(survey.interfaces[index++].description),
                                     socket.get()));
@@ -55,10 +54,23 @@ bool is_real_root() {
   return geteuid() == 0 && map.find("4294967295") != std::string::npos;
 }
 
-bool suits_frames(const Survey& survey) {
-  return !survey.has_special_routing && is_real_root() &&
-         std::all_of(survey.interfaces.begin(), survey.interfaces.end(),
-                     [](const HostInterface& interface) { return interface.is_ethernet; });
+uint64_t read_setting(const char* name, const char* otherwise) {
+  return host::number_of(host::read_text(fmt::format("/proc/sys/net/{}", name)).value_or(otherwise),
+                         "");
+}
+
+// A new namespace inherits these settings, so they say something only of one that was made by hand.
+bool may_be_a_router(const Survey& survey) {
+  return survey.interfaces.size() > 1 && (read_setting("ipv4/ip_forward", "0") != 0 ||
+                                          read_setting("ipv6/conf/all/forwarding", "0") != 0);
+}
+
+// A link would announce the addresses of `lo` as its own, though other hosts may share them.
+bool suits_frames(const Survey& survey, Network::Tenancy tenancy) {
+  return tenancy != Network::Tenancy::kShared && !survey.has_special_routing &&
+         survey.extra_addresses.empty() && is_real_root() &&
+         std::ranges::all_of(survey.interfaces, &HostInterface::is_ethernet) &&
+         (tenancy == Network::Tenancy::kSole || !may_be_a_router(survey));
 }
 
 }  // namespace
@@ -76,10 +88,11 @@ Outcome<Attached> Network::attach(sandbox::Sandbox& sandbox, Tenancy tenancy,
   constexpr std::string_view kReading = "cannot read the network's interfaces";
   Netlink netlink = TRY(Netlink::connect().context(kReading));
   Survey survey = TRY(Survey::take(netlink).context(kReading));
-  if (tenancy == Tenancy::kSole && survey.interfaces.empty()) return std::make_unique<Network>();
+  const bool is_shared = tenancy == Tenancy::kShared;
+  if (!is_shared && survey.interfaces.empty()) return std::make_unique<Network>();
 
   sandbox::WaysOut& ways_out = sandbox.ways_out();
-  if (tenancy == Tenancy::kSole && suits_frames(survey)) {
+  if (suits_frames(survey, tenancy)) {
     auto frames = std::make_unique<Frames>(std::move(netlink));
     const Outcome<void> taken = frames->take(survey);
     if (taken.ok()) {
@@ -90,8 +103,10 @@ Outcome<Attached> Network::attach(sandbox::Sandbox& sandbox, Tenancy tenancy,
         {fmt::format("the network goes through the gateway, as Cordon {}", taken.error().message)});
   }
   // In a namespace of the container's own, a low port is nobody else's.
-  TRY(ways_out.attach_namespace(survey.for_gateway(),
-                                may_bind_low_ports || tenancy == Tenancy::kSole));
+  const auto first_free_port = static_cast<uint16_t>(
+      is_shared ? read_setting("ipv4/ip_unprivileged_port_start", "1024") : 0);
+  TRY(ways_out.attach_namespace(survey.for_gateway(), first_free_port,
+                                may_bind_low_ports || !is_shared));
   return std::make_unique<Network>();
 }
 

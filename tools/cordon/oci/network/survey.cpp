@@ -9,6 +9,8 @@
 #include <algorithm>
 #include <map>
 
+#include "netstack/endpoints/stack.h"
+
 namespace cordon::oci {
 namespace {
 
@@ -31,6 +33,23 @@ Result<std::vector<NetlinkBody>> list_all(Netlink& netlink, uint16_t type) {
   return netlink.list(type, NetlinkBody(bytes_of(Header{})));
 }
 
+// An ipvlan has its siblings' hardware address, and may have no ARP.
+bool is_plain_ethernet(const ifinfomsg& header, const Attributes& attributes) {
+  const std::string_view kind =
+      as_text(Attributes(attributes.find(IFLA_LINKINFO)).find(IFLA_INFO_KIND));
+  const uint32_t mtu = attributes.number(IFLA_MTU).value_or(0);
+  const auto address =
+      load<net::MacAddress>(attributes.find(IFLA_ADDRESS)).value_or(net::MacAddress{});
+  return header.ifi_type == ARPHRD_ETHER && (header.ifi_flags & IFF_NOARP) == 0 &&
+         !kind.starts_with("ipvlan") && !kind.starts_with("ipvtap") && mtu >= net::kSmallestMtu6 &&
+         mtu <= UINT16_MAX && address != net::MacAddress{};
+}
+
+// Frames that come to it go on to a bridge or the like.
+bool has_master(const NetlinkBody& link) {
+  return link.attributes<ifinfomsg>().number(IFLA_MASTER).has_value();
+}
+
 void add_link(Interfaces& interfaces, const NetlinkBody& link) {
   const auto header = link.header<ifinfomsg>();
   if ((header.ifi_flags & IFF_UP) == 0) return;
@@ -38,7 +57,7 @@ void add_link(Interfaces& interfaces, const NetlinkBody& link) {
   const std::string_view name = as_text(attributes.find(IFLA_IFNAME));
   interfaces[header.ifi_index] = {
       header.ifi_index,
-      header.ifi_type == ARPHRD_ETHER,
+      is_plain_ethernet(header, attributes),
       {.name = std::string(name.substr(0, name.find('\0'))),
        .mtu = attributes.number(IFLA_MTU).value_or(0),
        .hardware_address =
@@ -86,7 +105,10 @@ bool add_route(Interfaces& interfaces, const NetlinkBody& route) {
   const Attributes attributes = route.attributes<rtmsg>();
   const auto [index, router] = next_hop(attributes);
   net::Interface* interface = find(interfaces, index);
-  if (interface == nullptr) return index == kLoopbackIndex;
+  // Any other route through `lo` leads nowhere, on purpose.
+  if (interface == nullptr)
+    return index == kLoopbackIndex &&
+           IpAddress::from_bytes(attributes.find(RTA_DST)).value_or(net::kAny6).is_loopback();
   const IpAddress any = header.rtm_family == AF_INET ? net::kAny4 : net::kAny6;
   interface->routes.push_back(
       {.destination = {IpAddress::from_bytes(attributes.find(RTA_DST)).value_or(any),
@@ -158,7 +180,8 @@ Result<Survey> Survey::take(Netlink& netlink) {
   std::erase_if(interfaces,
                 [](const auto& entry) { return entry.second.description.addresses.empty(); });
   if (interfaces.empty()) return survey;
-  survey.has_special_routing = TRY(read_routing(netlink, interfaces));
+  survey.has_special_routing =
+      TRY(read_routing(netlink, interfaces)) || std::ranges::any_of(links, has_master);
   for (auto& [index, interface] : interfaces) survey.interfaces.push_back(std::move(interface));
   return survey;
 }
@@ -172,7 +195,8 @@ std::vector<net::Interface> Survey::for_gateway() const {
     copy.routes.resize(std::min(copy.routes.size(), kMaxShownRoutes));
   }
   if (shown.empty()) shown.push_back({.name = "eth0", .mtu = 1500});
-  add_extra_addresses(shown.front());
+  // The guest's `lo` is fixed, so another interface has to hold these.
+  std::ranges::copy(extra_addresses, std::back_inserter(shown.front().addresses));
   // The host may have a way in another table, or get one later.
   for (const IpAddress& any : {net::kAny4, net::kAny6}) {
     const auto has_way = [&](const net::Interface& one) { return has_default_route(one, any); };
@@ -180,11 +204,6 @@ std::vector<net::Interface> Survey::for_gateway() const {
     shown.front().routes.push_back({.destination = {any, 0}, .metric = UINT32_MAX});
   }
   return shown;
-}
-
-void Survey::add_extra_addresses(net::Interface& interface) const {
-  interface.addresses.insert(interface.addresses.end(), extra_addresses.begin(),
-                             extra_addresses.end());
 }
 
 }  // namespace cordon::oci

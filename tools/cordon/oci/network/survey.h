@@ -8,7 +8,7 @@ namespace cordon::oci {
 
 struct HostInterface {
   int32_t index = 0;
-  bool is_ethernet = false;
+  bool is_ethernet = false;  // And plain enough for a packet link.
   net::Interface description;
 };
 
@@ -17,16 +17,14 @@ struct Survey {
 
   // What a guest is shown if the host routes its flows. There is a route to everywhere.
   [[nodiscard]] std::vector<net::Interface> for_gateway() const;
-  // The guest's `lo` is fixed, so another interface has to hold them.
-  void add_extra_addresses(net::Interface& interface) const;
 
   // Those that are up and have an address, apart from `lo`. If there are none, the rest of the
   // survey is not taken.
   std::vector<HostInterface> interfaces;
   // What `lo` has besides loopback addresses.
   std::vector<net::IpRange> extra_addresses;
-  // Whether its routing is more than the interfaces' routes say: it has a rule of its own, or a
-  // route that refuses.
+  // Whether its routing is more than the interfaces' routes say: it has a rule of its own, a
+  // route that refuses, or a bridge.
   bool has_special_routing = false;
 };
 

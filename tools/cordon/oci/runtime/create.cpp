@@ -2,6 +2,8 @@
 #include <climits>
 #include <cstdlib>
 
+#include <fmt/core.h>
+
 #include "platform/base/defer.h"
 #include "tools/cordon/oci/runtime/console.h"
 #include "tools/cordon/oci/runtime/hook_runner.h"
@@ -18,9 +20,19 @@ Outcome<std::string> find_bundle(const std::string& path) {
   return absolute.data();
 }
 
+// Another root may have the same id, and deleting that container would kill this one.
+std::string default_cgroup_name(const Context& context) {
+  if (context.globals.root.empty()) return context.id;
+  std::array<char, PATH_MAX> root{};
+  const bool is_found = realpath(context.globals.root.c_str(), root.data()) != nullptr;
+  const size_t hash = std::hash<std::string>()(is_found ? root.data() : context.globals.root);
+  return fmt::format("{}-{:08x}", context.id, static_cast<uint32_t>(hash));
+}
+
 Outcome<Record> plan_record(const Context& context, const std::string& bundle, const Config& config,
                             const Placement& placement) {
-  Cgroup cgroup = TRY(plan_cgroup(config.cgroup_path, context.id, context.globals.uses_systemd));
+  Cgroup cgroup = TRY(
+      plan_cgroup(config.cgroup_path, default_cgroup_name(context), context.globals.uses_systemd));
   return Record{.id = context.id,
                 .bundle = bundle,
                 .rootfs = config.files.container.exports[0].path,

@@ -24,13 +24,14 @@ bool is_in_network(std::string_view process, const struct stat& network) {
 }
 
 // Taking its interfaces would cut such processes off. Docker names even the host's by a path.
-bool is_inhabited(const struct stat& network) {
+bool is_inhabited(const UniqueFd& space, std::optional<uint32_t> apart_from) {
+  const struct stat network = host::status(space.get()).value_or({});
   DIR* processes = opendir("/proc");
   if (processes == nullptr) return true;
   bool found = false;
   while (const dirent* item = found ? nullptr : readdir(processes)) {
     const std::string_view name = std::begin(item->d_name);
-    found = parse_number(name) && is_in_network(name, network);
+    found = parse_number(name) && parse_number(name) != apart_from && is_in_network(name, network);
   }
   closedir(processes);
   return found;
@@ -112,11 +113,17 @@ Outcome<Placement> Placement::choose(const Config& config, const Registry& regis
     return placement;
   }
   placement.makes_network = network == "";
-  if (placement.makes_network ||
-      (network && !is_inhabited(host::status(placement.network.get()).value_or({})))) {
+  if (placement.makes_network) {
     placement.tenancy = Network::Tenancy::kSole;
+  } else if (network && !is_inhabited(placement.network, std::nullopt)) {
+    placement.tenancy = Network::Tenancy::kBorrowed;
   }
   return placement;
+}
+
+Network::Tenancy Placement::present_tenancy() const {
+  const bool is_taken = tenancy == Network::Tenancy::kBorrowed && is_inhabited(network, getpid());
+  return is_taken ? Network::Tenancy::kShared : tenancy;
 }
 
 Outcome<void> Placement::enter() const {

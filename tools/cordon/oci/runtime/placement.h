@@ -14,6 +14,9 @@ struct Placement {
   // Moves this process, which has one thread, to the container's network.
   [[nodiscard]] Outcome<void> enter() const;
 
+  // After that: other processes may have come since.
+  [[nodiscard]] Network::Tenancy present_tenancy() const;
+
   sandbox::Isolation isolation{};
   std::optional<Entry> launcher;  // The first container of the sandbox that it joins, if any.
   // The containers there whose namespaces it shares.

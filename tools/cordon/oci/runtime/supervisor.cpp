@@ -11,10 +11,10 @@
 namespace cordon::oci {
 namespace {
 
-bool may_bind_low_ports(const control::Command& command) {
-  const uint64_t held = command.bounding_capabilities &
-                        (command.uid == 0 ? UINT64_MAX : command.ambient_capabilities);
-  return (held >> CAP_NET_BIND_SERVICE & 1) != 0;
+// The sentry checks each caller. This is the bound for a sentry that has fallen.
+bool may_bind_low_ports(const Config& config) {
+  return !config.space("user") &&
+         (config.process.command.bounding_capabilities >> CAP_NET_BIND_SERVICE & 1) != 0;
 }
 
 class Supervisor {
@@ -68,7 +68,8 @@ class Supervisor {
     std::unique_ptr<Network> network;
     const auto before_start = [&]() -> Outcome<void> {
       if (!network)
-        network = TRY(Network::attach(*sandbox, placement_.tenancy, may_bind_low_ports(command())));
+        network = TRY(
+            Network::attach(*sandbox, placement_.present_tenancy(), may_bind_low_ports(config_)));
       return {};
     };
     const auto on_update = [&](const Allowance& changes) {
