@@ -85,14 +85,19 @@ deputies() { pgrep -f -- "--root $top/state " || true; }
 # descendants PID
 descendants() {
   local child
-  for child in $(pgrep -P "$1"); do
+  for child in $(pgrep -P "$1" || true); do
     echo "$child"
     descendants "$child"
   done
 }
 
 # have_ended PID...: zombies count as ended, since they are their adopter's to reap.
-have_ended() { ! ps -o stat= -p "$*" | grep -qv '^Z'; }
+have_ended() {
+  local pid
+  for pid; do
+    [[ $pid == +([0-9]) ]] && ! grep -qs '^State:.[^Z]' "/proc/$pid/status" || return 1
+  done
+}
 
 nothing_is_left() {
   prints '' ls -A "$top/state"

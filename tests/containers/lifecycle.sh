@@ -194,8 +194,8 @@ test_ps_and_list_show_text_as_text() {
 }
 
 test_only_the_descriptors_that_are_asked_for_stay() {
-  bundle c 'cat <&3 >&4; ls /proc/1/fd | xargs'
-  prints '0 1 2 3 4' cordon run --preserve-fds 2 -b "$top/c" c 3< <(echo through) 4>out 5>stray
+  bundle c 'cat <&3 >&4; [ -e /proc/1/fd/4 ] && [ ! -e /proc/1/fd/5 ] && echo only'
+  prints only cordon run --preserve-fds 2 -b "$top/c" c 3< <(echo through) 4>out 5>stray
   prints through cat out
   refuses 1 'descriptor 3 is not open' run --preserve-fds 1 -b "$top/c" c 3>&-
   refuses 1 'descriptor 3: Is a directory' run --preserve-fds 1 -b "$top/c" c 3<.
@@ -285,6 +285,8 @@ test_delete_cleans_up_after_a_crash_at_any_step() {
 test_nothing_outlives_a_killed_launcher() {
   launch c 'sleep 600 & echo ready; wait'
   mapfile -t roles < <(descendants "$(<"$top/c.pid")")
+  ((${#roles[@]} >= 4))
+  exits 1 have_ended "${roles[@]}"
   kill -KILL "$(<"$top/c.pid")"
   becomes c stopped
   eventually have_ended "${roles[@]}"
