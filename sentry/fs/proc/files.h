@@ -35,7 +35,7 @@ struct MemoryUse {
   uint64_t data = 0;
   uint64_t stack = 0;
   uint64_t program_code = 0;
-  uint64_t library_code = 0;
+  uint64_t other_code = 0;
 
   static MemoryUse of(Task& reader, const Task& target);
 };

@@ -143,7 +143,7 @@ MemoryUse MemoryUse::of(Task& reader, const Task& target) {
     } else if ((mapping.protection & PROT_WRITE) != 0) {
       if (!mapping.shared) use.data += size;
     } else if ((mapping.protection & PROT_EXEC) != 0) {
-      (mapping.range.overlaps(memory->image().code) ? use.program_code : use.library_code) += size;
+      (mapping.range.overlaps(memory->image().code) ? use.program_code : use.other_code) += size;
     }
   }
   return use;

@@ -119,7 +119,7 @@ void print_memory(const MemoryUse& use, Text& out) {
   line("Data", use.data);
   line("Stk", use.stack);
   line("Exe", use.program_code);
-  line("Lib", use.library_code);
+  line("Lib", use.other_code);
   line("Swap", 0);
 }
 

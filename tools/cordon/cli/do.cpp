@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "platform/base/log.h"
+#include "platform/base/processes.h"
 #include "tools/cordon/cli/advice.h"
 #include "tools/cordon/cli/commands.h"
 #include "tools/cordon/cli/heritage.h"
@@ -21,7 +22,6 @@ using relay::Streams;
 using sandbox::Overrun;
 using sandbox::Sandbox;
 
-constexpr int kKilledBySignal = 128;
 constexpr uint32_t kChangesCounted = layer::Shelf::kChangesCounted;
 
 void log_lines(const std::vector<std::string>& lines) { std::ranges::for_each(lines, log_line); }

@@ -14,6 +14,7 @@
 #include "platform/base/ascii.h"
 #include "platform/base/defer.h"
 #include "platform/base/host_io.h"
+#include "platform/base/processes.h"
 #include "tools/cordon/oci/cgroup/tree.h"
 
 namespace cordon::oci {
@@ -33,10 +34,7 @@ Outcome<std::string> find_busctl() {
 
 // It gets none of the caller's descriptors, which may be the container's.
 Result<pid_t> spawn(std::vector<std::string> command, int output) {
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (std::string& word : command) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
+  const std::vector<char*> arguments = host::pointers_to(command);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   const Defer destroy([&] { posix_spawn_file_actions_destroy(&actions); });

@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <signal.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -15,6 +14,7 @@
 
 #include "platform/base/ascii.h"
 #include "platform/base/kernel_text.h"
+#include "platform/base/processes.h"
 #include "platform/base/unique_fd.h"
 #include "platform/jail/hierarchies.h"
 #include "tools/cordon/oci/cgroup/paths.h"
@@ -73,13 +73,13 @@ void kill_listed(const std::string& directory) {
   constexpr size_t kBatch = 256;  // Well within any limit on descriptors. The rest wait a round.
   for (const pid_t pid : processes_in(directory)) {
     if (victims.size() == kBatch) break;
-    UniqueFd handle(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+    UniqueFd handle = host::open_process(pid);
     if (handle.valid()) victims.emplace_back(pid, std::move(handle));
   }
   const std::vector<pid_t> remaining = processes_in(directory);
   for (const auto& [pid, handle] : victims) {
     if (std::ranges::binary_search(remaining, pid)) {
-      syscall(SYS_pidfd_send_signal, handle.get(), SIGKILL, nullptr, 0);
+      ignore(host::signal_process(handle, SIGKILL));  // It may have ended by itself.
     }
   }
 }

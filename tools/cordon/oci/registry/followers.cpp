@@ -1,15 +1,15 @@
 #include "tools/cordon/oci/registry/followers.h"
 
-#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "platform/base/processes.h"
 #include "tools/cordon/sandbox/meter.h"
 
 namespace cordon::oci {
 
 void Followers::add(pid_t pid) {
   forget_reaped();
-  UniqueFd process(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+  UniqueFd process = host::open_process(pid);
   if (process.valid()) processes_.push_back(std::move(process));
 }
 
@@ -24,9 +24,8 @@ void Followers::await() {
 }
 
 void Followers::forget_reaped() {
-  std::erase_if(processes_, [](const UniqueFd& process) {
-    return syscall(SYS_pidfd_send_signal, process.get(), 0, nullptr, 0) != 0;
-  });
+  std::erase_if(processes_,
+                [](const UniqueFd& process) { return !host::signal_process(process, 0).ok(); });
 }
 
 }  // namespace cordon::oci

@@ -5,7 +5,6 @@
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -18,6 +17,7 @@
 
 #include "platform/base/host_io.h"
 #include "platform/base/kernel_text.h"
+#include "platform/base/processes.h"
 
 namespace cordon::oci {
 namespace {
@@ -114,7 +114,7 @@ pid_t Entry::pid() const {
 
 UniqueFd Entry::process() const {
   const pid_t number = pid();
-  UniqueFd pidfd(number > 0 ? static_cast<int>(syscall(SYS_pidfd_open, number, 0)) : -1);
+  UniqueFd pidfd = host::open_process(number);
   // If it still has the lock, the number was not another's by then.
   return pid() == number ? std::move(pidfd) : UniqueFd();
 }

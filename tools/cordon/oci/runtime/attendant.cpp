@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "platform/base/ascii.h"
+#include "platform/base/processes.h"
 #include "tools/cordon/relay/job.h"
 
 namespace cordon::oci {

@@ -5,8 +5,6 @@
 
 namespace cordon::oci {
 
-inline constexpr int kKilledBySignal = 128;
-
 // Stays with one command, which is held at first, from its Spawn to its end.
 class Attendant {
  public:

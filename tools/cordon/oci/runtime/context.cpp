@@ -9,6 +9,7 @@
 #include <fmt/core.h>
 
 #include "platform/base/host_io.h"
+#include "platform/base/processes.h"
 #include "tools/cordon/relay/streams.h"
 #include "tools/cordon/text/text.h"
 
@@ -50,9 +51,7 @@ Outcome<void> Context::defer_to_launcher(const Entry& entry) const {
   if (pid <= 0 || is_same_program(pid)) return {};
   std::vector<std::string> words = globals.words;
   words.insert(words.begin(), "cordon");
-  std::vector<char*> arguments(words.size() + 1);
-  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
-  execv(fmt::format("/proc/{}/exe", pid).c_str(), arguments.data());
+  execv(fmt::format("/proc/{}/exe", pid).c_str(), host::pointers_to(words).data());
   return failure("cannot run the release of cordon that started the sandbox", Errno::last());
 }
 

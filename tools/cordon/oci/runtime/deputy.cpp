@@ -2,13 +2,12 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
+#include <signal.h>
 #include <unistd.h>
 
 #include <fmt/core.h>
 
-#include "tools/cordon/oci/runtime/attendant.h"
+#include "platform/base/processes.h"
 #include "tools/cordon/relay/job.h"
 
 namespace cordon::oci {
@@ -20,10 +19,6 @@ struct Report {
   int32_t status = 0;
   WIRE_FIELDS(failure, status);
 };
-
-UniqueFd open_process(pid_t pid) {
-  return UniqueFd(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
-}
 
 }  // namespace
 
@@ -72,7 +67,7 @@ Deputy::~Deputy() {
   constexpr int kPatienceMilliseconds = 2000;
   if (pid_ == 0) return;
   channel_ = {};
-  const UniqueFd process = open_process(pid_);
+  const UniqueFd process = host::open_process(pid_);
   pollfd end{.fd = process.get(), .events = POLLIN};
   poll(&end, 1, kPatienceMilliseconds);
   kill(pid_, SIGKILL);
@@ -99,7 +94,7 @@ Outcome<void> Deputy::await_report() {
 void Deputy::proceed() const { ignore(channel_.send({})); }
 
 int Deputy::wait(int signals) {
-  const UniqueFd process = open_process(pid_);
+  const UniqueFd process = host::open_process(pid_);
   std::array polls{pollfd{.fd = process.get(), .events = POLLIN},
                    pollfd{.fd = signals, .events = POLLIN}};
   while (process.valid() && polls[0].revents == 0) {
@@ -111,12 +106,7 @@ int Deputy::wait(int signals) {
   return reap();
 }
 
-int Deputy::reap() {
-  int status = 0;
-  const pid_t pid = std::exchange(pid_, 0);
-  TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
-  return WIFSIGNALED(status) ? kKilledBySignal + WTERMSIG(status) : WEXITSTATUS(status);
-}
+int Deputy::reap() { return host::reap(std::exchange(pid_, 0)); }
 
 Outcome<void> write_pid_file(const std::string& path, pid_t pid) {
   if (path.empty()) return {};

@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -15,6 +13,7 @@
 #include "platform/base/ascii.h"
 #include "platform/base/function_ref.h"
 #include "platform/base/host_io.h"
+#include "platform/base/processes.h"
 #include "tools/cordon/oci/runtime/attendant.h"
 
 namespace cordon::oci {
@@ -47,12 +46,6 @@ Failure too_slow(const Hook& hook) {
   return {fmt::format("it ran past its timeout of {} s", hook.seconds.value_or(0))};
 }
 
-std::vector<char*> pointers_to(std::vector<std::string>& words) {
-  std::vector<char*> pointers(words.size() + 1);
-  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
-  return pointers;
-}
-
 [[noreturn]] void become(Hook hook, const HookFiles& files, const std::string& bundle,
                          int process) {
   sigset_t none;
@@ -67,8 +60,8 @@ std::vector<char*> pointers_to(std::vector<std::string>& words) {
   // By poststop the bundle may have gone.
   if (is_placed && (chdir(bundle.c_str()) == 0 || chdir("/") == 0)) {
     close_range(STDERR_FILENO + 1, ~0U, 0);
-    execve(hook.path.c_str(), pointers_to(hook.arguments).data(),
-           hook.environment.empty() ? environ : pointers_to(hook.environment).data());
+    execve(hook.path.c_str(), host::pointers_to(hook.arguments).data(),
+           hook.environment.empty() ? environ : host::pointers_to(hook.environment).data());
   }
   ignore(host::write(STDERR_FILENO, text_bytes(Errno::last().text())));  // Its status still tells.
   _exit(127);
@@ -79,13 +72,12 @@ Outcome<int> run_one_on_host(const Hook& hook, const HookFiles& files, const std
   const pid_t pid = fork();
   if (pid < 0) return failure("cannot fork", Errno::last());
   if (pid == 0) become(hook, files, bundle, process);
-  const UniqueFd child(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+  const UniqueFd child = host::open_process(pid);
   const bool is_in_time = !child.valid() || await_within(child.get(), hook);
   if (!is_in_time) kill(pid, SIGKILL);
-  int status = 0;
-  TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
+  const int status = host::reap(pid);
   if (!is_in_time) return too_slow(hook);
-  return WIFSIGNALED(status) ? kKilledBySignal + WTERMSIG(status) : WEXITSTATUS(status);
+  return status;
 }
 
 Outcome<int> run_one_inside(Context& context, const Entry& entry, const Hook& hook,

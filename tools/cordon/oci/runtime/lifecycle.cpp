@@ -1,6 +1,5 @@
 // The commands that change a container that exists.
 #include <poll.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -8,6 +7,7 @@
 
 #include <fmt/core.h>
 
+#include "platform/base/processes.h"
 #include "tools/cordon/oci/runtime/context.h"
 #include "tools/cordon/oci/runtime/hook_runner.h"
 
@@ -34,8 +34,9 @@ Outcome<void> end_process(const Context& context, const Entry& entry) {
         .ask(entry.id(), call::Kill{SIGKILL, /*reaches_all=*/true});
   };
   if (ask().ok() && ends_within(process, kGraceMilliseconds)) return {};
-  if (syscall(SYS_pidfd_send_signal, process.get(), SIGKILL, nullptr, 0) != 0 && errno != ESRCH) {
-    return failure("cannot kill the container's process", Errno::last());
+  const Result<void> killed = host::signal_process(process, SIGKILL);
+  if (!killed.ok() && !killed.failed_with(ESRCH)) {
+    return failure("cannot kill the container's process", killed.error());
   }
   if (!ends_within(process, kDeathMilliseconds))
     return Failure{"the container's process outlasts SIGKILL"};
