@@ -142,13 +142,33 @@ test_mapped_ids_have_no_power_over_the_hosts() {
   prints $'100005:200006\n100000:200000' stat -c %u:%g "$top/c/rootfs/"{mine,work}
 }
 
+test_a_user_namespace_can_be_given_by_path() {
+  needs_root
+  unshare --user sleep 60 &>/dev/null &
+  local holder=$!
+  eventually prints sleep cat "/proc/$holder/comm"
+  echo '0 300000 10' | tee "/proc/$holder/"{uid,gid}_map >/dev/null
+  bundle c 'touch /mine; stat -c %u /mine' \
+    ".linux.namespaces += [{type: \"user\", path: \"/proc/$holder/ns/user\"}]"
+  chmod 755 "$top"
+  chown -R 300000:300000 "$top/c/rootfs"
+  prints 0 cordon run -b "$top/c" c
+  kill "$holder"
+  prints 300000 stat -c %u "$top/c/rootfs/mine"
+}
+
+test_the_sandboxs_own_devices_can_have_other_names() {
+  prints 3 run 'head -c 3 /dev/nothing | wc -c' '.linux.devices = [
+    {path: "/dev/nothing", type: "c", major: 1, minor: 5}, {path: "/dev/null", type: "c", major: 1, minor: 3}]'
+}
+
 test_sysctls() {
   prints 'set 77' run 'echo $(hostname) $(cat /proc/sys/net/core/somaxconn)' \
     '.linux.sysctl = {"kernel.hostname": "set", "net/core/somaxconn": "77", "net.ipv4.ip_forward": "0"}'
 }
 
 test_an_annotation_raises_the_tier_and_never_lowers_it() {
-  "$here/../with-kvm" true >/dev/null || return 0
+  "$here/../with-kvm" true >/dev/null || skip "/dev/kvm cannot be opened"
   while read -r flag annotation tier; do
     bundle c "$idle" ".annotations = {\"dev.cordon.isolation\": \"$annotation\"}"
     cordon --isolation "$flag" run --detach --pid-file pid -b "$top/c" c &>/dev/null
@@ -156,7 +176,9 @@ test_an_annotation_raises_the_tier_and_never_lowers_it() {
     holder=$(pgrep -P "$(<pid)" -x "cordon-$([[ $tier == kvm ]] && echo sentry || echo monitor)")
     [[ $EUID != 0 || -n $(find "/proc/$holder/fd" -lname anon_inode:kvm-vm) ]]
     prints 1 cordon exec c sh -c 'cat /proc/1/comm | grep -cE "^(sh|sleep)"' </dev/null
-    cordon pause c && cordon resume c && cordon delete --force c
+    cordon pause c
+    cordon resume c
+    cordon delete --force c
   done <<'END'
 seccomp kvm kvm
 microvm seccomp microvm

@@ -12,12 +12,13 @@ fi 2>/dev/null
 
 exec {log}>&1
 
-# Ends the test, unless the caller is root.
-needs_root() {
-  ((EUID != 0)) || return 0
-  echo "skipped ${FUNCNAME[1]}: it needs root" >&"$log"
+# skip REASON: ends a test.
+skip() {
+  echo "skipped $current_test: $1" >&"$log"
   exit 0
 }
+
+needs_root() { ((EUID == 0)) || skip "it needs root"; }
 
 # bundle NAME SCRIPT [EDIT]: a directory with BusyBox for a root, and the current directory as /work.
 # EDIT is a filter for jq. The container has the same name, unless a test says otherwise.
@@ -111,6 +112,7 @@ remove_containers() {
 
 eval "plain_$(declare -f run_test)"
 run_test() {
+  current_test=$1
   trap remove_containers EXIT
   mkdir -m 700 "$top/state"
   plain_run_test "$1"

@@ -79,11 +79,15 @@ test_signals_by_name_number_and_to_all() {
   launch c 'for s in USR1 HUP 37; do trap "echo $s >$s" $s; done
     sh -c "trap \"echo child >child\" HUP; echo ready; while :; do sleep 0.05; done" &
     while :; do sleep 0.05; done 2>/dev/null'
-  cordon kill c SIGusr1 && await USR1
-  cordon kill c RTMIN+3 && await 37
-  kill -HUP "$(<"$top/c.pid")" && await HUP
+  cordon kill c SIGusr1
+  await USR1
+  cordon kill c RTMIN+3
+  await 37
+  kill -HUP "$(<"$top/c.pid")"
+  await HUP
   [[ ! -e child ]]
-  cordon kill --all c 1 && await child
+  cordon kill --all c 1
+  await child
   refuses 1 "unknown signal 'NONE'" kill c NONE
 }
 
