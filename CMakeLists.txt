@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(Cordon VERSION 0.1.0 LANGUAGES C CXX ASM)
 
-option(CORDON_SANITIZE "Build the unit tests with ASan and UBSan" OFF)
+option(CORDON_SANITIZE "Build the unit tests and the fuzzers with ASan and UBSan; needs Clang" OFF)
 option(CORDON_TESTS "Build the tests and the benchmarks" ON)
 
 include(GNUInstallDirs)
@@ -14,6 +14,7 @@ add_subdirectory(gofer)
 add_subdirectory(netstack)
 add_subdirectory(sentry)
 add_subdirectory(tools/cordon)
+add_subdirectory(tools/fuzz)
 if(NOT CORDON_SANITIZE)
   add_subdirectory(packaging)
 endif()

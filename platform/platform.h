@@ -15,6 +15,7 @@
 #include "platform/base/duration.h"
 #include "platform/base/result.h"
 #include "platform/base/unique_fd.h"
+#include "platform/reactor.h"
 
 namespace cordon::platform {
 
@@ -188,7 +189,11 @@ class Host {
   virtual void fill_random(MutableBytes bytes) = 0;
   virtual Result<void> start_thread(std::function<void()> body) = 0;
   virtual void yield() = 0;
+  // The caller has just given up the kernel lock, or is about to take it again. A host that
+  // schedules threads itself may let others run first.
+  virtual void offer_turn() {}
   virtual std::unique_ptr<Parker> create_parker() = 0;
+  virtual std::unique_ptr<Reactor> create_reactor() = 0;
 };
 
 }  // namespace cordon::platform

@@ -1,11 +1,8 @@
 #include "platform/base/channel.h"
 
-#include <fcntl.h>
 #include <poll.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
-#include <array>
+#include "platform/base/host_io.h"
 
 namespace cordon {
 namespace {
@@ -15,61 +12,26 @@ namespace {
 using Remaining = uint32_t;
 constexpr size_t kPacketPayload = 16 * 1024;
 
-struct alignas(cmsghdr) ControlBuffer {
-  std::array<char, CMSG_SPACE(Channel::kMaxDescriptors * sizeof(int))> bytes;
-};
-
 // Waits even if an event loop has made the socket non-blocking.
 template <class Call>
-Result<size_t> blocking(int socket, int16_t event, int patience, Call call) {
+auto blocking(int socket, uint32_t event, int patience, Call call) -> decltype(call()) {
   for (;;) {
-    const ssize_t size = call();
-    if (size >= 0) return static_cast<size_t>(size);
-    if (errno != EAGAIN && errno != EINTR) return Errno{errno == ECONNRESET ? EPIPE : errno};
-    pollfd request{.fd = socket, .events = event};
-    if (poll(&request, 1, patience) == 0) return Errno{ETIMEDOUT};
-  }
-}
-
-Result<void> send_packet(int socket, int patience, Bytes payload, Remaining remaining,
-                         std::span<const int> fds) {
-  std::array parts{iovec{&remaining, sizeof remaining},
-                   iovec{const_cast<std::byte*>(payload.data()), payload.size()}};
-  ControlBuffer control{};
-  msghdr header{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
-  if (!fds.empty()) {
-    header.msg_control = &control;
-    header.msg_controllen = CMSG_SPACE(fds.size_bytes());
-    cmsghdr* rights = CMSG_FIRSTHDR(&header);
-    rights->cmsg_len = CMSG_LEN(fds.size_bytes());
-    rights->cmsg_level = SOL_SOCKET;
-    rights->cmsg_type = SCM_RIGHTS;
-    std::memcpy(CMSG_DATA(rights), fds.data(), fds.size_bytes());
-  }
-  TRY(blocking(socket, POLLOUT, patience, [&] { return sendmsg(socket, &header, MSG_NOSIGNAL); }));
-  return {};
-}
-
-void adopt_descriptors(msghdr& header, std::vector<UniqueFd>& fds) {
-  for (cmsghdr* item = CMSG_FIRSTHDR(&header); item != nullptr; item = CMSG_NXTHDR(&header, item)) {
-    if (item->cmsg_level != SOL_SOCKET || item->cmsg_type != SCM_RIGHTS) continue;
-    const Bytes numbers = std::as_bytes(std::span(CMSG_DATA(item), item->cmsg_len - CMSG_LEN(0)));
-    for (size_t at = 0; const auto fd = load<int>(numbers, at); at += sizeof(int)) {
-      fds.emplace_back(*fd);
-    }
+    auto result = call();
+    if (result.failed_with(ECONNRESET)) return Errno{EPIPE};
+    if (!result.failed_with(EAGAIN)) return result;
+    if (host::poll(socket, event, patience).value_or(POLLERR) == 0) return Errno{ETIMEDOUT};
   }
 }
 
 }  // namespace
 
 Result<std::pair<Channel, Channel>> Channel::create_pair() {
-  std::array<int, 2> fds{};
-  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, fds.data()) != 0) return Errno::last();
-  return std::pair(Channel(UniqueFd(fds[0])), Channel(UniqueFd(fds[1])));
+  auto [first, second] = TRY(host::create_packet_pair(0));
+  return std::pair(Channel(std::move(first)), Channel(std::move(second)));
 }
 
 Result<void> Channel::limit_patience(int milliseconds) {
-  if (fcntl(fd(), F_SETFL, O_NONBLOCK) != 0) return Errno::last();
+  TRY(host::stop_blocking(fd()));
   patience_ = milliseconds;
   return {};
 }
@@ -79,8 +41,10 @@ Result<void> Channel::send(Bytes bytes, std::span<const int> fds) const {
   do {
     const Bytes payload = bytes.first(std::min(bytes.size(), kPacketPayload));
     bytes = bytes.subspan(payload.size());
-    TRY(send_packet(fd(), patience_, payload, static_cast<Remaining>(bytes.size()),
-                    std::exchange(fds, {})));
+    const auto remaining = static_cast<Remaining>(bytes.size());
+    TRY(blocking(fd(), POLLOUT, patience_,
+                 [&] { return host::send_packet(fd(), bytes_of(remaining), payload, fds); }));
+    fds = {};
   } while (!bytes.empty());
   return {};
 }
@@ -90,20 +54,15 @@ Result<Channel::Message> Channel::receive() {
   Message message;
   Remaining remaining = 0;
   do {
-    std::array parts{iovec{&remaining, sizeof remaining}, iovec{packet_.data(), packet_.size()}};
-    ControlBuffer control{};
-    msghdr header{.msg_iov = parts.data(),
-                  .msg_iovlen = parts.size(),
-                  .msg_control = &control,
-                  .msg_controllen = sizeof control};
-    const size_t size = TRY(blocking(fd(), POLLIN, patience_,
-                                     [&] { return recvmsg(fd(), &header, MSG_CMSG_CLOEXEC); }));
-    adopt_descriptors(header, message.fds);
-    if (size == 0) return Errno{EPIPE};
-    message.fds_lost |= (header.msg_flags & MSG_CTRUNC) != 0;
+    host::Packet packet = TRY(blocking(fd(), POLLIN, patience_, [&] {
+      return host::receive_packet(fd(), mutable_bytes_of(remaining), packet_, kMaxDescriptors);
+    }));
+    if (packet.size == 0) return Errno{EPIPE};
+    for (UniqueFd& passed : packet.fds) message.fds.push_back(std::move(passed));
+    message.fds_lost |= packet.lost_fds;
 
-    if (size < sizeof remaining || (header.msg_flags & MSG_TRUNC) != 0) return Errno{EBADMSG};
-    const Bytes payload = Bytes(packet_).first(size - sizeof remaining);
+    if (packet.size < sizeof remaining || packet.is_cut) return Errno{EBADMSG};
+    const Bytes payload = Bytes(packet_).first(packet.size - sizeof remaining);
     if ((remaining != 0 && payload.size() != kPacketPayload) ||
         message.bytes.size() + payload.size() + remaining > kMaxMessageSize ||
         message.fds.size() > kMaxDescriptors) {

@@ -14,6 +14,7 @@
 #include <mutex>
 
 #include "platform/base/arithmetic.h"
+#include "platform/native/asio_reactor.h"
 
 namespace cordon::platform {
 namespace {
@@ -78,6 +79,8 @@ class NativeHost final : public Host {
   void yield() override { sched_yield(); }
 
   std::unique_ptr<Parker> create_parker() override { return std::make_unique<FutexParker>(); }
+
+  std::unique_ptr<Reactor> create_reactor() override { return create_asio_reactor(); }
 
  private:
   static constexpr size_t kStackSize = kMiB;

@@ -207,7 +207,6 @@ Kernel::Options kernel_options(control::Configuration configuration, const Chann
           .disk_limit = configuration.disk_limit,
           .task_limit = configuration.task_limit,
           .cpu_description = std::move(configuration.cpu_description),
-          .strace = configuration.strace,
           .log =
               [&channel](std::string_view line) {
                 ignore(send(channel, control::LogLine{std::string(line)}));

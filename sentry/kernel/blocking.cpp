@@ -22,9 +22,13 @@ Result<void> wait_until(Task& task, WaitQueue& queue, Events events, FunctionRef
 WakingWatch::WakingWatch(Task& task, WaitQueue& queue, Events interest)
     : Watch(queue, interest, [&task](Events) { task.wake(); }) {}
 
-Unlocked::Unlocked(Task& task) : kernel_(task.kernel()) { kernel_.lock().unlock(); }
+Unlocked::Unlocked(Task& task) : kernel_(task.kernel()) {
+  kernel_.lock().unlock();
+  kernel_.host().offer_turn();
+}
 
 Unlocked::~Unlocked() {
+  kernel_.host().offer_turn();
   // Holders are usually done in less time than it takes to sleep and be woken.
   for (int attempt = 0; attempt < 40; ++attempt) {
     if (kernel_.lock().try_lock()) return;

@@ -1,8 +1,9 @@
 #pragma once
 
-#include <condition_variable>
 #include <memory>
 #include <vector>
+
+#include "platform/platform.h"
 
 namespace cordon::sentry {
 
@@ -12,7 +13,7 @@ class Task;
 struct Census {
   std::vector<std::shared_ptr<Task>> inits;
   size_t host_threads = 0;
-  std::condition_variable thread_left;
+  std::unique_ptr<platform::Parker> undertaker;  // Woken when one of those leaves, if there is one.
 };
 
 }  // namespace cordon::sentry

@@ -1,28 +1,18 @@
-// Asio's objects are touched only under the kernel lock, from whichever thread holds it.
+// The reactor is touched only under the kernel lock, from whichever thread holds it.
 #include "sentry/kernel/event_loop.h"
 
 #include <utility>
-
-#include <boost/asio/executor_work_guard.hpp>
-#include <boost/asio/io_context.hpp>
-#include <boost/asio/posix/stream_descriptor.hpp>
-#include <boost/asio/steady_timer.hpp>
 
 #include "sentry/kernel/kernel.h"
 
 namespace cordon::sentry {
 namespace {
 
-namespace asio = boost::asio;
-using Executor = asio::io_context::executor_type;
-using SteadyClock = std::chrono::steady_clock;
-using Descriptor = asio::posix::stream_descriptor;
+using For = platform::Reactor::Watch::For;
 
-// A completion handler that does `action` as the kernel, unless the wait was cancelled.
 template <class F>
 auto in_kernel(Kernel& kernel, F action) {
-  return [&kernel, action = std::move(action)](const boost::system::error_code& error) {
-    if (error == asio::error::operation_aborted) return;
+  return [&kernel, action = std::move(action)] {
     const std::lock_guard lock(kernel.lock());
     action();
     kernel.release_doomed();
@@ -31,29 +21,20 @@ auto in_kernel(Kernel& kernel, F action) {
 
 }  // namespace
 
-struct EventLoop::Reactor {
-  asio::io_context context{1};
-  asio::basic_waitable_timer<SteadyClock, asio::wait_traits<SteadyClock>, Executor> timer{context};
-};
-
-EventLoop::EventLoop(Kernel& kernel) : kernel_(kernel), reactor_(std::make_unique<Reactor>()) {}
+EventLoop::EventLoop(Kernel& kernel) : kernel_(kernel), reactor_(kernel.host().create_reactor()) {}
 
 EventLoop::~EventLoop() = default;
 
-void EventLoop::run() {
-  const auto keep_running = asio::make_work_guard(reactor_->context);
-  reactor_->context.run();
-}
+void EventLoop::run() { reactor_->run(); }
 
-void EventLoop::stop() { reactor_->context.stop(); }
+void EventLoop::stop() { reactor_->stop(); }
 
 // A timer that is set too early is left to ring for nothing, which is cheaper than moving it.
 void EventLoop::schedule() {
   if (alarms_.empty() || alarms_.begin()->first >= scheduled_) return;
   scheduled_ = alarms_.begin()->first;
-  const Duration wait = std::min(scheduled_ - kernel_.monotonic(), Duration::seconds(1 << 24));
-  reactor_->timer.expires_after(std::chrono::nanoseconds(wait.in_nanoseconds()));
-  reactor_->timer.async_wait(in_kernel(kernel_, [this] { ring_due_alarms(); }));
+  reactor_->set_timer(scheduled_ - kernel_.monotonic(),
+                      in_kernel(kernel_, [this] { ring_due_alarms(); }));
 }
 
 void EventLoop::ring_due_alarms() {
@@ -85,27 +66,23 @@ void Alarm::cancel() {
 
 struct HostWatch::State {
   Kernel& kernel;
-  Descriptor descriptor;
+  std::unique_ptr<platform::Reactor::Watch> watch;
   std::function<void(Events)> callback;
   Events expected = 0;
 };
 
 Result<std::unique_ptr<HostWatch>> HostWatch::create(Kernel& kernel, int fd,
                                                      std::function<void(Events)> callback) {
-  Descriptor descriptor(kernel.event_loop().reactor_->context);
-  boost::system::error_code error;
-  descriptor.assign(fd, error);
-  if (error) return Errno{error.value()};
-  auto state = std::make_shared<State>(State{kernel, std::move(descriptor), std::move(callback)});
+  auto watch = TRY(kernel.event_loop().reactor_->watch(fd));
+  auto state = std::make_shared<State>(State{kernel, std::move(watch), std::move(callback)});
   return std::unique_ptr<HostWatch>(new HostWatch(std::move(state)));
 }
 
-HostWatch::~HostWatch() { state_->descriptor.release(); }
+HostWatch::~HostWatch() { state_->watch.reset(); }
 
 void HostWatch::expect(Events events) {
-  constexpr std::array kWaits{std::pair(kReadable, Descriptor::wait_read),
-                              std::pair(kWritable, Descriptor::wait_write),
-                              std::pair(kError, Descriptor::wait_error)};
+  constexpr std::array kWaits{std::pair(kReadable, For::kInput), std::pair(kWritable, For::kRoom),
+                              std::pair(kError, For::kError)};
   for (const auto& wait : kWaits) {
     const Events direction = wait.first;
     if ((events & direction) == 0 || (state_->expected & direction) != 0) continue;
@@ -116,7 +93,7 @@ void HostWatch::expect(Events events) {
       state->expected &= ~direction;
       state->callback(direction);
     };
-    state_->descriptor.async_wait(wait.second, in_kernel(state_->kernel, ready));
+    state_->watch->wait(wait.second, in_kernel(state_->kernel, ready));
   }
 }
 

@@ -8,6 +8,7 @@
 
 #include "platform/base/duration.h"
 #include "platform/base/result.h"
+#include "platform/reactor.h"
 #include "sentry/kernel/wait_queue.h"
 
 namespace cordon::sentry {
@@ -27,14 +28,13 @@ class EventLoop {
  private:
   friend class Alarm;
   friend class HostWatch;
-  struct Reactor;
   using Alarms = std::multimap<Duration, Alarm*>;
 
   void schedule();
   void ring_due_alarms();
 
   Kernel& kernel_;
-  std::unique_ptr<Reactor> reactor_;
+  std::unique_ptr<platform::Reactor> reactor_;
   Alarms alarms_;
   Duration scheduled_ = Duration::forever();
 };

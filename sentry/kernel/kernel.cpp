@@ -28,7 +28,12 @@ Kernel::~Kernel() {
       process->begin_exit(WaitStatus::killed(SIGKILL));
     }
   }
-  census.thread_left.wait(held, [&] { return census.host_threads == 0; });
+  census.undertaker = host_.create_parker();
+  while (census.host_threads != 0) {
+    held.unlock();
+    census.undertaker->park(Duration::forever());
+    held.lock();
+  }
   for (const auto& init : std::exchange(census.inits, {})) init->finish();
   do {
     release_doomed();

@@ -28,7 +28,6 @@ class Kernel {
     uint64_t disk_limit = 64 * kGiB;
     uint32_t task_limit = 4096;
     std::string cpu_description;  // One processor's lines of /proc/cpuinfo.
-    bool strace = false;
     // Takes one line of text that may quote the guest. Called under the kernel lock.
     std::function<void(std::string_view)> log;
     // What the launcher holds the sandbox to. The kernel only tells the guest.

@@ -141,7 +141,7 @@ Result<void> Task::start(std::function<void(Task&)> prologue) {
     kernel.release_doomed();
     Census& census = kernel.subsystem<Census>();
     --census.host_threads;
-    census.thread_left.notify_one();
+    if (census.undertaker) census.undertaker->wake();
   }));
   ++kernel_.subsystem<Census>().host_threads;
   return {};

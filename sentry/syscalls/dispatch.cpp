@@ -29,7 +29,7 @@ std::optional<InterruptedCall> Dispatcher::dispatch(Task& task, int32_t number) 
                                    registers.r10, registers.r8,  registers.r9};
   const Syscall* row = table_.find(number);
   std::optional<Trace> trace;
-  if (task.kernel().options().strace) trace.emplace(task, number, row, arguments);
+  if (is_tracing_) trace.emplace(task, number, row, arguments);
 
   const bool implemented = row != nullptr && row->invoke != nullptr;
   const Result<uint64_t> result =

@@ -15,12 +15,14 @@ class Dispatcher {
   std::optional<InterruptedCall> dispatch(Task& task, int32_t number);
   // For a call by the 32-bit convention.
   void refuse_foreign(Task& task);
+  void start_tracing() { is_tracing_ = true; }
 
  private:
   Errno refuse(const Task& task, int32_t number, const Syscall* row);
 
   SyscallTable table_;
   std::set<int32_t> reported_;
+  bool is_tracing_ = false;
   bool reported_foreign_ = false;
 };
 

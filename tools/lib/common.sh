@@ -13,6 +13,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
   engine_packages=(catatonit containerd containernetworking-plugins docker.io iptables podman
     python3-grpcio python3-protobuf python3-websocket runc slirp4netns tini uidmap)
   bench_packages=(bubblewrap gcc git iproute2 make nodejs redis-tools sqlite3 tar)
+  fuzz_packages=(clang libclang-rt-dev llvm)
   lint_packages=(clang-format clang-tidy git shellcheck)
 }
 
@@ -56,7 +57,7 @@ need_build_packages() {
 }
 
 need_test_packages() {
-  need_build_packages "${test_packages[@]}"
+  need_build_packages "${test_packages[@]}" "${fuzz_packages[@]}"
   # NodeSource's nodejs includes npm, and conflicts with Debian's package of it.
   [[ -x /usr/bin/npm ]] || need npm
   [[ -x /usr/sbin/nginx || -x $root/build/unpacked/usr/sbin/nginx ]] || unpack nginx

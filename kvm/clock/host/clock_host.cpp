@@ -82,6 +82,8 @@ class ClockHost final : public Host {
     return std::make_unique<ClockParker>(*this, native_);
   }
 
+  std::unique_ptr<platform::Reactor> create_reactor() override { return native_.create_reactor(); }
+
  private:
   Host& native_;
   const Counter counter_;

@@ -48,6 +48,10 @@ class ClientHost final : public platform::Host {
     return std::make_unique<ClientParker>();
   }
 
+  std::unique_ptr<platform::Reactor> create_reactor() override {
+    return library_->create_reactor();
+  }
+
  private:
   std::unique_ptr<Host> library_ = platform::create_native_host();
 };

@@ -2,31 +2,23 @@
 
 #include <sys/socket.h>
 
+#include "platform/base/host_io.h"
+
 namespace cordon::gateway {
 namespace {
 
-struct alignas(cmsghdr) ControlBuffer {
-  std::array<char, CMSG_SPACE(sizeof(int))> bytes;
-};
-
 // A peer that closes with packets unread causes one ECONNRESET, ahead of those that it had sent.
 template <class Call>
-Result<size_t> transfer(Call call) {
+auto transfer(Call call) {
   for (;;) {
-    const ssize_t size = call();
-    if (size >= 0) return static_cast<size_t>(size);
-    if (errno != EINTR && errno != ECONNRESET) return Errno::last();
+    if (auto result = call(); !result.failed_with(ECONNRESET)) return result;
   }
 }
 
 }  // namespace
 
 Result<std::pair<UniqueFd, UniqueFd>> PacketSocket::create_pair() {
-  std::array<int, 2> fds{};
-  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, fds.data()) != 0) {
-    return Errno::last();
-  }
-  return std::pair(UniqueFd(fds[0]), UniqueFd(fds[1]));
+  return host::create_packet_pair(SOCK_NONBLOCK);
 }
 
 Result<void> PacketSocket::send(Frame frame, Bytes body) const {
@@ -38,39 +30,20 @@ Result<PacketSocket::Received> PacketSocket::receive(MutableBytes buffer) const 
 }
 
 Result<void> PacketSocket::send_packet(Frame frame, Bytes body, int fd) const {
-  std::array parts{iovec{&frame, sizeof frame},
-                   iovec{const_cast<std::byte*>(body.data()), body.size()}};
-  msghdr header{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
-  ControlBuffer control{};
-  if (fd >= 0) {
-    header.msg_control = &control;
-    header.msg_controllen = sizeof control;
-    cmsghdr* rights = CMSG_FIRSTHDR(&header);
-    *rights = {.cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    std::memcpy(CMSG_DATA(rights), &fd, sizeof fd);
-  }
-  TRY(transfer([&] { return sendmsg(fd_.get(), &header, MSG_NOSIGNAL); }));
-  return {};
+  const std::span<const int> fds(&fd, fd >= 0 ? 1 : 0);
+  return transfer([&] { return host::send_packet(fd_.get(), bytes_of(frame), body, fds); });
 }
 
 Result<PacketSocket::Received> PacketSocket::receive_packet(MutableBytes buffer,
                                                             UniqueFd* fd) const {
   Frame frame{};
-  std::array parts{iovec{&frame, sizeof frame}, iovec{buffer.data(), buffer.size()}};
-  msghdr header{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
-  ControlBuffer control{};
-  if (fd != nullptr) {
-    header.msg_control = &control;
-    header.msg_controllen = CMSG_LEN(sizeof(int));  // Room for exactly one.
-  }
-  const size_t size = TRY(transfer([&] { return recvmsg(fd_.get(), &header, MSG_CMSG_CLOEXEC); }));
-  if (const cmsghdr* item = CMSG_FIRSTHDR(&header);
-      fd != nullptr && item != nullptr && item->cmsg_type == SCM_RIGHTS) {
-    fd->reset(load<int>(std::as_bytes(std::span(CMSG_DATA(item), sizeof(int)))).value_or(-1));
-  }
-  if (size == 0) return Errno{EPIPE};
-  if ((header.msg_flags & MSG_TRUNC) != 0) return Errno{EBADMSG};
-  return Received{frame, buffer.first(size - sizeof frame)};
+  host::Packet packet = TRY(transfer([&] {
+    return host::receive_packet(fd_.get(), mutable_bytes_of(frame), buffer, fd != nullptr ? 1 : 0);
+  }));
+  if (fd != nullptr && !packet.fds.empty()) *fd = std::move(packet.fds[0]);
+  if (packet.size == 0) return Errno{EPIPE};
+  if (packet.is_cut) return Errno{EBADMSG};
+  return Received{frame, buffer.first(packet.size - sizeof frame)};
 }
 
 }  // namespace cordon::gateway

@@ -69,6 +69,7 @@ class SimulatedHost final : public platform::Host {
   std::unique_ptr<platform::Parker> create_parker() override {
     return std::make_unique<SimulatedParker>(machine_);
   }
+  std::unique_ptr<platform::Reactor> create_reactor() override { return nullptr; }
 
  private:
   Machine& machine_;

@@ -352,7 +352,7 @@ void GatewayTest::be_gateway(Channel launcher, Server::Resources resources, Uniq
   const auto server = Server::create(config_, launcher, std::move(resources)).take();
   started.reset();
   if (spare_descriptors_) leave_descriptors(*spare_descriptors_);
-#ifndef __SANITIZE_ADDRESS__  // Its runtime makes calls of its own.
+#ifndef CORDON_SANITIZED  // Its runtime makes calls of its own.
   kFilter.install().take();
 #endif
   _exit(server->serve().ok() ? 0 : 1);

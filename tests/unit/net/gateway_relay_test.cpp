@@ -317,7 +317,7 @@ bool is_turned_away(const TransportAddress& port) {
 
 // UBSan makes a pipe to check a virtual call, and with no descriptor left it calls the object
 // invalid. So running out of descriptors is tested only in the ordinary build.
-#ifdef __SANITIZE_ADDRESS__
+#ifdef CORDON_SANITIZED
 constexpr bool kCanRunOutOfDescriptors = false;
 #else
 constexpr bool kCanRunOutOfDescriptors = true;

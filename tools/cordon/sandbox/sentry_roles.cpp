@@ -16,6 +16,7 @@
 #include "sentry/control/server.h"
 #include "sentry/fs/tmpfs/quota.h"
 #include "sentry/kernel/event_loop.h"
+#include "sentry/syscalls/dispatch.h"
 #include "tools/cordon/sandbox/filters.h"
 #include "tools/cordon/sandbox/isolation.h"
 #include "tools/cordon/sandbox/roles.h"
@@ -85,8 +86,10 @@ Result<control::Configuration> receive_configuration(Channel& channel) {
   auto configuration =
       or_leave(receive_configuration(channel).context("cannot configure the sentry"), channel);
   const uint64_t descriptor_limit = configuration.descriptor_limit;
+  const bool traces = configuration.strace;
   sentry::Kernel kernel(platform, host, sentry::kernel_options(std::move(configuration), channel));
   std::unique_lock lock(kernel.lock());
+  if (traces) kernel.subsystem<sentry::Dispatcher>().start_tracing();
   sentry::tmpfs::Quota::of(kernel)->set_descriptor_limit(descriptor_limit);
   const auto server = or_leave(sentry::ControlServer::create(kernel, channel, descriptor_limit)
                                    .context("cannot watch the control channel"),
