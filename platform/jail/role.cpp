@@ -124,7 +124,7 @@ Result<pid_t> clone_child(Launch& launch, int& pidfd) {
     plan.result = become_role(plan);
     _exit(1);
   };
-  [[gnu::uninitialized]] alignas(16) std::array<std::byte, 16 * kKiB> stack;
+  alignas(16) std::array<std::byte, 16 * kKiB> stack __attribute__((uninitialized));
   // No handler of the caller's may run in the child.
   sigset_t all;
   sigset_t before;
