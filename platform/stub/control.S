@@ -159,4 +159,17 @@ die:
 	syscall
 	ud2
 
+#ifdef __clang__
+// Clang calls this to clear a struct, even in freestanding code.
+	.globl	memset
+	.hidden	memset
+memset:
+	mov	r8, rdi
+	mov	eax, esi
+	mov	rcx, rdx
+	rep stosb
+	mov	rax, r8
+	ret
+#endif
+
 	.section .note.GNU-stack, "", @progbits
