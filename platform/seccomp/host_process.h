@@ -20,6 +20,7 @@ class HostProcess {
   // `mailbox` is null for a control thread.
   HostProcess(pid_t pid, std::shared_ptr<SlotLease> slots, stub::Mailbox* mailbox)
       : pid_(pid), slots_(std::move(slots)), mailbox_(mailbox) {}
+  virtual ~HostProcess() = default;
 
   // Once the process is dead, this number may be another's.
   [[nodiscard]] pid_t pid() const { return pid_; }
@@ -28,7 +29,8 @@ class HostProcess {
   [[nodiscard]] std::optional<CpuTime> cpu_time() const;
 
   // For a guest thread. Waits for the baton, and returns false if the thread dies instead.
-  bool wait_for_baton(bool may_yield, uint64_t& lateness);
+  // The fuzzer overrides it, to take the guest's turn with no process.
+  virtual bool wait_for_baton(bool may_yield, uint64_t& lateness);
 
  private:
   friend class Reaper;

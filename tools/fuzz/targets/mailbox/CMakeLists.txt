@@ -1,0 +1,1 @@
+cordon_fuzz_target(mailbox cordon_seccomp_platform)
