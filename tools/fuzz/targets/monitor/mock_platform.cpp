@@ -124,7 +124,8 @@ class MockSpace final : public AddressSpace {
     if (!is_sentrys()) platform.director.let_others_run();
     const size_t size = is_dead ? 0 : memory_.read(from, into);
     if (is_sentrys() && platform.director.should_spoil_arguments()) {
-      memory_.write(from, std::vector(size, std::byte{0xff}));
+      // No address, size, handle or word of flags that is made of these is valid.
+      memory_.write(from, std::vector(size, std::byte{0xf7}));
     }
     return size;
   }
