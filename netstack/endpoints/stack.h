@@ -13,6 +13,7 @@ namespace cordon::net {
 class Carrier;
 class Dock;
 class Door;
+class Tap;
 class Uplink;
 
 // Linux believes no report of a smaller path.
@@ -78,6 +79,9 @@ class Stack {
   // whose sending has been ended. A connection that fails owes nothing. It may take minutes, so the
   // caller needs a deadline of its own. A second call replaces the first; null only cancels.
   virtual void await_delivery(std::function<void()> callback) = 0;
+
+  // Replaces the tap. Null only removes it.
+  virtual void set_tap(std::unique_ptr<Tap> tap) = 0;
 };
 
 }  // namespace cordon::net

@@ -59,6 +59,7 @@ void Core::settle() {
 
 void Core::deliver(Packet packet) {
   routes_.count(packet.envelope(), packet.bytes().size());
+  tap([&](Tap& tap) { return tap.see(packet.bytes()); });
   switch (packet.kind()) {
     case Packet::Kind::kTcpOpening:
     case Packet::Kind::kTcp: return deliver_segment(std::move(packet));
@@ -109,8 +110,9 @@ void Core::deliver_datagram(Protocol protocol, const Packet& packet) {
   }
   // With no resolv.conf, lookups go to loopback.
   if (envelope.destination.port == kDnsPort) environment_.note_unreachable(envelope.destination);
-  if (destination != kLoopbackBroadcast)
-    report(protocol, {Errno{ECONNREFUSED}, std::move(datagram)});
+  if (destination == kLoopbackBroadcast) return;
+  tap([&](Tap& tap) { return tap.see_failure(packet.bytes(), Errno{ECONNREFUSED}); });
+  report(protocol, {Errno{ECONNREFUSED}, std::move(datagram)});
 }
 
 Member* Core::find_receiver(Protocol protocol, const Envelope& envelope) const {

@@ -3,6 +3,7 @@
 #include <deque>
 #include <unordered_map>
 
+#include "netstack/endpoints/tap.h"
 #include "netstack/endpoints/uplink.h"
 #include "netstack/lwip/engine.h"
 #include "netstack/stack/port_table.h"
@@ -50,6 +51,13 @@ class Core {
   uint64_t note_started(const Service& service);
   void note_stopped(const Service& service, uint64_t uplink);
 
+  void set_tap(std::unique_ptr<Tap> tap) { tap_ = std::move(tap); }
+  // Calls `show` if there is a tap, and removes that if it says false.
+  template <class Show>
+  void tap(Show show) {
+    if (tap_ && !show(*tap_)) tap_.reset();
+  }
+
   // Runs `action` as an observer is run.
   void defer(std::function<void()> action) { deferred_.push_back(std::move(action)); }
 
@@ -91,6 +99,7 @@ class Core {
   std::array<PortTable, 3> ports_;
   Uplink* uplink_ = nullptr;
   uint64_t uplink_number_ = 0;  // It changes whenever the uplink does.
+  std::unique_ptr<Tap> tap_;
   Deadlines deadlines_;
   std::unique_ptr<Environment::Timer> timer_;
   std::unordered_map<Ends, std::shared_ptr<Connection>, Hash> connections_;

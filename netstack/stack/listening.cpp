@@ -108,6 +108,7 @@ void Connection::pick_up() {
 // A reset could only say ECONNREFUSED, so the caller is told directly.
 void Connection::turn_away(Errno error) {
   if (Connection* caller = peer()) {
+    core_.tap([&](Tap& tap) { return tap.see_failure(opening_.value().bytes(), error); });
     caller->set_error(error);
     caller->finish();
   }

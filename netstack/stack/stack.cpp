@@ -42,7 +42,9 @@ class UplinkDoor final : public Door {
 
   void report(Protocol protocol, Fault fault) override {
     const Core::Turn turn(core_);
-    if (protocol != Protocol::kTcp) core_.report(protocol, std::move(fault));
+    if (protocol == Protocol::kTcp) return;
+    core_.tap([&](Tap& tap) { return tap.see_failure(protocol, fault); });
+    core_.report(protocol, std::move(fault));
   }
 
  private:
@@ -113,6 +115,8 @@ class LwipStack final : public Stack {
     const Core::Turn turn(core_);
     core_.carriers().await_delivery(std::move(callback));
   }
+
+  void set_tap(std::unique_ptr<Tap> tap) override { core_.set_tap(std::move(tap)); }
 
  private:
   Result<Charge> charge() { return Charge::of(core_.environment().memory(), Member::kCost); }
