@@ -1,0 +1,1 @@
+cordon_fuzz_target(packets cordon_packet cordon_endpoints)
