@@ -28,8 +28,7 @@ size_t footprint(const Change& change) {
 class Survey {
  public:
   Survey(const Layer& layer, const View& view, const Scope& scope) : view_(view), scope_(scope) {
-    if (view.description().target == layer.manifest().workspace)
-      bases_.emplace(layer.manifest(), view);
+    if (layer.is_workspace(view.description())) bases_.emplace(layer.manifest(), view);
     for (const std::string& path : view.description().prepared) {
       prepared_.insert(path);
       for (std::string above = directory_of(path); !above.empty(); above = directory_of(above)) {

@@ -39,6 +39,12 @@ Result<void> copy_range(int from, int to, uint64_t start, uint64_t end) {
   return {};
 }
 
+// The first byte from `offset` on that is in no hole, or else the end.
+Result<uint64_t> skip_hole(int file, uint64_t offset) {
+  const Result<uint64_t> data = host::seek(file, static_cast<int64_t>(offset), SEEK_DATA);
+  return data.failed_with(ENXIO) ? TRY(status_at(file)).size : data;
+}
+
 // Removes a tree from the top down: each directory's subdirectories move up to the top before it
 // goes. So there is no way back to remember.
 class Demolition {
@@ -182,11 +188,13 @@ Result<void> copy_contents(int from, int to) {
 Result<bool> have_same_contents(int one, int other) {
   const size_t size = std::min<uint64_t>(TRY(status_at(one)).size + 1, kChunkSize);
   std::vector<std::byte> buffer(2 * size);
-  for (uint64_t offset = 0;; offset += size) {
+  for (uint64_t offset = 0;;) {
     const Bytes left = TRY(read_chunk(one, MutableBytes(buffer).first(size), offset));
     const Bytes right = TRY(read_chunk(other, MutableBytes(buffer).last(size), offset));
     if (as_text(left) != as_text(right)) return false;
     if (left.size() < size) return true;
+    const uint64_t next = TRY(skip_hole(one, offset + size));
+    offset = std::min(next, TRY(skip_hole(other, offset + size)));
   }
 }
 

@@ -40,6 +40,7 @@ Result<std::string> read_all(int file, uint64_t limit);
 Result<void> write_all(int file, Bytes bytes);
 // Holes stay holes.
 Result<void> copy_contents(int from, int to);
+// A hole that both have is not read, so its size costs no time.
 Result<bool> have_same_contents(int one, int other);
 Result<void> set_modified(int file, gofer::Time time);
 

@@ -129,10 +129,13 @@ Outcome<void> Layer::load() {
 
 std::string Layer::trees_path() const { return child_path(path_, kTreesName); }
 
+bool Layer::is_workspace(const StoredTree& tree) const {
+  return !tree.source.empty() && tree.source == manifest_.workspace && tree.target == tree.source;
+}
+
 std::optional<size_t> Layer::workspace_tree() const {
   for (size_t index = 0; index < manifest_.trees.size(); ++index) {
-    const StoredTree& tree = manifest_.trees[index];
-    if (tree.target == manifest_.workspace && tree.source == tree.target) return index;
+    if (is_workspace(manifest_.trees[index])) return index;
   }
   return std::nullopt;
 }

@@ -31,6 +31,8 @@ class Layer {
   [[nodiscard]] std::string trees_path() const;
   [[nodiscard]] const Manifest& manifest() const { return manifest_; }
   Manifest& manifest() { return manifest_; }
+  // Another tree may have been mounted at the same path.
+  [[nodiscard]] bool is_workspace(const StoredTree& tree) const;
   // The index of the tree that holds the workspace's changes.
   [[nodiscard]] std::optional<size_t> workspace_tree() const;
   // And of the one that is its git directory, if that lies outside it.
