@@ -1,0 +1,1 @@
+cordon_fuzz_target(layer cordon_layer fuzz_scratch fuzz_script)
