@@ -35,10 +35,11 @@ target_compile_definitions(cordon_options INTERFACE
 # What ships is also what the fuzzers are guided by and report on. The depth of the stack would be
 # noise, since the in-process machine has a stack for each task.
 if(CORDON_SANITIZE)
-  target_compile_options(cordon_options INTERFACE -O1 -fno-omit-frame-pointer -Wno-sign-conversion
-    -fsanitize=fuzzer-no-link -fno-sanitize-coverage=stack-depth
+  set(guidance -fsanitize=fuzzer-no-link -fno-sanitize-coverage=stack-depth
     $<$<BOOL:$<TARGET_PROPERTY:CORDON_NO_COMPARISONS>>:-fno-sanitize-coverage=trace-cmp>
     -fprofile-instr-generate -fcoverage-mapping)
+  target_compile_options(cordon_options INTERFACE -O1 -fno-omit-frame-pointer -Wno-sign-conversion
+    "$<$<NOT:$<BOOL:$<TARGET_PROPERTY:CORDON_UNGUIDED>>>:${guidance}>")
   target_link_options(cordon_options INTERFACE -fprofile-instr-generate)
 endif()
 

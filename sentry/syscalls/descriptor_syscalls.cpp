@@ -301,15 +301,15 @@ Result<uint64_t> sys_ioctl(Task& task, Fd fd, uint32_t request, Address argument
 std::span<const Syscall> descriptor_syscalls() {
   static constexpr std::array kRows{
       syscall<sys_close>(3, "close", "fd"),
-      syscall<sys_ioctl>(16, "ioctl", "fd request argument")
+      syscall<sys_ioctl>(16, "ioctl", "fd request:x32 argument")
           .partial("The generic requests, and those of terminals, pipes and sockets."),
       syscall<sys_dup>(32, "dup", "fd"),
       syscall<sys_dup2>(33, "dup2", "oldfd newfd"),
       syscall<sys_fcntl>(72, "fcntl", "fd command argument")
           .partial("No leases, F_NOTIFY or write hints."),
-      syscall<sys_flock>(73, "flock", "fd operation"),
-      syscall<sys_dup3>(292, "dup3", "oldfd newfd flags"),
-      syscall<sys_close_range>(436, "close_range", "first last flags"),
+      syscall<sys_flock>(73, "flock", "fd:file operation:flock_flags"),
+      syscall<sys_dup3>(292, "dup3", "oldfd newfd flags:dup_flags"),
+      syscall<sys_close_range>(436, "close_range", "first:fd last:fd flags:close_flags"),
   };
   return kRows;
 }

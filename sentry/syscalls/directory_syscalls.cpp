@@ -182,26 +182,30 @@ Result<void> sys_rename(Task& task, InString old_path, InString new_path) {
 
 std::span<const Syscall> directory_syscalls() {
   static constexpr std::array kRows{
-      syscall<sys_getdents<TypePlace::kLast>>(78, "getdents", "fd buffer size"),
-      syscall<sys_getcwd>(79, "getcwd", "buffer size"),
+      syscall<sys_getdents<TypePlace::kLast>>(78, "getdents",
+                                              "fd:dirfd buffer:out(data) size:u32=size(buffer)"),
+      syscall<sys_getcwd>(79, "getcwd", "buffer:out(string) size:u64=size(buffer)"),
       syscall<sys_chdir>(80, "chdir", "path"),
-      syscall<sys_fchdir>(81, "fchdir", "fd"),
+      syscall<sys_fchdir>(81, "fchdir", "fd:dirfd"),
       syscall<sys_rename>(82, "rename", "oldpath newpath"),
       syscall<sys_mkdir>(83, "mkdir", "path mode"),
       syscall<sys_rmdir>(84, "rmdir", "path"),
       syscall<sys_link>(86, "link", "oldpath newpath"),
       syscall<sys_unlink>(87, "unlink", "path"),
       syscall<sys_symlink>(88, "symlink", "target path"),
-      syscall<sys_mknod>(133, "mknod", "path mode device"),
+      syscall<sys_mknod>(133, "mknod", "path mode:file_mode device"),
       syscall<sys_chroot>(161, "chroot", "path"),
-      syscall<sys_getdents<TypePlace::kBeforeName>>(217, "getdents64", "fd buffer size"),
+      syscall<sys_getdents<TypePlace::kBeforeName>>(
+          217, "getdents64", "fd:dirfd buffer:out(data) size:u32=size(buffer)"),
       syscall<sys_mkdirat>(258, "mkdirat", "dirfd path mode"),
-      syscall<sys_mknodat>(259, "mknodat", "dirfd path mode device"),
-      syscall<sys_unlinkat>(263, "unlinkat", "dirfd path flags"),
-      syscall<sys_renameat>(264, "renameat", "olddirfd oldpath newdirfd newpath"),
-      syscall<sys_linkat>(265, "linkat", "olddirfd oldpath newdirfd newpath flags"),
+      syscall<sys_mknodat>(259, "mknodat", "dirfd path mode:file_mode device"),
+      syscall<sys_unlinkat>(263, "unlinkat", "dirfd path flags:unlink_flags"),
+      syscall<sys_renameat>(264, "renameat", "olddirfd:dirfd oldpath newdirfd:dirfd newpath"),
+      syscall<sys_linkat>(265, "linkat",
+                          "olddirfd:dirfd oldpath newdirfd:dirfd newpath flags:link_flags"),
       syscall<sys_symlinkat>(266, "symlinkat", "target dirfd path"),
-      syscall<sys_renameat2>(316, "renameat2", "olddirfd oldpath newdirfd newpath flags")
+      syscall<sys_renameat2>(316, "renameat2",
+                             "olddirfd:dirfd oldpath newdirfd:dirfd newpath flags:rename_flags")
           .partial("No RENAME_WHITEOUT."),
   };
   return kRows;

@@ -84,12 +84,18 @@ Result<size_t> sys_epoll_pwait2(Task& task, Fd fd, Out<EpollEvent> events, int32
 
 std::span<const Syscall> epoll_syscalls() {
   static constexpr std::array kRows{
-      syscall<sys_epoll_create>(213, "epoll_create", "size"),
-      syscall<sys_epoll_wait>(232, "epoll_wait", "epoll events count timeout"),
-      syscall<sys_epoll_ctl>(233, "epoll_ctl", "epoll operation fd event"),
-      syscall<sys_epoll_pwait>(281, "epoll_pwait", "epoll events count timeout mask mask_size"),
-      syscall<sys_epoll_create1>(291, "epoll_create1", "flags"),
-      syscall<sys_epoll_pwait2>(441, "epoll_pwait2", "epoll events count timeout mask mask_size"),
+      syscall<sys_epoll_create>(213, "epoll_create", "size").returns("epoll"),
+      syscall<sys_epoll_wait>(
+          232, "epoll_wait",
+          "epoll events:out(EpollEvent[]) count:i32=count(events) timeout:milliseconds"),
+      syscall<sys_epoll_ctl>(233, "epoll_ctl", "epoll operation:epoll_operation fd event"),
+      syscall<sys_epoll_pwait>(281, "epoll_pwait",
+                               "epoll events:out(EpollEvent[]) count:i32=count(events) "
+                               "timeout:milliseconds mask mask_size"),
+      syscall<sys_epoll_create1>(291, "epoll_create1", "flags:epoll_flags").returns("epoll"),
+      syscall<sys_epoll_pwait2>(
+          441, "epoll_pwait2",
+          "epoll events:out(EpollEvent[]) count:i32=count(events) timeout mask mask_size"),
   };
   return kRows;
 }

@@ -85,14 +85,17 @@ Result<Fd> sys_signalfd(Task& task, Fd fd, In<SignalSet> signals, uint64_t size)
 
 std::span<const Syscall> event_file_syscalls() {
   static constexpr std::array kRows{
-      syscall<sys_signalfd>(282, "signalfd", "fd mask mask_size"),
-      syscall<sys_timerfd_create>(283, "timerfd_create", "clock flags"),
-      syscall<sys_eventfd>(284, "eventfd", "count"),
-      syscall<sys_timerfd_settime>(286, "timerfd_settime", "fd flags new old")
+      syscall<sys_signalfd>(282, "signalfd", "fd:signalfd mask mask_size").returns("signalfd"),
+      syscall<sys_timerfd_create>(283, "timerfd_create", "clock flags:timerfd_flags")
+          .returns("timerfd"),
+      syscall<sys_eventfd>(284, "eventfd", "count").returns("eventfd"),
+      syscall<sys_timerfd_settime>(286, "timerfd_settime",
+                                   "fd:timerfd flags:timerfd_setting new old")
           .partial("TFD_TIMER_CANCEL_ON_SET does not notice the host's clock being set."),
-      syscall<sys_timerfd_gettime>(287, "timerfd_gettime", "fd current"),
-      syscall<sys_signalfd4>(289, "signalfd4", "fd mask mask_size flags"),
-      syscall<sys_eventfd2>(290, "eventfd2", "count flags"),
+      syscall<sys_timerfd_gettime>(287, "timerfd_gettime", "fd:timerfd current"),
+      syscall<sys_signalfd4>(289, "signalfd4", "fd:signalfd mask mask_size flags:signalfd_flags")
+          .returns("signalfd"),
+      syscall<sys_eventfd2>(290, "eventfd2", "count flags:eventfd_flags").returns("eventfd"),
   };
   return kRows;
 }

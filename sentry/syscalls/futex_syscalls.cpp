@@ -125,11 +125,14 @@ Result<Pid> sys_set_tid_address(Task& task, Address word) {
 
 std::span<const Syscall> futex_syscalls() {
   static constexpr std::array kRows{
-      syscall<sys_futex>(202, "futex", "word operation value timeout second_word third_value")
+      syscall<sys_futex>(
+          202, "futex",
+          "word operation:futex_operation value timeout second_word:word third_value:x32")
           .partial("No priority inheritance."),
       syscall<sys_set_tid_address>(218, "set_tid_address", "word"),
-      syscall<sys_set_robust_list>(273, "set_robust_list", "head size"),
-      syscall<sys_get_robust_list>(274, "get_robust_list", "tid head size"),
+      syscall<sys_set_robust_list>(273, "set_robust_list",
+                                   "head:in(RobustList) size:u64=size(head)"),
+      syscall<sys_get_robust_list>(274, "get_robust_list", "tid head:out(x64) size"),
   };
   return kRows;
 }

@@ -33,7 +33,9 @@ Result<Fd> sys_memfd_create(Task& task, InString name_in,
 
 std::span<const Syscall> memfd_syscalls() {
   static constexpr std::array kRows{
-      syscall<sys_memfd_create>(319, "memfd_create", "name flags").partial("No huge pages."),
+      syscall<sys_memfd_create>(319, "memfd_create", "name:in(string) flags:memfd_flags")
+          .returns("file")
+          .partial("No huge pages."),
   };
   return kRows;
 }

@@ -259,24 +259,26 @@ Result<uint32_t> sys_membarrier(Task& task, uint32_t command, Flags<0> flags) {
 
 std::span<const Syscall> memory_syscalls() {
   static constexpr std::array kRows{
-      syscall<sys_mmap>(9, "mmap", "address size protection flags fd offset")
+      syscall<sys_mmap>(9, "mmap",
+                        "address size:extent protection flags:map_flags fd:file offset:page_offset")
           .partial("No MAP_HUGETLB. A MAP_GROWSDOWN mapping grows for a touch, not for a syscall."),
-      syscall<sys_mprotect>(10, "mprotect", "address size protection"),
-      syscall<sys_munmap>(11, "munmap", "address size"),
+      syscall<sys_mprotect>(10, "mprotect", "address size:extent protection"),
+      syscall<sys_munmap>(11, "munmap", "address size:extent"),
       syscall<sys_brk>(12, "brk", "address"),
-      syscall<sys_mremap>(25, "mremap", "address old_size new_size flags destination"),
-      syscall<sys_msync>(26, "msync", "address size flags"),
-      syscall<sys_mincore>(27, "mincore", "address size pages"),
-      syscall<sys_madvise>(28, "madvise", "address size advice")
+      syscall<sys_mremap>(25, "mremap",
+                          "address old_size:extent new_size:extent flags:remap_flags destination"),
+      syscall<sys_msync>(26, "msync", "address size:extent flags:msync_flags"),
+      syscall<sys_mincore>(27, "mincore", "address size:extent pages"),
+      syscall<sys_madvise>(28, "madvise", "address size:extent advice:memory_advice")
           .partial("No advice newer than MADV_POPULATE_WRITE. Hints are checked and ignored."),
-      syscall<sys_mlock>(149, "mlock", "address size"),
-      syscall<sys_munlock>(150, "munlock", "address size"),
-      syscall<sys_mlockall>(151, "mlockall", "flags")
+      syscall<sys_mlock>(149, "mlock", "address size:extent"),
+      syscall<sys_munlock>(150, "munlock", "address size:extent"),
+      syscall<sys_mlockall>(151, "mlockall", "flags:mlockall_flags")
           .partial("Locks only the top 256 KiB of the stack."),
       syscall<sys_munlockall>(152, "munlockall", ""),
-      syscall<sys_membarrier>(324, "membarrier", "command flags")
+      syscall<sys_membarrier>(324, "membarrier", "command:barrier flags")
           .partial("No SYNC_CORE or RSEQ commands."),
-      syscall<sys_mlock2>(325, "mlock2", "address size flags"),
+      syscall<sys_mlock2>(325, "mlock2", "address size:extent flags:mlock_flags"),
   };
   return kRows;
 }

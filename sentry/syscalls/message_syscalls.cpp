@@ -143,15 +143,27 @@ Result<size_t> sys_recvmmsg(Task& task, Fd fd, InOut<BatchedMessage> batch, uint
 std::span<const Syscall> message_syscalls() {
   constexpr const char* kNoUrgentData = "No urgent data: sending with MSG_OOB gives EOPNOTSUPP.";
   static constexpr std::array kRows{
-      syscall<sys_sendto>(44, "sendto", "fd data size flags address address_size")
+      syscall<sys_sendto>(44, "sendto",
+                          "fd:socket data size flags:message_flags address:in(socket_address) "
+                          "address_size:i32=size(address)")
           .partial(kNoUrgentData),
-      syscall<sys_recvfrom>(45, "recvfrom", "fd buffer size flags address address_size")
+      syscall<sys_recvfrom>(45, "recvfrom",
+                            "fd:socket buffer size flags:message_flags address:out(socket_address) "
+                            "address_size:inout(address_size)")
           .partial(kNoUrgentData),
-      syscall<sys_sendmsg>(46, "sendmsg", "fd message flags").partial(kNoUrgentData),
-      syscall<sys_recvmsg>(47, "recvmsg", "fd message flags").partial(kNoUrgentData),
-      syscall<sys_recvmmsg>(299, "recvmmsg", "fd messages count flags timeout")
+      syscall<sys_sendmsg>(46, "sendmsg", "fd:socket message flags:message_flags")
           .partial(kNoUrgentData),
-      syscall<sys_sendmmsg>(307, "sendmmsg", "fd messages count flags").partial(kNoUrgentData),
+      syscall<sys_recvmsg>(47, "recvmsg",
+                           "fd:socket message:inout(OutMessageHeader) flags:message_flags")
+          .partial(kNoUrgentData),
+      syscall<sys_recvmmsg>(299, "recvmmsg",
+                            "fd:socket messages:inout(OutBatchedMessage[]) "
+                            "count:u32=count(messages) flags:message_flags timeout")
+          .partial(kNoUrgentData),
+      syscall<sys_sendmmsg>(307, "sendmmsg",
+                            "fd:socket messages:inout(BatchedMessage[]) count:u32=count(messages) "
+                            "flags:message_flags")
+          .partial(kNoUrgentData),
   };
   return kRows;
 }

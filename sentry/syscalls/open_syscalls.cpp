@@ -52,10 +52,10 @@ Result<Fd> sys_openat2(Task& task, Fd directory, InString path, InBytes in) {
 
 std::span<const Syscall> open_syscalls() {
   static constexpr std::array kRows{
-      syscall<sys_open>(2, "open", "path flags mode"),
-      syscall<sys_creat>(85, "creat", "path mode"),
-      syscall<sys_openat>(257, "openat", "dirfd path flags mode"),
-      syscall<sys_openat2>(437, "openat2", "dirfd path how size"),
+      syscall<sys_open>(2, "open", "path flags:open_flags mode"),
+      syscall<sys_creat>(85, "creat", "path mode").returns("file"),
+      syscall<sys_openat>(257, "openat", "dirfd path flags:open_flags mode"),
+      syscall<sys_openat2>(437, "openat2", "dirfd path how:in(OpenHow) size"),
   };
   return kRows;
 }

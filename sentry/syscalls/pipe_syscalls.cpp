@@ -29,8 +29,8 @@ Result<void> sys_pipe(Task& task, Out<std::array<Fd, 2>> out) { return sys_pipe2
 
 std::span<const Syscall> pipe_syscalls() {
   static constexpr std::array kRows{
-      syscall<sys_pipe>(22, "pipe", "fds"),
-      syscall<sys_pipe2>(293, "pipe2", "fds flags"),
+      syscall<sys_pipe>(22, "pipe", "fds:out(pipe[2])"),
+      syscall<sys_pipe2>(293, "pipe2", "fds:out(pipe[2]) flags:pipe_flags"),
   };
   return kRows;
 }

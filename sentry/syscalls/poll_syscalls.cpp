@@ -183,10 +183,17 @@ Result<size_t> sys_pselect6(Task& task, int32_t count, InOut<uint64_t> read, InO
 
 std::span<const Syscall> poll_syscalls() {
   static constexpr std::array kRows{
-      syscall<sys_poll>(7, "poll", "fds count timeout"),
-      syscall<sys_select>(23, "select", "count read write except timeout"),
-      syscall<sys_pselect6>(270, "pselect6", "count read write except timeout signals"),
-      syscall<sys_ppoll>(271, "ppoll", "fds count timeout mask mask_size"),
+      syscall<sys_poll>(7, "poll",
+                        "fds:inout(PollEntry[]) count:u32=count(fds) timeout:milliseconds"),
+      syscall<sys_select>(23, "select",
+                          "count:descriptor_count read:inout(descriptor_set) "
+                          "write:inout(descriptor_set) except:inout(descriptor_set) timeout"),
+      syscall<sys_pselect6>(
+          270, "pselect6",
+          "count:descriptor_count read:inout(descriptor_set) write:inout(descriptor_set) "
+          "except:inout(descriptor_set) timeout signals"),
+      syscall<sys_ppoll>(271, "ppoll",
+                         "fds:inout(PollEntry[]) count:u32=count(fds) timeout mask mask_size"),
   };
   return kRows;
 }

@@ -141,11 +141,12 @@ Result<Pid> sys_setsid(Task& task) {
 std::span<const Syscall> process_syscalls() {
   static constexpr std::array kRows{
       syscall<sys_getpid>(39, "getpid", ""),
-      syscall<sys_clone>(56, "clone", "flags stack parent_tid child_tid tls")
+      syscall<sys_clone>(56, "clone",
+                         "flags:clone_flags stack parent_tid:word child_tid:word tls:x64")
           .partial("No new namespaces, and no CLONE_PIDFD."),
       syscall<sys_fork>(57, "fork", ""),
       syscall<sys_vfork>(58, "vfork", ""),
-      syscall<sys_execve>(59, "execve", "path arguments environment")
+      syscall<sys_execve>(59, "execve", "path arguments:in(strings) environment:in(strings)")
           .partial("x86-64 only. Set-user-ID bits are ignored, as on a nosuid mount."),
       syscall<sys_exit>(60, "exit", "code"),
       syscall<sys_setpgid>(109, "setpgid", "pid pgid"),
@@ -156,9 +157,11 @@ std::span<const Syscall> process_syscalls() {
       syscall<sys_getsid>(124, "getsid", "pid"),
       syscall<sys_gettid>(186, "gettid", ""),
       syscall<sys_exit_group>(231, "exit_group", "code"),
-      syscall<sys_execveat>(322, "execveat", "directory path arguments environment flags")
+      syscall<sys_execveat>(
+          322, "execveat",
+          "directory:dirfd path arguments:in(strings) environment:in(strings) flags:at_flags")
           .partial("As execve."),
-      syscall<sys_clone3>(435, "clone3", "arguments size")
+      syscall<sys_clone3>(435, "clone3", "arguments:in(CloneArguments) size")
           .partial("As clone, and no set_tid or cgroup."),
   };
   return kRows;

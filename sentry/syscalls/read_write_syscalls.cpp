@@ -310,19 +310,19 @@ std::span<const Syscall> read_write_syscalls() {
   static constexpr std::array kRows{
       syscall<sys_read>(0, "read", "fd buffer size"),
       syscall<sys_write>(1, "write", "fd buffer size"),
-      syscall<sys_lseek>(8, "lseek", "fd offset whence"),
-      syscall<sys_pread64>(17, "pread64", "fd buffer size offset"),
-      syscall<sys_pwrite64>(18, "pwrite64", "fd buffer size offset"),
+      syscall<sys_lseek>(8, "lseek", "fd:file offset whence"),
+      syscall<sys_pread64>(17, "pread64", "fd:file buffer size offset"),
+      syscall<sys_pwrite64>(18, "pwrite64", "fd:file buffer size offset"),
       syscall<sys_readv>(19, "readv", "fd iov count"),
       syscall<sys_writev>(20, "writev", "fd iov count"),
-      syscall<sys_sendfile>(40, "sendfile", "outfd infd offset count")
+      syscall<sys_sendfile>(40, "sendfile", "outfd infd:file offset:inout(offset) count:length")
           .partial("The input must be able to seek."),
-      syscall<sys_preadv>(295, "preadv", "fd iov count offset"),
-      syscall<sys_pwritev>(296, "pwritev", "fd iov count offset"),
+      syscall<sys_preadv>(295, "preadv", "fd:file iov count offset"),
+      syscall<sys_pwritev>(296, "pwritev", "fd:file iov count offset"),
       syscall<sys_copy_file_range>(326, "copy_file_range",
                                    "infd inoffset outfd outoffset count flags"),
-      syscall<sys_preadv2>(327, "preadv2", "fd iov count offset high flags"),
-      syscall<sys_pwritev2>(328, "pwritev2", "fd iov count offset high flags"),
+      syscall<sys_preadv2>(327, "preadv2", "fd iov count offset high flags:transfer_flags"),
+      syscall<sys_pwritev2>(328, "pwritev2", "fd iov count offset high flags:transfer_flags"),
   };
   return kRows;
 }

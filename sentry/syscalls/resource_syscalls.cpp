@@ -73,7 +73,7 @@ Result<int64_t> sys_times(Task& task, Out<ProcessTimes> out) {
 std::span<const Syscall> resource_syscalls() {
   static constexpr std::array kRows{
       syscall<sys_getrlimit>(97, "getrlimit", "resource limit"),
-      syscall<sys_getrusage>(98, "getrusage", "who usage")
+      syscall<sys_getrusage>(98, "getrusage", "who:usage_subject usage")
           .partial("CPU times, and the caller's own peak resident size."),
       syscall<sys_times>(100, "times", "times"),
       syscall<sys_setrlimit>(160, "setrlimit", "resource limit"),

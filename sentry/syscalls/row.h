@@ -3,13 +3,16 @@
 //   std::span<const Syscall> pipe_syscalls() {
 //     static constexpr std::array kRows{
 //         syscall<sys_pipe>(22, "pipe", "fds"),
-//         syscall<sys_pipe2>(293, "pipe2", "fds flags").partial("No O_DIRECT."),
+//         syscall<sys_pipe2>(293, "pipe2", "fds flags:pipe_flags").partial("No O_DIRECT."),
 //     };
 //     return kRows;
 //   }
 //
 // and is listed in groups.h. A handler takes a Task& and then integers, Fd, Pid, Address and the
 // types of arguments.h. It returns a Result of void, an integer, Fd, Pid or Address.
+//
+// That is enough for the call to be traced and fuzzed. A type after a parameter's name, in the
+// notation of sentry/describe/definer.h, makes both better.
 #pragma once
 
 #include <tuple>
@@ -54,6 +57,35 @@ constexpr ArgumentKind kind_of(Tag<OutBytes>) { return ArgumentKind::kOutBytes; 
 constexpr ArgumentKind kind_of(Tag<InIovecs>) { return ArgumentKind::kInIovecs; }
 constexpr ArgumentKind kind_of(Tag<OutIovecs>) { return ArgumentKind::kOutIovecs; }
 
+// Both compilers end this function's name with "T = cordon::sentry::Timespec]".
+template <class T>
+constexpr auto hash_of_name() {
+  std::string_view name = __PRETTY_FUNCTION__;
+  name.remove_suffix(1);
+  return hash_type_name(name.substr(name.find_last_of(": ") + 1));
+}
+
+template <class T>
+constexpr ArgumentDetail detail_of(Tag<T>) {
+  return {};
+}
+template <uint32_t Known>
+constexpr ArgumentDetail detail_of(Tag<Flags<Known>>) {
+  return {.known_flags = Known};
+}
+template <class T>
+constexpr ArgumentDetail detail_of(Tag<In<T>>) {
+  return {.size = sizeof(T), .type_name = hash_of_name<T>()};
+}
+template <class T>
+constexpr ArgumentDetail detail_of(Tag<Out<T>>) {
+  return detail_of(Tag<In<T>>{});
+}
+template <class T>
+constexpr ArgumentDetail detail_of(Tag<InOut<T>>) {
+  return detail_of(Tag<In<T>>{});
+}
+
 template <class T>
 inline constexpr size_t kRegisters = sizeof(T) > 8 ? 2 : 1;
 
@@ -79,7 +111,7 @@ struct Signature;
 
 template <class R, class... Parameters, Result<R> (*Handler)(Task&, Parameters...)>
 struct Signature<Handler> {
-  static constexpr bool kReturnsAddress = std::is_same_v<R, Address>;
+  using Returned = std::conditional_t<std::is_class_v<R>, R, int64_t>;
 
   // Where each parameter starts, and where the last one ends.
   static constexpr auto kFirst = [] {
@@ -95,6 +127,13 @@ struct Signature<Handler> {
     [[maybe_unused]] size_t index = 0;
     ((kinds[kFirst[index++]] = kind_of(Tag<Parameters>{})), ...);
     return kinds;
+  }
+
+  static constexpr std::array<ArgumentDetail, 6> details() {
+    std::array<ArgumentDetail, 6> details{};
+    [[maybe_unused]] size_t index = 0;
+    ((details[kFirst[index++]] = detail_of(Tag<Parameters>{})), ...);
+    return details;
   }
 
   template <size_t... Index>
@@ -131,7 +170,8 @@ constexpr Syscall syscall(int32_t number, const char* name, const char* paramete
           .invoke = Signature::invoke,
           .parameters = parameters,
           .kinds = Signature::kinds(),
-          .returns_address = Signature::kReturnsAddress,
+          .details = Signature::details(),
+          .result_kind = row::kind_of(row::Tag<typename Signature::Returned>{}),
           .support = Support::kFull};
 }
 

@@ -177,8 +177,9 @@ Result<void> sys_getcpu(Task& task, Out<uint32_t> cpu_out, Out<uint32_t> node) {
 std::span<const Syscall> scheduling_syscalls() {
   static constexpr std::array kRows{
       syscall<sys_sched_yield>(24, "sched_yield", ""),
-      syscall<sys_getpriority>(140, "getpriority", "kind id"),
-      syscall<sys_setpriority>(141, "setpriority", "kind id nice").partial(kOnlyAHint),
+      syscall<sys_getpriority>(140, "getpriority", "kind:priority_subject id:pid"),
+      syscall<sys_setpriority>(141, "setpriority", "kind:priority_subject id:pid nice")
+          .partial(kOnlyAHint),
       syscall<sys_sched_setparam>(142, "sched_setparam", "tid parameters"),
       syscall<sys_sched_getparam>(143, "sched_getparam", "tid parameters"),
       syscall<sys_sched_setscheduler>(144, "sched_setscheduler", "tid policy parameters")
@@ -189,8 +190,9 @@ std::span<const Syscall> scheduling_syscalls() {
       syscall<sys_sched_get_priority_min>(147, "sched_get_priority_min", "policy"),
       syscall<sys_sched_rr_get_interval>(148, "sched_rr_get_interval", "tid interval")
           .partial("A nominal figure, since the host does the scheduling."),
-      syscall<sys_sched_setaffinity>(203, "sched_setaffinity", "tid size mask").partial(kOnlyAHint),
-      syscall<sys_sched_getaffinity>(204, "sched_getaffinity", "tid size mask"),
+      syscall<sys_sched_setaffinity>(203, "sched_setaffinity", "tid size:u32=size(mask) mask")
+          .partial(kOnlyAHint),
+      syscall<sys_sched_getaffinity>(204, "sched_getaffinity", "tid size:u32=size(mask) mask"),
       syscall<sys_getcpu>(309, "getcpu", "cpu node")
           .partial("A CPU of the task's affinity, not the host's."),
   };

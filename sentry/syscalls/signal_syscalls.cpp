@@ -181,20 +181,23 @@ Result<void> sys_rt_tgsigqueueinfo(Task& task, Pid pid, Pid tid, int32_t number,
 
 std::span<const Syscall> signal_syscalls() {
   static constexpr std::array kRows{
-      syscall<sys_rt_sigaction>(13, "rt_sigaction", "signal new old set_size"),
-      syscall<sys_rt_sigprocmask>(14, "rt_sigprocmask", "how set old set_size"),
+      syscall<sys_rt_sigaction>(13, "rt_sigaction", "signal new old set_size:mask_size"),
+      syscall<sys_rt_sigprocmask>(14, "rt_sigprocmask",
+                                  "how:mask_change set old set_size:mask_size"),
       syscall<sys_rt_sigreturn>(15, "rt_sigreturn", ""),
       syscall<sys_pause>(34, "pause", ""),
       syscall<sys_kill>(62, "kill", "pid signal"),
-      syscall<sys_rt_sigpending>(127, "rt_sigpending", "set set_size"),
-      syscall<sys_rt_sigtimedwait>(128, "rt_sigtimedwait", "set info timeout set_size"),
-      syscall<sys_rt_sigqueueinfo>(129, "rt_sigqueueinfo", "pid signal info"),
-      syscall<sys_rt_sigsuspend>(130, "rt_sigsuspend", "set set_size"),
+      syscall<sys_rt_sigpending>(127, "rt_sigpending", "set:out(SignalSet) set_size"),
+      syscall<sys_rt_sigtimedwait>(128, "rt_sigtimedwait", "set info timeout set_size:mask_size")
+          .returns("signal"),
+      syscall<sys_rt_sigqueueinfo>(129, "rt_sigqueueinfo", "pid signal info:in(PaddedSignalInfo)"),
+      syscall<sys_rt_sigsuspend>(130, "rt_sigsuspend", "set set_size:mask_size"),
       syscall<sys_sigaltstack>(131, "sigaltstack", "new old"),
       syscall<sys_tkill>(200, "tkill", "tid signal"),
       syscall<sys_restart_syscall>(219, "restart_syscall", ""),
       syscall<sys_tgkill>(234, "tgkill", "pid tid signal"),
-      syscall<sys_rt_tgsigqueueinfo>(297, "rt_tgsigqueueinfo", "pid tid signal info"),
+      syscall<sys_rt_tgsigqueueinfo>(297, "rt_tgsigqueueinfo",
+                                     "pid tid signal info:in(PaddedSignalInfo)"),
   };
   return kRows;
 }

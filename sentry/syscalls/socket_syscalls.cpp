@@ -122,21 +122,34 @@ std::span<const Syscall> socket_syscalls() {
       "multicast group gives ENODEV. Options that tune TCP's timing, such as TCP_CORK, "
       "TCP_DEFER_ACCEPT and TCP_USER_TIMEOUT, are only stored.";
   static constexpr std::array kRows{
-      syscall<sys_socket>(41, "socket", "family type protocol")
+      syscall<sys_socket>(41, "socket", "family type:socket_type protocol")
+          .returns("socket")
           .partial("AF_UNIX; TCP, UDP and ping over AF_INET and AF_INET6, where SOCK_RAW gives "
                    "EPERM; and AF_NETLINK's ROUTE and SOCK_DIAG, which only report. Other families "
                    "give EAFNOSUPPORT."),
-      syscall<sys_connect>(42, "connect", "fd address size"),
-      syscall<sys_accept>(43, "accept", "fd address size"),
-      syscall<sys_shutdown>(48, "shutdown", "fd how"),
-      syscall<sys_bind>(49, "bind", "fd address size"),
-      syscall<sys_listen>(50, "listen", "fd backlog"),
-      syscall<sys_getsockname>(51, "getsockname", "fd address size"),
-      syscall<sys_getpeername>(52, "getpeername", "fd address size"),
-      syscall<sys_socketpair>(53, "socketpair", "family type protocol fds"),
-      syscall<sys_setsockopt>(54, "setsockopt", "fd level name value size").partial(kOptions),
-      syscall<sys_getsockopt>(55, "getsockopt", "fd level name value size").partial(kOptions),
-      syscall<sys_accept4>(288, "accept4", "fd address size flags"),
+      syscall<sys_connect>(42, "connect",
+                           "fd:socket address:in(socket_address) size:i32=size(address)"),
+      syscall<sys_accept>(43, "accept",
+                          "fd:socket address:out(socket_address) size:inout(address_size)")
+          .returns("socket"),
+      syscall<sys_shutdown>(48, "shutdown", "fd:socket how:shutdown_way"),
+      syscall<sys_bind>(49, "bind", "fd:socket address:in(socket_address) size:i32=size(address)"),
+      syscall<sys_listen>(50, "listen", "fd:socket backlog"),
+      syscall<sys_getsockname>(51, "getsockname",
+                               "fd:socket address:out(socket_address) size:inout(address_size)"),
+      syscall<sys_getpeername>(52, "getpeername",
+                               "fd:socket address:out(socket_address) size:inout(address_size)"),
+      syscall<sys_socketpair>(53, "socketpair",
+                              "family type:socket_type protocol fds:out(local[2])"),
+      syscall<sys_setsockopt>(54, "setsockopt", "fd:socket level name value size:i32=size(value)")
+          .partial(kOptions),
+      syscall<sys_getsockopt>(55, "getsockopt",
+                              "fd:socket level name value size:inout(address_size)")
+          .partial(kOptions),
+      syscall<sys_accept4>(
+          288, "accept4",
+          "fd:socket address:out(socket_address) size:inout(address_size) flags:socket_flags")
+          .returns("socket"),
   };
   return kRows;
 }

@@ -186,15 +186,16 @@ std::span<const Syscall> stat_syscalls() {
       syscall<sys_stat>(4, "stat", "path stat"),
       syscall<sys_fstat>(5, "fstat", "fd stat"),
       syscall<sys_lstat>(6, "lstat", "path stat"),
-      syscall<sys_access>(21, "access", "path mode"),
-      syscall<sys_readlink>(89, "readlink", "path buffer size"),
+      syscall<sys_access>(21, "access", "path mode:access_mode"),
+      syscall<sys_readlink>(89, "readlink", "path buffer:out(data) size:i32=size(buffer)"),
       syscall<sys_statfs>(137, "statfs", "path statfs"),
       syscall<sys_fstatfs>(138, "fstatfs", "fd statfs"),
-      syscall<sys_newfstatat>(262, "newfstatat", "dirfd path stat flags"),
-      syscall<sys_readlinkat>(267, "readlinkat", "dirfd path buffer size"),
-      syscall<sys_faccessat>(269, "faccessat", "dirfd path mode"),
-      syscall<sys_statx>(332, "statx", "dirfd path flags mask statx"),
-      syscall<sys_faccessat2>(439, "faccessat2", "dirfd path mode flags"),
+      syscall<sys_newfstatat>(262, "newfstatat", "dirfd path stat flags:stat_flags"),
+      syscall<sys_readlinkat>(267, "readlinkat",
+                              "dirfd path buffer:out(data) size:i32=size(buffer)"),
+      syscall<sys_faccessat>(269, "faccessat", "dirfd path mode:access_mode"),
+      syscall<sys_statx>(332, "statx", "dirfd path flags:stat_flags mask:statx_mask statx"),
+      syscall<sys_faccessat2>(439, "faccessat2", "dirfd path mode:access_mode flags:access_flags"),
   };
   return kRows;
 }

@@ -106,13 +106,14 @@ std::span<const Syscall> storage_syscalls() {
   static constexpr std::array kRows{
       syscall<sys_fsync>(74, "fsync", "fd"),
       syscall<sys_fsync>(75, "fdatasync", "fd"),
-      syscall<sys_truncate>(76, "truncate", "path size"),
-      syscall<sys_ftruncate>(77, "ftruncate", "fd size"),
+      syscall<sys_truncate>(76, "truncate", "path size:offset"),
+      syscall<sys_ftruncate>(77, "ftruncate", "fd:file size:offset"),
       syscall<sys_sync>(162, "sync", ""),
-      syscall<sys_readahead>(187, "readahead", "fd offset size"),
-      syscall<sys_fadvise64>(221, "fadvise64", "fd offset size advice"),
-      syscall<sys_sync_file_range>(277, "sync_file_range", "fd offset size flags"),
-      syscall<sys_fallocate>(285, "fallocate", "fd mode offset size"),
+      syscall<sys_readahead>(187, "readahead", "fd:file offset size:offset"),
+      syscall<sys_fadvise64>(221, "fadvise64", "fd:file offset size:offset advice:file_advice"),
+      syscall<sys_sync_file_range>(277, "sync_file_range",
+                                   "fd:file offset size:offset flags:sync_flags"),
+      syscall<sys_fallocate>(285, "fallocate", "fd:file mode:allocate_flags offset size:offset"),
       syscall<sys_syncfs>(306, "syncfs", "fd"),
   };
   return kRows;

@@ -58,9 +58,11 @@ std::span<const Syscall> system_syscalls() {
   static constexpr std::array kRows{
       syscall<sys_uname>(63, "uname", "name"),
       syscall<sys_sysinfo>(99, "sysinfo", "info").partial("No load average."),
-      syscall<sys_set_name<&UtsNamespace::host_name>>(170, "sethostname", "name size"),
-      syscall<sys_set_name<&UtsNamespace::domain_name>>(171, "setdomainname", "name size"),
-      syscall<sys_getrandom>(318, "getrandom", "buffer size flags"),
+      syscall<sys_set_name<&UtsNamespace::host_name>>(170, "sethostname",
+                                                      "name size:u32=size(name)"),
+      syscall<sys_set_name<&UtsNamespace::domain_name>>(171, "setdomainname",
+                                                        "name size:u32=size(name)"),
+      syscall<sys_getrandom>(318, "getrandom", "buffer size flags:random_flags"),
   };
   return kRows;
 }

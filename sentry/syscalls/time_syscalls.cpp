@@ -88,7 +88,7 @@ std::span<const Syscall> time_syscalls() {
       syscall<sys_clock_settime>(227, "clock_settime", "clock time").partial(kHostOwnsTime),
       syscall<sys_clock_gettime>(228, "clock_gettime", "clock time"),
       syscall<sys_clock_getres>(229, "clock_getres", "clock resolution"),
-      syscall<sys_clock_nanosleep>(230, "clock_nanosleep", "clock flags time left"),
+      syscall<sys_clock_nanosleep>(230, "clock_nanosleep", "clock flags:timer_flags time left"),
   };
   return kRows;
 }

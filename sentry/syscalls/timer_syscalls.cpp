@@ -101,14 +101,14 @@ Result<void> sys_timer_delete(Task& task, int32_t id) {
 
 std::span<const Syscall> timer_syscalls() {
   static constexpr std::array kRows{
-      syscall<sys_getitimer>(36, "getitimer", "which setting"),
+      syscall<sys_getitimer>(36, "getitimer", "which:interval_timer setting"),
       syscall<sys_alarm>(37, "alarm", "seconds"),
-      syscall<sys_setitimer>(38, "setitimer", "which new old"),
-      syscall<sys_timer_create>(222, "timer_create", "clock event id"),
-      syscall<sys_timer_settime>(223, "timer_settime", "id flags new old"),
-      syscall<sys_timer_gettime>(224, "timer_gettime", "id setting"),
-      syscall<sys_timer_getoverrun>(225, "timer_getoverrun", "id"),
-      syscall<sys_timer_delete>(226, "timer_delete", "id"),
+      syscall<sys_setitimer>(38, "setitimer", "which:interval_timer new old"),
+      syscall<sys_timer_create>(222, "timer_create", "clock event id:out(timer)"),
+      syscall<sys_timer_settime>(223, "timer_settime", "id:timer flags:timer_flags new old"),
+      syscall<sys_timer_gettime>(224, "timer_gettime", "id:timer setting"),
+      syscall<sys_timer_getoverrun>(225, "timer_getoverrun", "id:timer"),
+      syscall<sys_timer_delete>(226, "timer_delete", "id:timer"),
   };
   return kRows;
 }

@@ -52,7 +52,7 @@ std::string describe(const Task& task, ArgumentKind kind, uint64_t value, uint64
 
 Trace::Trace(const Task& task, int32_t number, const Syscall* row,
              const SyscallArguments& arguments)
-    : returns_address_(row != nullptr && row->returns_address) {
+    : returns_address_(row != nullptr && row->result_kind == ArgumentKind::kAddress) {
   call_ = fmt::format("[{}] {}(", task.tid().value,
                       row != nullptr ? row->name : fmt::format("syscall_{}", number));
   for (size_t index = 0; row != nullptr && index < arguments.size(); ++index) {

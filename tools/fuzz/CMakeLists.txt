@@ -27,6 +27,10 @@ function(cordon_fuzz_target name)
   add_dependencies(fuzzers fuzz-${name})
 endfunction()
 
+add_subdirectory(program)
+cordon_fuzz_library(fuzz_machine machine cordon_program)
+cordon_fuzz_library(fuzz_mutate mutate cordon_program)
+
 file(GLOB targets CONFIGURE_DEPENDS targets/*/CMakeLists.txt)
 foreach(target IN LISTS targets)
   cmake_path(GET target PARENT_PATH directory)

@@ -14,7 +14,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
     python3-grpcio python3-protobuf python3-websocket runc slirp4netns tini uidmap)
   bench_packages=(bubblewrap gcc git iproute2 make nodejs redis-tools sqlite3 tar)
   fuzz_packages=(clang libclang-rt-dev llvm)
-  lint_packages=(clang-format clang-tidy git shellcheck)
+  lint_packages=(clang-format clang-tidy git libclang-rt-dev mypy shellcheck)
 }
 
 installed() {

@@ -1,0 +1,26 @@
+// Runs a program on a fresh kernel, in this process. It makes no host call for the guest, cannot
+// block, and does the same each time.
+#pragma once
+
+#include "platform/platform.h"
+#include "tools/fuzz/program/script.h"
+
+namespace cordon::fuzz {
+
+struct RunOptions {
+  // Each is installed in /bin, by its name.
+  std::vector<std::pair<std::string_view, Bytes>> executables;
+  bool traces = false;  // As --strace does, to the log.
+  std::function<void(std::string_view line)> log;
+  std::function<void(const program::Step& step)> on_start;
+  std::function<void(const program::Step& step, uint64_t result, platform::AddressSpace& space)>
+      on_return;
+};
+
+// What the sentry must never do ends the process: besides what the sanitizers see, a failed CHECK,
+// a task that cannot be killed, a broken precondition of the platform's, or anything left behind.
+void run(std::span<const program::Step> steps, const RunOptions& options);
+
+inline bool is_error(uint64_t result) { return result > -uint64_t{4096}; }
+
+}  // namespace cordon::fuzz

@@ -1,0 +1,75 @@
+#include "tools/fuzz/mutate/vocabulary.h"
+
+namespace cordon::fuzz {
+namespace {
+
+constexpr std::string_view kRecipes[]{
+    R"(file1 = open("$file", O_RDWR|O_CREAT, 0644))",
+    R"(file1 = open("$file", O_RDONLY|O_NONBLOCK))",
+    R"(file1 = open("$directory", O_RDWR|O_TMPFILE, 0644))",
+    R"(dirfd1 = open("$directory", O_RDONLY|O_DIRECTORY))",
+    R"(fd1 = open("$special", O_RDONLY)
+       read(fd1, buffer(4096), auto))",
+    R"(fd1 = open("$special", O_RDWR)
+       write(fd1, "1\n", auto))",
+    R"(dirfd1 = open("$special", O_RDONLY|O_DIRECTORY)
+       getdents64(dirfd1, buffer(4096), auto))",
+    R"(pipe1 = open("/rw/fifo", O_RDWR))",
+    R"(tty1 = open("/dev/tty", O_RDWR))",
+    R"(tty1 = open("/dev/ptmx", O_RDWR)
+       ioctl(tty1, TIOCSPTLCK, i32[0])
+       tty2 = ioctl(tty1, TIOCGPTPEER, O_RDWR))",
+    R"(address1 = mmap(NULL, 16384, PROT_READ|PROT_WRITE, MAP_PRIVATE|MAP_ANONYMOUS, -1, 0))",
+    R"(address1 = mmap(NULL, 16384, PROT_READ|PROT_WRITE, MAP_SHARED|MAP_ANONYMOUS, -1, 0))",
+    R"(file1 = open("$file", O_RDWR|O_CREAT, 0644)
+       address1 = mmap(NULL, 8192, PROT_READ|PROT_WRITE, MAP_SHARED, file1, 0))",
+    R"(pid1 = fork())",
+    R"(pid1 = clone(CLONE_VM|CLONE_FS|CLONE_FILES|CLONE_SIGHAND|CLONE_THREAD, SCRATCH+65536))",
+    R"(pid1 = getpid())",
+    R"(setresgid(1000, 1000, 0)
+       setresuid(1000, 1000, 0))",
+    R"(rt_sigaction(SIGUSR1, SignalAction{handler=HANDLER, flags=SA_RESTORER, restorer=RESTORER}, NULL, 8))",
+    R"(rt_sigprocmask(SIG_BLOCK, SignalSet[0x7fffffffffffffff], NULL, 8))",
+    R"(timer_create(CLOCK_MONOTONIC, SignalEvent{signal=SIGRTMAX}, timer[>timer1]))",
+    R"(epoll1 = epoll_create1(0))",
+    R"(signalfd1 = signalfd(-1, SignalSet[-1], 8))",
+    R"(socketpair(AF_UNIX, SOCK_STREAM, 0, local[>local1, >local2]))",
+    R"(socketpair(AF_UNIX, SOCK_DGRAM, 0, local[>local1, >local2]))",
+    R"(local1 = socket(AF_UNIX, SOCK_SEQPACKET, 0)
+       bind(local1, UnixAddress{name="s"}, auto)
+       listen(local1, 1)
+       local2 = socket(AF_UNIX, SOCK_SEQPACKET, 0)
+       connect(local2, UnixAddress{name="s"}, auto))",
+    R"(tcp1 = socket(AF_INET, SOCK_STREAM, 0))",
+    R"(tcp1 = socket(AF_INET6, SOCK_STREAM, 0)
+       bind(tcp1, Address6{port=8000}, auto)
+       listen(tcp1, 1)
+       tcp2 = socket(AF_INET, SOCK_STREAM, 0)
+       connect(tcp2, Address4{port=8000, address=INADDR_LOOPBACK}, auto)
+       tcp3 = accept(tcp1, NULL, NULL))",
+    R"(udp1 = socket(AF_INET, SOCK_DGRAM, 0)
+       bind(udp1, Address4{port=8000}, auto)
+       connect(udp1, Address4{port=8000, address=INADDR_LOOPBACK}, auto))",
+    R"(udp1 = socket(AF_INET6, SOCK_DGRAM, 0)
+       bind(udp1, Address6{port=8001}, auto)
+       connect(udp1, Address6{port=8001}, auto))",
+    R"(inet1 = socket(AF_INET, SOCK_DGRAM, IPPROTO_ICMP))",
+    R"(netlink1 = socket(AF_NETLINK, SOCK_RAW, NETLINK_ROUTE)
+       write(netlink1, GetRoute{flags=NLM_F_REQUEST|NLM_F_DUMP}, auto)
+       read(netlink1, buffer(4096), auto))",
+    R"(netlink1 = socket(AF_NETLINK, SOCK_RAW, NETLINK_SOCK_DIAG)
+       write(netlink1, GetInetSockets{flags=NLM_F_REQUEST|NLM_F_DUMP, family=AF_INET, protocol=IPPROTO_TCP, states=-1}, auto))",
+};
+
+}  // namespace
+
+std::span<const program::Program> recipes() {
+  static const auto kParsed = [] {
+    std::vector<program::Program> parsed;
+    for (const std::string_view text : kRecipes) parsed.push_back(program::parse(text).take());
+    return parsed;
+  }();
+  return kParsed;
+}
+
+}  // namespace cordon::fuzz

@@ -1,0 +1,92 @@
+"""Makes a failing input small, and shows it."""
+
+import re
+import subprocess
+from pathlib import Path
+
+from .target import BINARIES, Target
+from .terminal import say
+
+# The first of these that a report has says what kind of failure it is.
+SIGNATURES = [
+    re.compile(r"internal error at (.*)"),
+    re.compile(r"(\S+): runtime error"),
+    re.compile(r"SUMMARY: \w+: \d+ byte\(s\) (leaked)"),
+    re.compile(r"SUMMARY: \w+: (\S+)"),
+]
+MEDDLING = re.compile(r"\s+(pause \d+( for \d+)?|fail \d+)(?=[^\")]*$)")
+TASK = re.compile(r"^\s*\w+:\s*")
+RESULT = re.compile(r"^(\s*(?:\w+:\s*)?)\w+\s*=\s*")
+
+
+def signature(report: str) -> str | None:
+    return next((found[1] for pattern in SIGNATURES if (found := pattern.search(report))), None)
+
+
+def shrink_program(target: Target, source: Path, wanted: str | None, result: Path) -> None:
+    """Takes away lines and their parts, for as long as the failure stays the same."""
+    lines = source.read_text(errors="replace").splitlines()
+
+    def attempt(candidate: list[str]) -> bool:
+        if candidate == lines:
+            return False
+        result.write_text("".join(line + "\n" for line in candidate))
+        passed, report = target.run(result, ASAN_SYMBOLIZER_PATH="")
+        if passed or signature(report) != wanted:
+            return False
+        lines[:] = candidate
+        return True
+
+    # From the end, since a line cannot go while a later one uses its variables.
+    for size in (8, 1, 1):
+        for end in range(len(lines), 0, -size):
+            attempt(lines[: max(end - size, 0)] + lines[end:])
+        for index in range(len(lines) if size == 1 else 0):
+            for pattern, rest in ((MEDDLING, ""), (TASK, ""), (RESULT, r"\1")):
+                attempt([*lines[:index], pattern.sub(rest, lines[index]), *lines[index + 1 :]])
+    result.write_text("".join(line + "\n" for line in lines))
+
+
+def shrink_bytes(target: Target, source: Path, wanted: str | None, result: Path) -> None:
+    target.run("-minimize_crash=1", "-max_total_time=10", f"-exact_artifact_path={result}", source)
+    if not result.exists() or signature(target.run(result)[1]) != wanted:
+        result.write_bytes(source.read_bytes())
+
+
+def dump(contents: bytes) -> str:
+    rows = []
+    for offset in range(0, len(contents), 16):
+        row = contents[offset : offset + 16]
+        text = "".join(chr(byte) if 32 <= byte < 127 else "." for byte in row)
+        rows.append(f"{offset:06x}  {row.hex(' '):47}  {text}")
+    return "\n".join(rows)
+
+
+def write_reproducer(program: Path) -> Path:
+    reproducer = program.with_suffix(".c")
+    reproducer.write_bytes(subprocess.check_output([BINARIES / "fuzz-print-c", program]))
+    return reproducer
+
+
+def examine(target: Target, source: Path) -> bool:
+    """Runs one input. If it fails, says all that there is to say, and gives False."""
+    passed, report = target.run(source, CORDON_FUZZ_SHOW="1")
+    if passed:
+        say(report.rstrip())
+        return True
+    say(f"{source} fails. Making it smaller.")
+    small = target.findings / (source.stem + (".min.prog" if target.takes_programs else ".min"))
+    shrink = shrink_program if target.takes_programs else shrink_bytes
+    shrink(target, source, signature(report), small)
+    report = target.run(small, CORDON_FUZZ_SHOW="1")[1]
+    small.with_name(small.name + ".txt").write_text(report)
+
+    say(f"\n{report.rstrip()}\n\n==== {small}")
+    if not target.takes_programs:
+        say(dump(small.read_bytes()))
+        return False
+    say(small.read_text())
+    reproducer = write_reproducer(small)
+    say(f"==== {reproducer}\n{reproducer.read_text()}")
+    say(f"The failure: {signature(report)}\nThe input:   {small}\nIn C:        {reproducer}")
+    return False

@@ -1,0 +1,1 @@
+cordon_fuzz_target(elf fuzz_machine)

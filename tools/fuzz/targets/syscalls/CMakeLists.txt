@@ -1,0 +1,1 @@
+cordon_fuzz_target(syscalls fuzz_machine fuzz_mutate)
