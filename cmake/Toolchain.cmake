@@ -32,14 +32,21 @@ target_compile_options(cordon_options INTERFACE
 target_compile_definitions(cordon_options INTERFACE
   _GLIBCXX_ASSERTIONS $<$<CONFIG:Release>:_FORTIFY_SOURCE=2>)
 
-# What ships is also what the fuzzers are guided by and report on. The depth of the stack would be
-# noise, since the in-process machine has a stack for each task.
+# What ships is also what guides the fuzzers, and what they report on. The depth of the stack would be
+# noise, since the in-process machine has a stack for each task. Two properties of a target matter:
+#
+#   CORDON_UNGUIDED   it is the fuzzer's own code
+#   CORDON_HOT        every program of syscalls spends its time there. That fuzzer knows the constants
+#                     already, so comparisons are not traced. And UBSan leaves pointers to ASan, since
+#                     checking them in every small function keeps those from being inlined.
 if(CORDON_SANITIZE)
+  set(hot $<BOOL:$<TARGET_PROPERTY:CORDON_HOT>>)
+  set(leave_pointers_to_asan -fno-sanitize=null,alignment,object-size,pointer-overflow)
   set(guidance -fsanitize=fuzzer-no-link -fno-sanitize-coverage=stack-depth
-    $<$<BOOL:$<TARGET_PROPERTY:CORDON_NO_COMPARISONS>>:-fno-sanitize-coverage=trace-cmp>
-    -fprofile-instr-generate -fcoverage-mapping)
+    $<${hot}:-fno-sanitize-coverage=trace-cmp> -fprofile-instr-generate -fcoverage-mapping)
   target_compile_options(cordon_options INTERFACE -O1 -fno-omit-frame-pointer -Wno-sign-conversion
-    "$<$<NOT:$<BOOL:$<TARGET_PROPERTY:CORDON_UNGUIDED>>>:${guidance}>")
+    "$<$<NOT:$<BOOL:$<TARGET_PROPERTY:CORDON_UNGUIDED>>>:${guidance}>"
+    $<${hot}:${leave_pointers_to_asan}>)
   target_link_options(cordon_options INTERFACE -fprofile-instr-generate)
 endif()
 

@@ -1,8 +1,7 @@
 cordon_library(cordon_sentry DIRS .
   USES cordon_base cordon_platform cordon_gofer_protocol cordon_gofer_client cordon_ip cordon_endpoints
        cordon_gateway_link cordon_gateway_protocol cordon_packet)
-# Its fuzzers know the constants already, and tracing comparisons would only slow them.
-set_target_properties(cordon_sentry PROPERTIES CORDON_NO_COMPARISONS ON)
+set_target_properties(cordon_sentry cordon_base cordon_gofer_client PROPERTIES CORDON_HOT ON)
 cordon_library(cordon_control_protocol
   HEADERS control/protocol.h control/network_protocol.h control/notice.h
   USES cordon_base cordon_endpoints cordon_gateway_protocol)

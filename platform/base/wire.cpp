@@ -2,7 +2,11 @@
 
 namespace cordon::wire {
 
-void Encoder::append(Bytes bytes) { bytes_.insert(bytes_.end(), bytes.begin(), bytes.end()); }
+void Encoder::append(Bytes bytes) {
+  constexpr size_t kUsualSize = 256;
+  if (bytes_.empty()) bytes_.reserve(kUsualSize);
+  bytes_.insert(bytes_.end(), bytes.begin(), bytes.end());
+}
 
 bool Decoder::take(MutableBytes into) {
   if (rest_.size() < into.size()) return false;

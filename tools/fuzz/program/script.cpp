@@ -115,10 +115,17 @@ class Layout {
     put_bytes(address, bytes_of(number).first(type.size));
   }
 
-  Outcome<void> put_memory(const Value& value, Address address) {
-    for (uint64_t done = 0; !value.text.empty() && done < value.number; ++done) {
-      put_bytes(address + done * value.text.size(), text_bytes(value.text));
+  // Each copy doubles what is there.
+  void put_text(const Value& value, Address address) {
+    const MutableBytes whole =
+        MutableBytes(step_.data).subspan(address - step_.data_address, size_of(value));
+    for (size_t done = copy_bytes(whole, text_bytes(value.text)); done < whole.size();) {
+      done += copy_bytes(whole.subspan(done), whole.first(done));
     }
+  }
+
+  Outcome<void> put_memory(const Value& value, Address address) {
+    if (value.kind == Kind::kText) put_text(value, address);
     for (size_t index = 0; index < value.parts.size(); ++index) {
       TRY(put_part(value, index, address));
       address = address + size_in(value.parts[index], place_of(value, index));

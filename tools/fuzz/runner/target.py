@@ -10,14 +10,6 @@ ROOT = Path(__file__).resolve().parents[3]
 TARGETS = ROOT / "tools/fuzz/targets"
 BINARIES = ROOT / "build/sanitize"
 
-# A small quarantine keeps the heap in the cache. It still holds all that one input frees.
-SANITIZER_OPTIONS = {
-    "ASAN_OPTIONS": "quarantine_size_mb=32:malloc_context_size=12:handle_sigill=1:handle_abort=1"
-    ":detect_stack_use_after_return=0:allocator_release_to_os_interval_ms=-1",
-    "UBSAN_OPTIONS": "print_stacktrace=1",
-    "LLVM_PROFILE_FILE": "/dev/null",
-}
-
 
 class Refusal(Exception):
     """Why the runner cannot go on, for the user."""
@@ -74,6 +66,7 @@ class Target:
         return [
             str(self.binary),
             "-timeout=30",
+            "-print_funcs=0",
             f"-artifact_prefix={self.findings}/",
             *([f"-dict={dictionary}"] if dictionary.exists() else []),
             *filter(None, self.setting("options")),
@@ -106,5 +99,16 @@ class Target:
                         (self.corpus / Path(member.name).name).write_bytes(contents.read())
 
 
-def fuzzer_environment() -> dict[str, str]:
-    return SANITIZER_OPTIONS | dict(os.environ)
+def fuzzer_environment(stack_depth: int = 24) -> dict[str, str]:
+    """`stack_depth` is for where memory came from. Noting that is slow, and leaks need 2."""
+    # A small quarantine keeps the heap in the cache. It still holds what one input frees.
+    address = f"quarantine_size_mb=32:malloc_context_size={stack_depth}:handle_sigill=1"
+    address += (
+        ":handle_abort=1:detect_stack_use_after_return=0:allocator_release_to_os_interval_ms=-1"
+    )
+    defaults = {
+        "ASAN_OPTIONS": address,
+        "UBSAN_OPTIONS": "print_stacktrace=1",
+        "LLVM_PROFILE_FILE": "/dev/null",
+    }
+    return defaults | dict(os.environ)
