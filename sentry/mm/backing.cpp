@@ -11,7 +11,7 @@ void Backing::move_shared_mappings(Task& task, const std::shared_ptr<Backing>& s
   successor_ = successor;
   // A fork can add a sharer while another is being dealt with.
   while (!sharers_.empty()) {
-    const auto memory = sharers_.begin()->first->shared_from_this();
+    const auto memory = sharers_.begin()->second.memory->shared_from_this();
     memory->replace_backing(task, *this, successor);
   }
   // Their words have a new name now. A waiter has to allow for a wake without cause.
@@ -21,7 +21,7 @@ void Backing::move_shared_mappings(Task& task, const std::shared_ptr<Backing>& s
 BackingUse::BackingUse(std::shared_ptr<Backing> backing, Memory* sharer, bool may_write)
     : backing_(std::move(backing)), sharer_(backing_ ? sharer : nullptr), writer_(may_write) {
   if (sharer_ == nullptr) return;
-  ++backing_->sharers_[sharer_];
+  ++backing_->sharers_.try_emplace(sharer_->id(), Backing::Sharer{sharer_}).first->second.mappings;
   if (writer_) ++backing_->writers_;
 }
 
@@ -34,7 +34,8 @@ BackingUse& BackingUse::operator=(BackingUse other) noexcept {
 
 BackingUse::~BackingUse() {
   if (sharer_ == nullptr) return;
-  if (--backing_->sharers_[sharer_] == 0) backing_->sharers_.erase(sharer_);
+  const auto entry = backing_->sharers_.find(sharer_->id());
+  if (--entry->second.mappings == 0) backing_->sharers_.erase(entry);
   if (writer_) --backing_->writers_;
 }
 

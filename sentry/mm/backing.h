@@ -41,11 +41,15 @@ class Backing : public std::enable_shared_from_this<Backing> {
 
  private:
   friend class BackingUse;
+  struct Sharer {
+    Memory* memory;
+    size_t mappings = 0;
+  };
 
   SharedFd file_;
   std::optional<Charge> charge_;
   std::shared_ptr<Backing> successor_;
-  std::map<Memory*, size_t> sharers_;
+  std::map<uint64_t, Sharer> sharers_;  // By Memory::id.
   size_t writers_ = 0;
 };
 

@@ -29,7 +29,7 @@ bool counts_as_data(const Mapping& mapping) {
 }  // namespace
 
 Memory::Memory(Kernel& kernel, std::unique_ptr<platform::AddressSpace> space)
-    : kernel_(kernel), space_(std::move(space)), charge_(kernel.heap()) {}
+    : kernel_(kernel), id_(kernel.unique_id()), space_(std::move(space)), charge_(kernel.heap()) {}
 
 Result<std::shared_ptr<Memory>> Memory::create(Task& task, std::span<const MapRequest> requests) {
   Kernel& kernel = task.kernel();

@@ -93,6 +93,7 @@ class Memory : public std::enable_shared_from_this<Memory> {
   // See Backing::move_shared_mappings.
   void replace_backing(Task& task, const Backing& old, const std::shared_ptr<Backing>& successor);
 
+  [[nodiscard]] uint64_t id() const { return id_; }
   void set_image(ProgramImage image);
   [[nodiscard]] const ProgramImage& image() const { return image_; }
 
@@ -121,6 +122,7 @@ class Memory : public std::enable_shared_from_this<Memory> {
   Result<void> advise_part(Task& task, const Mapping& part, int advice);
 
   Kernel& kernel_;
+  uint64_t id_;
   std::unique_ptr<platform::AddressSpace> space_;
   SleepingMutex mutex_;
   MappingTable table_;

@@ -40,8 +40,12 @@ void FilesInFlight::collect_soon() {
 
 void FilesInFlight::collect() {
   const Duration start = kernel_.monotonic();
+  std::multimap<uint64_t, Socket*> garbage;
   for (const auto& [file, count] : unreachable_sockets()) {
-    file->socket().for_each_parcel([](Parcel& parcel) { parcel.discard(); });
+    garbage.emplace(file->socket().identity().inode, &file->socket());
+  }
+  for (const auto& [inode, socket] : garbage) {
+    socket->for_each_parcel([](Parcel& parcel) { parcel.discard(); });
   }
   last_collection_time_ = kernel_.monotonic() - start;
 }

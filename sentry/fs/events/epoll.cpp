@@ -49,6 +49,7 @@ struct Epoll::Interest {
   // Events come through one of these two.
   std::optional<Watch> changes;
   std::shared_ptr<ExclusiveGroup> group;
+  std::list<Interest*>::iterator membership;  // In that group.
   std::optional<Watch> destruction;
 };
 
@@ -75,7 +76,7 @@ class Epoll::ExclusiveGroup {
         watch_(queue, kAnyEvent, [this](Events events) { report(events); }) {}
   ~ExclusiveGroup() { registry_->erase(entry_); }
 
-  std::set<Interest*> members;
+  std::list<Interest*> members;
 
  private:
   void report(Events events) {
@@ -113,7 +114,7 @@ Result<void> Epoll::add(const Task& task, Fd fd, const FileRef& file, EpollEvent
   const bool has_one_queue = &queue != &task.process().signal_arrivals();
   if ((event.events & EPOLLEXCLUSIVE) != 0 && has_one_queue) {
     interest.group = ExclusiveGroup::of(kernel_, *file, queue);
-    interest.group->members.insert(&interest);
+    interest.membership = interest.group->members.insert(interest.group->members.end(), &interest);
   } else {
     interest.changes.emplace(queue, kAnyEvent, [&interest](Events e) { interest.report(e); });
   }
@@ -237,7 +238,7 @@ void Epoll::dequeue(Interest& interest) {
 void Epoll::forget(Interest& interest) {
   dequeue(interest);
   interest.changes.reset();
-  if (interest.group) interest.group->members.erase(&interest);
+  if (interest.group) interest.group->members.erase(interest.membership);
   interest.group.reset();
   interests_.erase(interests_.find(interest.key));
 }

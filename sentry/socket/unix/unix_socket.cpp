@@ -252,10 +252,10 @@ void UnixSocket::discard_messages() {
 }
 
 Errno UnixSocket::stall(UnixSocket& sender) {
-  if (!stalled_.contains(&sender)) {
+  if (!stalled_.contains(sender.identity().inode)) {
     // The entry may outlast the sender, and then keeps its memory.
     auto charge = TRY(Charge::of(kernel_.heap(), kCost));
-    stalled_.emplace(&sender, Stalled{sender.self(), std::move(charge)});
+    stalled_.emplace(sender.identity().inode, Stalled{sender.self(), std::move(charge)});
   }
   return Errno{EAGAIN};
 }

@@ -106,7 +106,7 @@ class UnixSocket : public Socket {
   std::list<Message> messages_;
   size_t unread_cost_ = 0;  // Of what this socket has sent.
   bool awaits_send_space_ = false;
-  std::map<const UnixSocket*, Stalled> stalled_;
+  std::map<uint64_t, Stalled> stalled_;  // By inode number.
   bool receive_shut_ = false;
   bool send_shut_ = false;
   bool closed_ = false;
