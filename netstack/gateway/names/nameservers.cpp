@@ -103,16 +103,18 @@ Result<void> AresNameservers::create_descriptors() {
 // c-ares is told everything, since its versions differ in how much of resolv.conf they understand.
 int AresNameservers::create_channel(const HostSettings& settings) {
   std::string no_file = "/dev/null";
+  std::string only_dns = "b";
   ares_options options{};
   options.flags = ARES_FLAG_EDNS | (settings.uses_tcp ? ARES_FLAG_USEVC : 0);
   options.ednspsz = kEdnsSize;
   options.timeout = settings.timeout_seconds * 1000;
   options.tries = settings.attempts;
   options.resolvconf_path = no_file.data();
+  options.lookups = only_dns.data();  // Or it would read nsswitch.conf and its like.
   options.sock_state_cb = on_socket;
   options.sock_state_cb_data = this;
   int given = ARES_OPT_FLAGS | ARES_OPT_EDNSPSZ | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES |
-              ARES_OPT_RESOLVCONF | ARES_OPT_SOCK_STATE_CB |
+              ARES_OPT_RESOLVCONF | ARES_OPT_LOOKUPS | ARES_OPT_SOCK_STATE_CB |
               (settings.rotates ? ARES_OPT_ROTATE : ARES_OPT_NOROTATE);
 #ifdef ARES_OPT_QUERY_CACHE
   // A lifetime of zero turns off a cache that has no limit on its size.

@@ -45,7 +45,7 @@ enum class Step : uint8_t {
 // Enough to fill the tables of neighbours and of half-open calls.
 constexpr size_t kMostRepeats = 1100;
 // And a bound on the work of one input, in frames' bytes with a price on each frame.
-constexpr uint64_t kMostEffort = 8 << 20;
+constexpr uint64_t kMostEffort = 3 << 20;
 constexpr uint64_t kEffortOfAFrame = 1024;
 
 class CheckedCapture final : public packet::Capture {
@@ -153,7 +153,8 @@ class Run {
 
   // The step that follows.
   void repeat(Script& script) {
-    const size_t count = std::min(script.size(), repeats_left_);
+    const size_t code = script.u8();
+    const size_t count = std::min<size_t>(code < 252 ? code % 80 : kMostRepeats, repeats_left_);
     const auto step = static_cast<Step>(Script(script).u8() % 32);
     if (step == Step::kRepeat || step == Step::kReplug || step == Step::kSurvey) return;
     repeats_left_ -= count;
@@ -200,7 +201,6 @@ class Run {
 }  // namespace
 }  // namespace cordon::fuzz::packets
 
-// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace cordon::fuzz::packets;
   Script script(std::as_bytes(std::span(data, size)));

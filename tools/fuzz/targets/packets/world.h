@@ -45,7 +45,7 @@ class World final : public net::Environment {
   Budget memory_;
   std::function<void(Bytes)> on_sent_;
   Duration now_ = Duration::seconds(1);
-  std::minstd_rand random_;  // NOLINT(cert-msc32-c,cert-msc51-cpp): each run is the same.
+  std::minstd_rand random_;  // Each run is the same.
   std::vector<VirtualTimer*> timers_;
   SocketWatch* watch_ = nullptr;
   std::deque<Result<Buffer>> arrived_;

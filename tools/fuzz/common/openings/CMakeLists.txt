@@ -1,0 +1,1 @@
+cordon_fuzz_library(fuzz_openings ${CMAKE_CURRENT_SOURCE_DIR})

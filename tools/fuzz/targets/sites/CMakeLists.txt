@@ -1,0 +1,1 @@
+cordon_fuzz_target(sites cordon_gateway_sites fuzz_openings)
