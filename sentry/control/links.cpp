@@ -1,8 +1,11 @@
 #include "sentry/control/links.h"
 
 #include "netstack/gateway/link/link.h"
+#include "netstack/packet/capture.h"
 #include "netstack/packet/link.h"
+#include "platform/base/channel.h"
 #include "sentry/kernel/blocking.h"
+#include "sentry/kernel/kernel.h"
 #include "sentry/socket/inet/sysctls.h"
 #include "sentry/socket/network.h"
 
@@ -20,6 +23,24 @@ bool has_open_connection(const net::Stack& stack) {
   });
   return found;
 }
+
+// It waits for the launcher, so that the record has no gaps.
+class ChannelTap final : public packet::Capture {
+ public:
+  ChannelTap(Kernel& kernel, UniqueFd socket) : kernel_(kernel), channel_(std::move(socket)) {}
+
+ private:
+  bool record(Bytes packet) override {
+    const control::AttachCapture::Stamp stamp = kernel_.realtime().in_nanoseconds();
+    message_.resize(sizeof stamp + packet.size());
+    packet::Writer(message_).put(bytes_of(stamp)).put(packet);
+    return channel_.send(message_).ok();
+  }
+
+  Kernel& kernel_;
+  Channel channel_;
+  std::vector<std::byte> message_;
+};
 
 }  // namespace
 
@@ -44,7 +65,8 @@ struct Links::Gateway : std::enable_shared_from_this<Gateway> {
 };
 
 Links::Links(Kernel& kernel, uint64_t descriptor_limit, Send send)
-    : descriptor_limit_(descriptor_limit),
+    : kernel_(kernel),
+      descriptor_limit_(descriptor_limit),
       send_(std::move(send)),
       network_(Network::of(kernel)),
       sysctls_(NetSysctls::of(kernel)),
@@ -58,6 +80,7 @@ Links::~Links() {
   network_->on_unreachable = nullptr;
   network_->claim_host_port = nullptr;
   network_->stack().await_delivery(nullptr);
+  network_->stack().set_tap(nullptr);
 }
 
 Result<void> Links::handle(control::NetworkRequest request, std::vector<UniqueFd> handles) {
@@ -95,6 +118,11 @@ Result<void> Links::carry_out(control::AwaitDelivery /*request*/, UniqueFd socke
   delivery_ = std::move(socket);
   closing_deadline_ = network_->now() + kTimeToClose;
   await_delivery();
+  return {};
+}
+
+Result<void> Links::carry_out(control::AttachCapture /*request*/, UniqueFd socket) {
+  network_->stack().set_tap(std::make_unique<ChannelTap>(kernel_, std::move(socket)));
   return {};
 }
 

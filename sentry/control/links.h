@@ -34,8 +34,10 @@ class Links {
   Result<void> carry_out(control::AttachGateway request, UniqueFd socket);
   Result<void> carry_out(control::AttachInterface request, UniqueFd socket);
   Result<void> carry_out(control::AwaitDelivery request, UniqueFd socket);
+  Result<void> carry_out(control::AttachCapture request, UniqueFd socket);
   void await_delivery();
 
+  Kernel& kernel_;
   uint64_t descriptor_limit_;
   Send send_;
   std::shared_ptr<Network> network_;

@@ -33,6 +33,15 @@ struct AwaitDelivery {
   WIRE_FIELDS(unused);
 };
 
-using NetworkRequest = std::variant<AttachGateway, AttachInterface, AwaitDelivery>;
+// Comes with one end of a Channel, on which the sentry sends each packet that does not go by a
+// packet link, until the launcher closes the other. A message is a Stamp, and then an IP packet.
+struct AttachCapture {
+  using Stamp = int64_t;  // Nanoseconds, by the real-time clock.
+
+  uint8_t unused = 0;
+  WIRE_FIELDS(unused);
+};
+
+using NetworkRequest = std::variant<AttachGateway, AttachInterface, AwaitDelivery, AttachCapture>;
 
 }  // namespace cordon::control

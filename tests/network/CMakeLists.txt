@@ -1,5 +1,5 @@
 set(tests)
-foreach(script IN ITEMS ask bulk clients endings loopback names private proxy publish rules sites)
+foreach(script IN ITEMS ask bulk capture clients endings loopback names private proxy publish rules sites)
   add_test(NAME network.${script}
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${script}.sh $<TARGET_FILE:cordon>)
   list(APPEND tests network.${script})
@@ -10,8 +10,8 @@ add_test(NAME network.as_user
 set_tests_properties(${tests} network.as_user PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
 
 # Only the microVM changes how the sentry reaches its gateway.
-set(scripts_on_kvm endings loopback publish)
-set(scripts_on_microvm bulk clients endings loopback names publish rules sites)
+set(scripts_on_kvm capture endings loopback publish)
+set(scripts_on_microvm bulk capture clients endings loopback names publish rules sites)
 foreach(tier IN LISTS vm_tiers)
   foreach(script IN LISTS scripts_on_${tier})
     cordon_kvm_test(network.${script}.${tier} ${tier}

@@ -7,6 +7,7 @@
 #include "platform/base/log.h"
 #include "platform/base/processes.h"
 #include "tools/cordon/cli/advice.h"
+#include "tools/cordon/cli/capture.h"
 #include "tools/cordon/cli/commands.h"
 #include "tools/cordon/cli/heritage.h"
 #include "tools/cordon/cli/keeper.h"
@@ -213,11 +214,13 @@ Outcome<int> run(const DoCommand& command) {
   }
   heritage.pass_to(plan.command);
 
+  const auto capture = TRY(Capture::start(plan.own.pcap, options.limits.disk, *sandbox));
   Audit audit = TRY(Audit::open(plan.own.audit));
   audit.add(first_record(command, plan));
   Run run(options, configuration, *sandbox, host, plan, audit, listing.get());
   Outcome<int> status = run.run(closed_streams, scratch);
   listing.reset();  // This process may be about to die of a signal.
+  if (capture) status = capture->finish(std::move(status));
   TRY(audit.finish(
       {"launcher", "exit", {}, JsonObject().number("status", status.value_or(kOwnFailure))}));
   if (status.value_or(0) == kKilledBySignal + SIGINT) share_interrupt(run.interrupt());

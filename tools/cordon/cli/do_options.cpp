@@ -104,6 +104,12 @@ void add_rule_options(Parser& parser, SandboxOptions& options) {
                   options.audit = path;
                   return {};
                 });
+  parser.option("--pcap", "FILE", "Record the sandbox's packets in FILE, for tcpdump or Wireshark",
+                [&](const std::string& path) -> Outcome<void> {
+                  if (path.empty() || path == "-") return Failure{"name a file or a pipe"};
+                  options.pcap = path;
+                  return {};
+                });
 }
 
 void add_limit_options(Parser& parser, sandbox::Limits& limits) {

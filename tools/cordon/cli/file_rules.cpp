@@ -110,7 +110,7 @@ class RulePlanner {
       own_.push_back({Effect::kConceal, {std::string(Rule::kAnyDepth), name}});
     }
     std::vector<std::string> paths = own.registries;
-    paths.insert(paths.end(), {own.layer, own.shelf, own.audit});
+    paths.insert(paths.end(), {own.layer, own.shelf, own.audit, own.pcap});
     for (const std::string& path : paths) {
       if (!path.empty()) own_.push_back({Effect::kConceal, literal(path)});
     }
@@ -206,8 +206,8 @@ class RulePlanner {
 
     const Spot root(source.rules);
     if (root.is_concealed()) {
-      return Failure{fmt::format("{} cannot be in the sandbox, for it is its layer or its audit",
-                                 source.path)};
+      return Failure{fmt::format(
+          "{} cannot be in the sandbox, for it is its layer, audit or capture", source.path)};
     }
     if (!root.is_hidden(host_.examine(source.path).value_or({}).mode & S_IFMT)) return {};
     return Failure{fmt::format("{} is hidden; to mount it, add --show {}", source.path,

@@ -12,6 +12,7 @@ struct OwnFiles {
   std::string layer;
   std::string shelf;
   std::string audit;
+  std::string pcap;
   std::vector<std::string> registries;  // Their records name hooks that run on the host.
 };
 

@@ -57,6 +57,7 @@ struct SandboxOptions {
   bool allows_git_files = false;
   bool asks = false;
   std::string audit;
+  std::string pcap;
   std::vector<std::string> policy_files;
 
   std::vector<std::string> environment_files;

@@ -138,6 +138,13 @@ class Planner {
                      relative_path(whole, parent_path(whole)));
   }
 
+  Outcome<std::string> locate_output(std::string_view option, const std::string& path) const {
+    if (path.empty()) return path;
+    // /dev/stderr and /dev/fd/N may lead to a pipe, which has no path.
+    if (path.starts_with('/') && is_kernel_tree(normal_path(path))) return normal_path(path);
+    return locate(fmt::format("{} '{}'", option, path), expanded(path));
+  }
+
   Outcome<OwnFiles> find_own_files() const {
     OwnFiles own;
     if (const std::string shelf = shelf_directory(host_); !shelf.empty())
@@ -146,12 +153,8 @@ class Planner {
         !path.empty() && path != SandboxOptions::kNoLayer) {
       own.layer = TRY(locate(fmt::format("--layer '{}'", path), expanded(path)));
     }
-    if (const std::string& path = options_.audit; !path.empty()) {
-      // /dev/stderr and /dev/fd/N may lead to a pipe, which has no path.
-      const bool is_stream = path.starts_with('/') && is_kernel_tree(normal_path(path));
-      own.audit = is_stream ? normal_path(path)
-                            : TRY(locate(fmt::format("--audit '{}'", path), expanded(path)));
-    }
+    own.audit = TRY(locate_output("--audit", options_.audit));
+    own.pcap = TRY(locate_output("--pcap", options_.pcap));
     for (const std::string& path : {options_.root, options_.default_root}) {
       if (!path.empty()) own.registries.push_back(locate(path, path).value_or(""));
     }

@@ -30,6 +30,11 @@ Outcome<void> WaysOut::attach_interface(net::Interface interface, int socket) {
       .context(failed);
 }
 
+Outcome<void> WaysOut::attach_capture(int socket) {
+  return services_.send(control::AttachCapture{}, {&socket, 1})
+      .context("cannot ask the sentry for its packets");
+}
+
 Outcome<void> WaysOut::start_mirroring(const control::AttachGateway& request, bool has_low_ports) {
   constexpr std::string_view kFailed = "cannot prepare to bind the container's ports";
   auto [binder, far] = TRY(Binder::create({request.scope, has_low_ports}).context(kFailed));

@@ -35,6 +35,8 @@ class WaysOut {
   Outcome<void> attach_outer_loopback();
   // Gives the sentry a socket as packet::Link wants it.
   Outcome<void> attach_interface(net::Interface interface, int socket);
+  // Gives the sentry one end of a Channel, for control::AttachCapture.
+  Outcome<void> attach_capture(int socket);
   // The sandbox's `next_event` gives it, when it is next called.
   void report(gateway::Trouble trouble) { troubles_.push_back(std::move(trouble)); }
 
