@@ -94,8 +94,15 @@ class Reader {
     if (!root["path"].says_anything()) return root["path"].refuse("it is missing");
     if (stat((path + "/").c_str(), &status) != 0)
       return root["path"].refuse(failure(path, Errno::last()).message);
-    files_.container.mount_host({.path = path, .is_private = true, .allows_set_id = true}, "/",
-                                root["readonly"].flag() ? Sharing::kReadOnly : Sharing::kReadWrite);
+    add_host_tree({.path = "/"}, {.path = path, .is_private = true, .allows_set_id = true},
+                  root["readonly"].flag());
+  }
+
+  void add_host_tree(control::Mount mount, sandbox::HostPath source, bool read_only) {
+    mount.source = control::HostTree{static_cast<uint32_t>(files_.container.exports.size()),
+                                     read_only ? Sharing::kReadOnly : Sharing::kReadWrite};
+    files_.container.exports.push_back(std::move(source));
+    mounts().push_back(std::move(mount));
   }
 
   void add_mount(const Field& field) {
@@ -154,10 +161,8 @@ class Reader {
       return source.refuse(path +
                            " is a socket, a FIFO or a device, which would lead out of the sandbox");
     }
-    mount.source = control::HostTree{static_cast<uint32_t>(files_.container.exports.size()),
-                                     options.read_only ? Sharing::kReadOnly : Sharing::kReadWrite};
-    files_.container.exports.push_back({.path = path, .has_submounts = options.is_recursive});
-    mounts().push_back(std::move(mount));
+    add_host_tree(std::move(mount), {.path = path, .has_submounts = options.is_recursive},
+                  options.read_only);
   }
 
   void add_device(const Field& device) {
