@@ -45,6 +45,16 @@ const Specimen* find(const Snapshot& snapshot, const std::string& path) {
   return found == snapshot.end() ? nullptr : &found->second;
 }
 
+// Apply takes any file of that name for one that it has left behind.
+bool is_draft(const std::string& path) { return layer::name_of(path) == layer::kDraftName; }
+
+// Or lies in a directory that can no longer be read.
+bool is_listed(const Listing& listing, const std::string& path) {
+  return listing.contains(path) || std::ranges::any_of(listing, [&](const auto& entry) {
+           return entry.second.change.error != 0 && is_at_or_below(path, entry.first);
+         });
+}
+
 class Application {
  public:
   Application(int scratch, layer::Layer& layer, const layer::Consent& consent,
@@ -61,7 +71,7 @@ class Application {
   void check() const {
     for (const auto& [path, file] : before_) {
       const Specimen* now = find(after_, path);
-      if (now != nullptr && *now == file) continue;
+      if ((now != nullptr && *now == file) || is_draft(path)) continue;
       check_loss(path, file);
       check_consent(path, file.mode);
     }
@@ -77,7 +87,7 @@ class Application {
 
  private:
   void check_loss(const std::string& path, const Specimen& file) const {
-    CHECK(shown_.contains(path) || layer::name_of(path) == layer::kDraftName);
+    CHECK(shown_.contains(path));
     CHECK(!is_hidden_path(path, file.mode));
     CHECK(consent_.overwrites_conflicts || !edits_.contains(path));
     CHECK(path != kGitObject || !keeps_head_);
@@ -104,7 +114,6 @@ class Application {
   }
 
   void check_consent(const std::string& path, mode_t mode) const {
-    if (layer::name_of(path) == layer::kDraftName) return;
     const auto names = [&](const std::string& named) {
       return named == path || (S_ISDIR(mode) && is_at_or_below(named, path));
     };
@@ -123,7 +132,8 @@ class Application {
   // What is left out stays in the layer, and if nothing is, all has been done.
   void check_rest() const {
     const Listing rest = list(layer_, {consent_.paths});
-    for (const auto& refused : outcome_->refused) CHECK(rest.contains(refused.change.path));
+    for (const auto& refused : outcome_->refused)
+      CHECK(is_listed(rest, refused.change.path) || is_draft(refused.change.path));
     if (!outcome_->refused.empty()) return;
     for (const auto& [path, shown] : shown_) {
       const Specimen* now = find(after_, path);

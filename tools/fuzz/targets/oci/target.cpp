@@ -3,7 +3,8 @@
 //
 // An input is one document. With an `ociVersion` or a `process` it is a config.json. Any other is
 // read as the resources of `update`, as the process.json of `exec`, and as a container's record.
-// The bundle is in a scratch directory, and the cgroups are made up. Checked:
+// The bundle is in a scratch directory, and the cgroups are made up. Without root, a source outside
+// that directory may be looked up, but is never opened. Checked:
 //   - A refusal has a message, which names the document or the field.
 //   - What is accepted is fit for the sentry, and arrives there as it was sent.
 //   - A mount that is to be read-only is so. Links in the image lead no mount point out of it.
