@@ -17,7 +17,8 @@ install(FILES ${made}/cordon.bash DESTINATION ${share}/bash-completion/completio
 install(FILES ${made}/cordon.fish DESTINATION ${share}/fish/vendor_completions.d)
 install(FILES ${made}/cordon.zsh DESTINATION ${share}/zsh/site-functions RENAME _cordon)
 install(FILES containerd.toml runtime-class.yaml DESTINATION ${share}/cordon)
-install(FILES ${PROJECT_SOURCE_DIR}/README.md DESTINATION ${share}/doc/cordon)
+install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/SECURITY.md
+        DESTINATION ${share}/doc/cordon)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION ${share}/doc/cordon)
 
 set(CPACK_GENERATOR DEB)

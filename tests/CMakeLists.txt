@@ -10,6 +10,7 @@ add_subdirectory(unit)
 add_subdirectory(kvm)
 # The rest test the shipped binary, which is static and confined, as a sanitized one cannot be.
 if(CORDON_SANITIZE)
+  add_subdirectory(fuzz)
   return()
 endif()
 
