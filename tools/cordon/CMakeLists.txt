@@ -5,11 +5,13 @@ add_subdirectory(oci)
 
 cordon_library(cordon_layer DIRS layer
   USES cordon_base cordon_gofer_protocol cordon_gofer_server cordon_overlay_format)
+add_subdirectory(replay)
 
 cordon_library(cordon_cli DIRS cli
   USES cordon_base cordon_ip cordon_jail cordon_sentry cordon_sandbox cordon_gateway_names
        cordon_gateway_policy cordon_gateway_protocol cordon_gofer_protocol cordon_gofer_server
-       cordon_layer cordon_oci_cgroup cordon_oci_registry cordon_oci_runtime cordon_relay cordon_text)
+       cordon_layer cordon_oci_cgroup cordon_oci_registry cordon_oci_runtime cordon_relay cordon_text
+       cordon_program cordon_replay)
 set_source_files_properties(cli/command_line.cpp PROPERTIES
   COMPILE_DEFINITIONS CORDON_VERSION="${PROJECT_VERSION}")
 # Optimizing CLI11 and toml++ for speed doubles their size and time to compile, for a few settings.

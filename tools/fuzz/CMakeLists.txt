@@ -27,7 +27,7 @@ function(cordon_fuzz_target name)
   add_dependencies(fuzzers fuzz-${name})
 endfunction()
 
-add_subdirectory(program)
+add_subdirectory(print_c)
 cordon_fuzz_library(fuzz_machine machine cordon_program)
 cordon_fuzz_library(fuzz_mutate mutate cordon_program)
 target_compile_options(fuzz_machine PRIVATE ${leave_pointers_to_asan})

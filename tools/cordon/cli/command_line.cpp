@@ -90,6 +90,27 @@ Outcome<Command> parse_discard(const Parser::Verb& verb, Words words, const Host
   return command;
 }
 
+Outcome<Command> parse_replay(const Parser::Verb& verb, Words words, const HostView& /*host*/) {
+  ReplayCommand command;
+  Parser parser(verb);
+  parser.option("--isolation", "TIER", "seccomp (the default), or with /dev/kvm: kvm or microvm",
+                [&](const std::string& word) -> Outcome<void> {
+                  command.isolation = TRY(sandbox::parse_isolation(word));
+                  return {};
+                });
+  parser.flag("--compare", "Run it on Linux too, confined, and show what differs",
+              command.compares);
+  parser.flag("--print-c", "Print it as a C program, and run nothing", command.prints_c);
+  const std::vector<std::string> operands = TRY(parser.parse(words));
+  if (parser.wants_help()) return PrintCommand{parser.help()};
+  if (operands.size() != 1) return parser.usage_error("name one program");
+  if (command.compares && command.prints_c) {
+    return parser.usage_error("choose one of --compare and --print-c");
+  }
+  command.path = operands[0];
+  return command;
+}
+
 Outcome<Command> parse_syscalls(const Parser::Verb& verb, Words words, const HostView& /*host*/) {
   using enum SyscallsCommand::Format;
   bool json = false;
@@ -131,6 +152,8 @@ constexpr std::array kVerbs{
     Row{{"diff", "Show what a sandbox has changed", " [DIR] [PATH...]"}, parse_diff},
     Row{{"apply", "Write those changes to the real workspace", " [DIR] [PATH...]"}, parse_apply},
     Row{{"discard", "Throw those changes away", " [DIR]"}, parse_discard},
+    Row{{"replay", "Run a program of syscalls, as the fuzzer writes them", " PROGRAM"},
+        parse_replay},
     Row{{"syscalls", "List the syscalls, and how well each is supported", ""}, parse_syscalls},
     Row{{"doctor", "Check what this host offers, and say how to fix what it lacks", ""},
         parse_doctor},
@@ -153,12 +176,15 @@ PrintCommand overview(const Parser& global_options) {
   return {text + "\nOptions:\n" + global_options.option_lines()};
 }
 
-// Of the options before the verb, these two mean something to `do` too.
+// Of the options before the verb, these two mean something to `do` too, and one to `replay`.
 Outcome<Command> with_globals(Command command, const oci::Globals& globals) {
   if (auto* run = std::get_if<DoCommand>(&command)) {
     run->options.root = globals.root;
     run->options.default_root = oci::default_root();
     run->options.isolation = std::max(run->options.isolation, globals.isolation);
+  }
+  if (auto* replay = std::get_if<ReplayCommand>(&command)) {
+    replay->isolation = std::max(replay->isolation, globals.isolation);
   }
   return command;
 }

@@ -36,6 +36,13 @@ struct DiscardCommand {
   std::vector<std::string> operands;
 };
 
+struct ReplayCommand {
+  std::string path;
+  sandbox::Isolation isolation = sandbox::Isolation::kSeccomp;
+  bool compares = false;
+  bool prints_c = false;
+};
+
 struct SyscallsCommand {
   enum class Format : uint8_t { kText, kJson, kMarkdown };
   Format format = Format::kText;
@@ -49,8 +56,9 @@ struct PrintCommand {
   std::string text;
 };
 
-using Command = std::variant<PrintCommand, DoCommand, DiffCommand, ApplyCommand, DiscardCommand,
-                             SyscallsCommand, DoctorCommand, InstallCommand, oci::Command>;
+using Command =
+    std::variant<PrintCommand, DoCommand, DiffCommand, ApplyCommand, DiscardCommand, ReplayCommand,
+                 SyscallsCommand, DoctorCommand, InstallCommand, oci::Command>;
 
 // `words` are the arguments after the program's name.
 Outcome<Command> parse_command_line(std::span<const std::string> words, const HostView& host);

@@ -9,6 +9,7 @@ Outcome<int> run(const DoCommand& command);
 Outcome<int> run(const DiffCommand& command);
 Outcome<int> run(const ApplyCommand& command);
 Outcome<int> run(const DiscardCommand& command);
+Outcome<int> run(const ReplayCommand& command);
 Outcome<int> run(const SyscallsCommand& command);
 Outcome<int> run(const DoctorCommand& command);
 Outcome<int> run(const InstallCommand& command);

@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import campaign, coverage, finding, kept
+from . import campaign, compare, coverage, finding, kept
 from .target import ROOT, Refusal, Target, build, names
 from .terminal import say
 
@@ -47,6 +47,7 @@ def parse_arguments() -> argparse.Namespace:
     instead("--report", action="store_true", help="only report the coverage")
     instead("--keep", action="store_true", help="only pack the corpus into tests/fuzz")
     instead("--check", action="store_true", help="do as CI does: replay, and fuzz briefly")
+    instead("--compare", action="store_true", help="only run the corpus on Cordon and on Linux")
     if len(sys.argv) == 1:
         parser.print_help()
         sys.exit(2)
@@ -66,6 +67,11 @@ def carry_out(options: argparse.Namespace) -> bool:
     target = Target(options.target, (options.dir or ROOT / "build/fuzz" / options.target).resolve())
     if options.input and not options.input.is_file():
         raise Refusal(f"{options.input} is not a file")
+    if options.compare:
+        if not options.no_build:
+            build("default", "cordon")
+        target.prepare(with_kept=not options.no_seeds)
+        return compare.compare(target, options.time, options.jobs)
     if not options.no_build:
         build("sanitize", target.binary.name)
     if options.check:

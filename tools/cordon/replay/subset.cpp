@@ -1,0 +1,96 @@
+#include "tools/cordon/replay/subset.h"
+
+#include <sys/syscall.h>
+
+#include <linux/audit.h>
+#include <linux/seccomp.h>
+
+#include "platform/base/ascii.h"
+#include "tools/fuzz/program/survey.h"
+
+namespace cordon::replay {
+namespace {
+
+using program::Step;
+using program::Value;
+
+// The word of seccomp_data at `offset`, unless only the running program knows it.
+std::optional<uint32_t> word_at(const Step& step, uint32_t offset) {
+  if (offset == offsetof(seccomp_data, nr)) return step.number;
+  if (offset == offsetof(seccomp_data, arch)) return AUDIT_ARCH_X86_64;
+  const size_t place = offset - offsetof(seccomp_data, args);
+  const program::Operand& argument = step.arguments.at(place / sizeof(uint64_t));
+  if (argument.variable) return std::nullopt;
+  return static_cast<uint32_t>(argument.constant >> (place % sizeof(uint64_t) * 8));
+}
+
+// Runs the filter as the kernel would. These are all the instructions that libseccomp writes.
+bool is_sure_to_pass(const Step& step) {
+  uint32_t word = 0;
+  for (size_t at = 0;; ++at) {
+    const auto [code, if_true, if_false, constant] = kLinuxFilter.instructions[at];
+    switch (code) {
+      case BPF_LD | BPF_W | BPF_ABS: {
+        const std::optional<uint32_t> loaded = word_at(step, constant);
+        if (!loaded) return false;
+        word = *loaded;
+        break;
+      }
+      case BPF_ALU | BPF_AND | BPF_K: word &= constant; break;
+      case BPF_JMP | BPF_JA: at += constant; break;
+      case BPF_JMP | BPF_JEQ | BPF_K: at += word == constant ? if_true : if_false; break;
+      case BPF_JMP | BPF_JGT | BPF_K: at += word > constant ? if_true : if_false; break;
+      case BPF_JMP | BPF_JGE | BPF_K: at += word >= constant ? if_true : if_false; break;
+      default: return code == (BPF_RET | BPF_K) && constant == SECCOMP_RET_ALLOW;
+    }
+  }
+}
+
+bool names_another_id(const program::Call& call) {
+  bool is_found = false;
+  program::visit_values(call, [&](const Value& value, const describe::Type* place) {
+    if (place == nullptr || (place->name != "uid" && place->name != "gid")) return;
+    const auto id = static_cast<int32_t>(value.number);
+    is_found = is_found || value.kind != Value::Kind::kNumber || (id != 0 && id != -1);
+  });
+  return is_found;
+}
+
+// The jail has no /sys, and in /proc only processes. Of those, the director is no part of the test.
+bool is_about_the_host(std::string_view path) {
+  if (path.starts_with("/sys")) return true;
+  if (!path.starts_with("/proc/")) return false;
+  const std::string_view name = split(path, '/')[2];
+  const bool is_number = name.find_first_not_of("0123456789") == std::string_view::npos;
+  return is_number ? name == "1" : name != "self" && name != "thread-self";
+}
+
+std::string_view why_not_compared(const program::Call& call, const Step& step) {
+  if (step.number == program::kTouch || step.number == program::kStore) return {};
+  // The filter lets these two pass for the sake of signal handlers.
+  const bool is_internal = step.number == SYS_rt_sigreturn || step.number == SYS_restart_syscall;
+  if (is_internal || !is_sure_to_pass(step)) return "it is not in the safe subset";
+  if (names_another_id(call)) return "the jail has only one user and one group";
+  if (program::has_text(call, &is_about_the_host)) return "that file would be the host's";
+  return {};
+}
+
+}  // namespace
+
+Outcome<Script> prepare(program::Program program, bool is_for_comparison) {
+  Script script{.is_for_comparison = is_for_comparison};
+  script.steps = TRY(program::lay_out(program));
+  for (size_t index = 0; index < script.steps.size(); ++index) {
+    const Step& step = script.steps[index];
+    std::string_view& omission = script.omissions.emplace_back();
+    if (step.number == program::kOutside) {
+      omission = "only the fuzzer can do it";
+    } else if (is_for_comparison) {
+      omission = why_not_compared(program.calls[index], step);
+    }
+  }
+  script.program = std::move(program);
+  return script;
+}
+
+}  // namespace cordon::replay
