@@ -31,7 +31,8 @@ MutableBytes with_checksums(MutableBytes bytes) {
 // for what a host finds out by itself, such as ENOBUFS.
 std::optional<uint8_t> code_for(Errno error, bool is_v4) {
   if (error == ECONNREFUSED) return IcmpNumbers::of(is_v4).no_such_port;
-  if (error == ENETUNREACH) return is_v4 ? ICMP_NET_UNREACH : ICMP6_DST_UNREACH_NOROUTE;
+  static_assert(ICMP_NET_UNREACH == ICMP6_DST_UNREACH_NOROUTE);
+  if (error == ENETUNREACH) return ICMP_NET_UNREACH;
   if (error == EHOSTUNREACH) return is_v4 ? ICMP_HOST_UNREACH : ICMP6_DST_UNREACH_ADDR;
   if (error == EACCES && !is_v4) return ICMP6_DST_UNREACH_ADMIN;
   return std::nullopt;

@@ -75,9 +75,9 @@ void Framer::send(Script& script, const net::Envelope& envelope, uint8_t protoco
 
 // Pieces of two packets with one identifier make a third, whose checksum may happen to fit.
 void Framer::send_fragments(Script& script, const Style& style, Bytes body) {
-  has_lied |= style.protocol == packet::kTcp && !held_.empty();
   Style of_pieces = style;
   of_pieces.identifier = script.u8() + script.round;
+  has_lied |= style.protocol == packet::kTcp && !identifiers_.insert(*of_pieces.identifier).second;
   const size_t step = std::max(script.size(), body.size() / kMostFragments) / 8 * 8 + 8;
   const size_t odd_one = script.u8();
   for (size_t offset = 0; offset < body.size(); offset += step) {

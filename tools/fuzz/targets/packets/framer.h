@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "netstack/packet/ip.h"
 #include "tools/fuzz/targets/packets/world.h"
 
@@ -48,6 +50,7 @@ class Framer {
 
   World& world_;
   std::vector<Buffer> held_;
+  std::set<uint32_t> identifiers_;  // Of TCP's fragments.
 };
 
 }  // namespace cordon::fuzz::packets

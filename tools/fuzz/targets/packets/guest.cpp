@@ -78,8 +78,9 @@ void Guest::connect(Script& script) {
   if (socket->tcp->state() != TcpState::kClosed) return;
   const net::TcpRef tcp = socket->tcp;
   tcp->disconnect();
+  if (socket->tcp != tcp) return;  // An observer has closed it.
   socket->written = socket->read = 0;
-  if (socket->tcp) ignore(tcp->connect(peer));
+  ignore(tcp->connect(peer));
 }
 
 void Guest::configure(Script& script) {

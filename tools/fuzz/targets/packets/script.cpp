@@ -12,7 +12,8 @@ Bytes stream_at(uint64_t offset, size_t size) {
     }
     return stream;
   }();
-  return Bytes(kStream).subspan(offset % kPeriod, size);
+  const int64_t place = static_cast<int32_t>(offset) + (int64_t{kPeriod} << 16);
+  return Bytes(kStream).subspan(static_cast<size_t>(place) % kPeriod, size);
 }
 
 size_t Script::size() {

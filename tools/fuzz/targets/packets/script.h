@@ -37,8 +37,8 @@ inline constexpr std::array kAddresses{on_link4(2),
                                        net::IpAddress::v6({0xfe80, 0, 0, 0, 0, 0, 0, 2})};
 inline constexpr std::array<uint16_t, 8> kPorts{80, 81, 53, 40000, 32768, 61000, 65535, 0};
 
-// Every TCP stream holds the same bytes, so that each can be checked by its place. `size` is at
-// most 65535.
+// Every TCP stream holds the same bytes, so that each can be checked by its place. `offset` wraps
+// as a sequence number does, so it may lie before the start. `size` is at most 65535.
 Bytes stream_at(uint64_t offset, size_t size);
 
 class Script : public Cursor {

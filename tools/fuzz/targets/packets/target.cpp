@@ -98,9 +98,11 @@ class Run {
     stack_->await_delivery([&] { is_delivered = true; });
     world_.advance(Duration::seconds(3600));
     CHECK(is_delivered && world_.next_deadline() == Duration::forever());
+    size_t endpoints_left = 0;
     for (const auto protocol : kProtocols) {
-      stack_->list(protocol, [](const net::Listing& /*left*/) { CHECK(false); });
+      stack_->list(protocol, [&](const net::Listing& /*listing*/) { ++endpoints_left; });
     }
+    CHECK(endpoints_left == 0);
     link_.reset();
     stack_.reset();
     CHECK(world_.memory().used() == 0);

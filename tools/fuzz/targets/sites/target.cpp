@@ -69,11 +69,13 @@ class Conversation {
         const std::string_view piece = turn.substr(offset, step);
         if (index % 2 == 0) {
           held_ += piece;
+          review(false);
         } else {
           check_.observe(text_bytes(piece));
         }
-        review(false);
       }
+      // Not sooner, or the rest of the server's turn would pass for its answer to what was held.
+      if (!refused) review(false);
     }
     if (!refused) review(true);
     if (!refused) return;
