@@ -75,6 +75,8 @@ Result<std::string> Task::copy_string_in(Address from, size_t limit) const {
 void Task::wake() {
   if (std::exchange(woken_, true)) return;
   if (state_ == State::kSleeping || state_ == State::kStopped) parker_->wake();
+  // As on Linux, it shows as running before it has a processor.
+  if (state_ == State::kSleeping) state_ = State::kInKernel;
 }
 
 void Task::interrupt() {

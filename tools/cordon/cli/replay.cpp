@@ -1,10 +1,14 @@
 // cordon replay: a program of the syscall fuzzer's, in a real sandbox.
+#include <unistd.h>
+
 #include <algorithm>
 #include <csignal>
 
 #include <fmt/core.h>
 
 #include "platform/base/log.h"
+#include "platform/jail/probe.h"
+#include "platform/jail/user_namespace.h"
 #include "tools/cordon/cli/advice.h"
 #include "tools/cordon/cli/commands.h"
 #include "tools/cordon/relay/streams.h"
@@ -55,11 +59,11 @@ std::string verdict(const Script& script, const std::vector<Difference>& differe
   const std::string counts = fmt::format("\n# Calls compared: {}. Left out: {}. Different: {}.\n",
                                          made, script.steps.size() - made, differences.size());
   if (differences.empty()) return counts;
-  const auto& [index, on_cordon, on_linux] = differences[0];
-  const program::Call& call = script.program.calls[index];
+  const Difference& first = differences[0];
+  const program::Call& call = script.program.calls[first.index];
   return counts +
          fmt::format("# The first difference is at line {}: {}\n#   Cordon: {}\n#   Linux:  {}\n",
-                     call.line, replay::title_of(call), on_cordon, on_linux);
+                     call.line, replay::title_of(call), first.on_cordon, first.on_linux);
 }
 
 // The last call to have been started.
@@ -81,21 +85,37 @@ Outcome<int> show(const Script& script, const Trace& trace, std::string_view sid
   return has_died ? kSentryDied : kTimedOut;
 }
 
-// Tasks race with timers, so a difference counts only if every one of a few runs has it.
-Outcome<int> compare(const Script& script, sandbox::Isolation isolation,
-                     const std::string& scratch) {
-  constexpr int kRuns = 2;
-  std::vector<Difference> differences;
-  for (int count = 1;; ++count) {
-    const Trace on_linux = TRY(replay::run_on_linux(script));
+// Gives whether there were any. The calls after such a one would differ because of it.
+bool leave_out_distorted(Script& script, const std::vector<Difference>& differences) {
+  bool is_found = false;
+  for (const Difference& difference : differences) {
+    if (!difference.is_the_jails) continue;
+    script.omissions[difference.index] = "the jail may not do that to a file of the host's";
+    is_found = true;
+  }
+  return is_found;
+}
+
+// Tasks race with timers, so a difference counts only if a second run has it too.
+Outcome<int> compare(Script script, sandbox::Isolation isolation, const std::string& scratch,
+                     bool is_root) {
+  constexpr int kMaxFreshStarts = 3;
+  std::optional<std::vector<Difference>> earlier;
+  for (int fresh_starts = 0;;) {
+    const Trace on_linux = TRY(replay::run_on_linux(script, is_root));
     const Trace on_cordon = TRY(replay::run_on_cordon(script, isolation, scratch));
     if (on_cordon.end != Trace::End::kFinished) return show(script, on_cordon);
     if (on_linux.end != Trace::End::kFinished) return show(script, on_linux, "on Linux, ");
-    const auto earlier = std::exchange(differences, replay::compare(script, on_cordon, on_linux));
+    std::vector<Difference> differences = replay::compare(script, on_cordon, on_linux);
+    if (!earlier && fresh_starts++ < kMaxFreshStarts && leave_out_distorted(script, differences))
+      continue;
+    if (!earlier && !differences.empty()) {
+      earlier = differences;
+      continue;
+    }
     std::erase_if(differences, [&](const Difference& difference) {
-      return count > 1 && std::ranges::find(earlier, difference) == earlier.end();
+      return !earlier || std::ranges::find(*earlier, difference) == earlier->end();
     });
-    if (count < kRuns && !differences.empty()) continue;
     TRY(run(PrintCommand{listing(script, on_cordon, differences) + verdict(script, differences)}));
     return differences.empty() ? 0 : kDiffers;
   }
@@ -114,7 +134,10 @@ Outcome<int> run(const ReplayCommand& command) {
   std::signal(SIGCHLD, SIG_DFL);  // If it were ignored, the roles could not be waited for.
   std::string scratch = scratch_directory();
   if (scratch.empty()) scratch = "/tmp";
-  if (command.compares) return compare(*script, command.isolation, scratch);
+  // So the files that it makes are root's. Where the host denies it, they stay the caller's.
+  const bool is_root = geteuid() == 0;
+  if (!is_root && jail::probe_namespaces().ok()) TRY(jail::enter_own_user_namespace());
+  if (command.compares) return compare(*script, command.isolation, scratch, is_root);
   return show(*script, TRY(replay::run_on_cordon(*script, command.isolation, scratch)));
 }
 

@@ -127,7 +127,6 @@ Sides compare_outputs(const program::Step& step, const Fate& ours, const Fate& t
 Sides compare_call(const Call& call, const program::Step& step, Nature nature, const Fate& ours,
                    const Fate& theirs) {
   const Sides outcomes{{outcome_of(call, ours), outcome_of(call, theirs)}};
-  if (nature != Nature::kPlain && is_among(-theirs.result, {EROFS, EBUSY, EXDEV, EPERM})) return {};
   if (!ours.has_succeeded() || !theirs.has_succeeded()) {
     const bool is_same_death = ours.kind == Fate::Kind::kDied && theirs.kind == ours.kind &&
                                (ours.signal == 0 || theirs.signal == 0);
@@ -150,9 +149,12 @@ std::vector<Difference> compare(const Script& script, const Trace& on_cordon,
   for (size_t index = 0; index < script.steps.size(); ++index) {
     if (!script.omissions[index].empty()) continue;
     const Call& call = script.program.calls[index];
-    if (const Sides sides = compare_call(call, script.steps[index], natures.of(call),
-                                         on_cordon.fates[index], on_linux.fates[index])) {
-      differences.push_back({index, sides->first, sides->second});
+    const Nature nature = natures.of(call);
+    if (const Sides sides = compare_call(call, script.steps[index], nature, on_cordon.fates[index],
+                                         on_linux.fates[index])) {
+      const bool is_refusal = is_among(-on_linux.fates[index].result, {EROFS, EBUSY, EXDEV, EPERM});
+      differences.push_back(
+          {index, sides->first, sides->second, nature != Nature::kPlain && is_refusal});
     }
     natures.note(index, on_cordon.fates[index]);
   }

@@ -9,6 +9,7 @@ struct Difference {
   size_t index = 0;  // Of the call.
   std::string on_cordon;
   std::string on_linux;
+  bool is_the_jails = false;  // It comes of the devices being the host's, and is no fault.
 
   bool operator==(const Difference&) const = default;
 };

@@ -2,7 +2,8 @@
 // call out beforehand, by these same rules; one that is made anyway kills its process.
 //
 // A call is here if it acts only on the jail, loads no kernel module, and means the same to root of
-// a user namespace as to the real one.
+// a user namespace as to the real one. Extended attributes are not: the jail's tmpfs has them, and
+// no file system of Cordon's does.
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -12,6 +13,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/uio.h>
 
 #include <asm/ioctls.h>
 #include <asm/prctl.h>
@@ -48,43 +50,36 @@ class Rules {
 };
 
 void add_files(Rules& rules) {
-  rules.any({SYS_read,        SYS_write,
-             SYS_pread64,     SYS_pwrite64,
-             SYS_readv,       SYS_writev,
-             SYS_preadv,      SYS_pwritev,
-             SYS_preadv2,     SYS_pwritev2,
-             SYS_lseek,       SYS_close,
-             SYS_close_range, SYS_dup,
-             SYS_dup2,        SYS_dup3,
-             SYS_pipe,        SYS_pipe2,
-             SYS_sendfile,    SYS_copy_file_range,
-             SYS_fstat,       SYS_fstatfs,
-             SYS_flock,       SYS_fsync,
-             SYS_fdatasync,   SYS_sync_file_range,
-             SYS_ftruncate,   SYS_fallocate,
-             SYS_fadvise64,   SYS_readahead,
-             SYS_getdents,    SYS_getdents64,
-             SYS_fchdir,      SYS_fchmod,
-             SYS_fchown,      SYS_fsetxattr,
-             SYS_fgetxattr,   SYS_flistxattr,
-             SYS_fremovexattr},
+  rules.any({SYS_read,      SYS_write,       SYS_pread64,
+             SYS_pwrite64,  SYS_readv,       SYS_writev,
+             SYS_preadv,    SYS_pwritev,     SYS_lseek,
+             SYS_close,     SYS_close_range, SYS_dup,
+             SYS_dup2,      SYS_dup3,        SYS_pipe,
+             SYS_pipe2,     SYS_sendfile,    SYS_copy_file_range,
+             SYS_fstat,     SYS_fstatfs,     SYS_flock,
+             SYS_fsync,     SYS_fdatasync,   SYS_sync_file_range,
+             SYS_ftruncate, SYS_fallocate,   SYS_fadvise64,
+             SYS_readahead, SYS_getdents,    SYS_getdents64,
+             SYS_fchdir,    SYS_fchmod,      SYS_fchown},
             "Its descriptors are all the jail's.");
-  rules.any({SYS_open,      SYS_openat,     SYS_openat2,    SYS_creat,       SYS_stat,
-             SYS_lstat,     SYS_newfstatat, SYS_statx,      SYS_statfs,      SYS_access,
-             SYS_faccessat, SYS_faccessat2, SYS_truncate,   SYS_getcwd,      SYS_chdir,
-             SYS_chroot,    SYS_rename,     SYS_renameat,   SYS_renameat2,   SYS_mkdir,
-             SYS_mkdirat,   SYS_rmdir,      SYS_link,       SYS_linkat,      SYS_unlink,
-             SYS_unlinkat,  SYS_symlink,    SYS_symlinkat,  SYS_readlink,    SYS_readlinkat,
-             SYS_chmod,     SYS_fchmodat,   SYS_chown,      SYS_lchown,      SYS_fchownat,
-             SYS_umask,     SYS_utime,      SYS_utimes,     SYS_futimesat,   SYS_utimensat,
-             SYS_mknod,     SYS_mknodat,    SYS_setxattr,   SYS_lsetxattr,   SYS_getxattr,
-             SYS_lgetxattr, SYS_listxattr,  SYS_llistxattr, SYS_removexattr, SYS_lremovexattr,
-             SYS_execve,    SYS_execveat},
-            "No path leads out of its mount namespace, and it cannot make a device.");
+  rules.any(
+      {SYS_open,       SYS_openat,   SYS_openat2,   SYS_creat,     SYS_stat,      SYS_lstat,
+       SYS_newfstatat, SYS_statx,    SYS_statfs,    SYS_access,    SYS_faccessat, SYS_faccessat2,
+       SYS_truncate,   SYS_getcwd,   SYS_chdir,     SYS_chroot,    SYS_rename,    SYS_renameat,
+       SYS_renameat2,  SYS_mkdir,    SYS_mkdirat,   SYS_rmdir,     SYS_link,      SYS_linkat,
+       SYS_unlink,     SYS_unlinkat, SYS_symlink,   SYS_symlinkat, SYS_readlink,  SYS_readlinkat,
+       SYS_chmod,      SYS_fchmodat, SYS_chown,     SYS_lchown,    SYS_fchownat,  SYS_umask,
+       SYS_utime,      SYS_utimes,   SYS_futimesat, SYS_utimensat, SYS_mknod,     SYS_mknodat,
+       SYS_execve,     SYS_execveat},
+      "No path leads out of its mount namespace, and it cannot make a device.");
   rules.any({SYS_poll, SYS_ppoll, SYS_select, SYS_pselect6, SYS_epoll_create, SYS_epoll_create1,
              SYS_epoll_ctl, SYS_epoll_wait, SYS_epoll_pwait, SYS_epoll_pwait2, SYS_eventfd,
              SYS_eventfd2, SYS_signalfd, SYS_signalfd4, SYS_timerfd_settime, SYS_timerfd_gettime},
             "Waits for its own descriptors.");
+  for (const int syscall : {SYS_preadv2, SYS_pwritev2}) {
+    rules.all.push_back(
+        allow(syscall, {arg(5).lacks(RWF_NOWAIT)}, "That depends on the file system."));
+  }
   rules.one_of(SYS_fcntl, 1, {F_DUPFD,     F_DUPFD_CLOEXEC, F_GETFD,  F_SETFD,      F_GETFL,
                               F_SETFL,     F_GETLK,         F_SETLK,  F_SETLKW,     F_OFD_GETLK,
                               F_OFD_SETLK, F_OFD_SETLKW,    F_GETOWN, F_SETOWN,     F_GETOWN_EX,

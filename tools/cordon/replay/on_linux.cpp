@@ -182,11 +182,10 @@ Outcome<std::vector<UniqueFd>> await_exec(Channel& jail) {
   }
 }
 
-Outcome<Trace> run_in_jail(const Script& script) {
+Outcome<Trace> run_in_jail(const Script& script, bool is_root) {
   constexpr uint64_t kNamespaces = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET |
                                    CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
   const BoardFile board(script);
-  const bool is_root = geteuid() == 0;
   auto [near, far] = TRY(Channel::create_pair().context("cannot make a channel"));
   const auto pid = static_cast<pid_t>(syscall(SYS_clone, kNamespaces | SIGCHLD, 0, 0, 0, 0));
   TRY(checked(pid, "make user namespaces (see `cordon doctor`)"));
@@ -217,9 +216,9 @@ Outcome<Trace> run_in_jail(const Script& script) {
 
 }  // namespace
 
-Outcome<Trace> run_on_linux(const Script& script) {
+Outcome<Trace> run_on_linux(const Script& script, bool is_root) {
   CHECK(script.is_for_comparison);
-  Outcome<Trace> trace = run_in_jail(script);
+  Outcome<Trace> trace = run_in_jail(script, is_root);
   if (trace.ok()) return trace;
   return Failure{"--compare runs a program on Linux only in a jail, and has none: " +
                  trace.error().message};

@@ -10,7 +10,8 @@
 
 namespace cordon::replay {
 
-// Call it while this process has one thread. A failure means that nothing ran.
-Outcome<Trace> run_on_linux(const Script& script);
+// Call it while this process has one thread. `is_root` is whether the caller was root before it
+// entered any user namespace of its own. A failure means that nothing ran.
+Outcome<Trace> run_on_linux(const Script& script, bool is_root);
 
 }  // namespace cordon::replay

@@ -1,9 +1,12 @@
 #include "tools/cordon/replay/subset.h"
 
+#include <sys/mman.h>
 #include <sys/syscall.h>
 
 #include <linux/audit.h>
 #include <linux/seccomp.h>
+
+#include <map>
 
 #include "platform/base/ascii.h"
 #include "tools/fuzz/program/survey.h"
@@ -65,7 +68,39 @@ bool is_about_the_host(std::string_view path) {
   return is_number ? name == "1" : name != "self" && name != "thread-self";
 }
 
-std::string_view why_not_compared(const program::Call& call, const Step& step) {
+// The sizes of the mappings whose addresses are in variables. What lies beyond one is each
+// kernel's own choice.
+class Mappings {
+ public:
+  void note(const Step& step) {
+    if (!step.result) return;
+    if (step.number == SYS_mmap) sizes_[*step.result] = step.arguments[1].constant;
+    if (step.number == SYS_mremap) sizes_[*step.result] = step.arguments[2].constant;
+    if (step.number == SYS_brk) sizes_[*step.result] = 0;
+  }
+
+  [[nodiscard]] bool is_overstepped(const program::Call& call, const Step& step) const {
+    const bool grows_in_place =
+        step.number == SYS_mremap && (step.arguments[3].constant & MREMAP_MAYMOVE) == 0;
+    const describe::Type& second = program::Call::type_of(call.signature(), 1);
+    uint64_t reach = second.name == "extent" ? step.arguments[1].constant : 1;
+    if (grows_in_place) reach = std::max(reach, step.arguments[2].constant);
+    bool is_found = false;
+    program::visit_values(call, [&](const Value& value, const describe::Type* /*place*/) {
+      if (value.kind != Value::Kind::kVariable || !sizes_.contains(value.variable)) return;
+      const uint64_t size = sizes_.at(value.variable);
+      is_found = is_found || value.number >= size || reach > size - value.number;
+    });
+    return is_found;
+  }
+
+ private:
+  std::map<program::Variable, uint64_t> sizes_;
+};
+
+std::string_view why_not_compared(const program::Call& call, const Step& step,
+                                  const Mappings& mappings) {
+  if (mappings.is_overstepped(call, step)) return "it reaches past the end of a mapping";
   if (step.number == program::kTouch || step.number == program::kStore) return {};
   // The filter lets these two pass for the sake of signal handlers.
   const bool is_internal = step.number == SYS_rt_sigreturn || step.number == SYS_restart_syscall;
@@ -80,13 +115,15 @@ std::string_view why_not_compared(const program::Call& call, const Step& step) {
 Outcome<Script> prepare(program::Program program, bool is_for_comparison) {
   Script script{.is_for_comparison = is_for_comparison};
   script.steps = TRY(program::lay_out(program));
+  Mappings mappings;
   for (size_t index = 0; index < script.steps.size(); ++index) {
     const Step& step = script.steps[index];
     std::string_view& omission = script.omissions.emplace_back();
     if (step.number == program::kOutside) {
       omission = "only the fuzzer can do it";
     } else if (is_for_comparison) {
-      omission = why_not_compared(program.calls[index], step);
+      omission = why_not_compared(program.calls[index], step, mappings);
+      mappings.note(step);
     }
   }
   script.program = std::move(program);
