@@ -26,7 +26,7 @@ CHOICES = {"MODE": ["cow", "none", "open", "ro", "rw"], "FORMAT": ["json", "tabl
 
 
 def kind_of(value: str) -> str:
-    return KINDS.get(re.search(r"\w+", value)[0], "text")
+    return KINDS.get(re.findall(r"\w+", value)[0], "text")
 
 
 @dataclass
@@ -45,7 +45,7 @@ class Option:
         if self.value == "TIER":
             return TIERS
         words = re.findall(r"\w+", self.description)
-        return [word for word in CHOICES.get(self.value, []) if word in words]
+        return [word for word in CHOICES.get(self.value or "", []) if word in words]
 
 
 @dataclass

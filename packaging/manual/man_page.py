@@ -18,7 +18,7 @@ def with_italic_names(text: str) -> str:
 def synopsis(page: Page) -> list[str]:
     lines = []
     for usage in page.usage:
-        command, rest = re.fullmatch(r"(cordon(?: [a-z][\w-]*)?)(.*)", usage).groups()
+        [(command, rest)] = re.findall(r"^(cordon(?: [a-z][\w-]*)?)(.*)", usage)
         lines += [".br", rf"\fB{escaped(command)}\fR{with_italic_names(rest)}"]
     return lines[1:]
 

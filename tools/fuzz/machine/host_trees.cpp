@@ -2,6 +2,8 @@
 
 #include <elf.h>
 
+#include <algorithm>
+
 #include "tools/fuzz/program/guest.h"
 #include "tools/fuzz/program/world.h"
 
@@ -36,7 +38,7 @@ const Pages& pages_of(size_t sample) {
   return *written[sample];
 }
 
-FileRef with_samples(FileRef top) {
+void add_samples(const FileRef& top) {
   for (size_t index = 0; index < program::kSampleFiles.size(); ++index) {
     const program::SampleFile& sample = program::kSampleFiles[index];
     HostFile* parent = top.get();
@@ -51,7 +53,6 @@ FileRef with_samples(FileRef top) {
     file->pages = pages_of(index);
     file->status.st_size = static_cast<int64_t>(sample.text.size() * sample.repeats);
   }
-  return top;
 }
 
 // It has the guest's memory, and no instructions: guest_thread.cpp does what they would.
@@ -74,19 +75,49 @@ struct GuestImage {
   }
 };
 
+std::vector<control::Mount> all_mounts() {
+  using control::HostTree, control::KernelTree, control::Sharing;
+  return {{"/", HostTree{kRoot, Sharing::kCopyOnWrite}},
+          {"/rw", HostTree{kShared, Sharing::kReadWrite}},
+          {"/ro", HostTree{kReadOnly, Sharing::kReadOnly}},
+          {.path = "/kept",
+           .source = HostTree{kKeptBase, Sharing::kCopyOnWrite},
+           .store = control::Store{kStore, "layer"}},
+          {"/tmp", control::Tmpfs{}},
+          {"/dev", KernelTree::kDev},
+          {"/dev/pts", KernelTree::kDevpts},
+          {"/proc", KernelTree::kProc},
+          {"/sys", KernelTree::kSys},
+          {"/sys/fs/cgroup", KernelTree::kCgroup}};
+}
+
 }  // namespace
 
-HostTrees::HostTrees()
+HostTrees::HostTrees(FunctionRef<bool(std::string_view)> is_wanted)
     : exports_{{make_top(), false, "loop"},
-               {with_samples(make_top()), true},
-               {with_samples(make_top())},
-               {with_samples(make_top())},
+               {make_top(), true},
+               {make_top()},
+               {make_top()},
                {make_top(), true}} {
   HostFile& root = *exports_[kRoot].root;
-  for (const char* name : {"bin", "dev", "kept", "proc", "ro", "rw", "sys", "tmp"})
-    add(root, name, S_IFDIR | 0755);
-  with_samples(add(root, "cow", S_IFDIR | 0755));
+  static const std::vector<control::Mount> kMounts = all_mounts();
+  for (const control::Mount& mount : kMounts) {
+    const std::string_view top = std::string_view(mount.path).substr(0, mount.path.find('/', 1));
+    if (top != "/" && top != "/tmp" && !is_wanted(top)) continue;
+    mounts_.push_back(mount);
+    if (top == "/" || top != mount.path) continue;
+    add(root, top.substr(1), S_IFDIR | 0755);
+    if (const auto* tree = std::get_if<control::HostTree>(&mount.source))
+      add_samples(exports_[tree->export_index].root);
+  }
+  if (is_wanted("/cow")) add_samples(add(root, "cow", S_IFDIR | 0755));
+  add(root, "bin", S_IFDIR | 0755);
   install(program::kGuestPath.substr(program::kGuestPath.rfind('/') + 1), bytes_of(GuestImage()));
+}
+
+bool HostTrees::has(std::string_view path) const {
+  return std::any_of(mounts_.begin(), mounts_.end(),
+                     [&](const control::Mount& mount) { return mount.path == path; });
 }
 
 void HostTrees::install(std::string_view name, Bytes contents) {
@@ -115,22 +146,6 @@ void HostTrees::edit(uint32_t number) {
       return;
     }
   }
-}
-
-std::vector<control::Mount> HostTrees::mounts() {
-  using control::HostTree, control::KernelTree, control::Sharing;
-  return {{"/", HostTree{kRoot, Sharing::kCopyOnWrite}},
-          {"/rw", HostTree{kShared, Sharing::kReadWrite}},
-          {"/ro", HostTree{kReadOnly, Sharing::kReadOnly}},
-          {.path = "/kept",
-           .source = HostTree{kKeptBase, Sharing::kCopyOnWrite},
-           .store = control::Store{kStore, "layer"}},
-          {"/tmp", control::Tmpfs{}},
-          {"/dev", KernelTree::kDev},
-          {"/dev/pts", KernelTree::kDevpts},
-          {"/proc", KernelTree::kProc},
-          {"/sys", KernelTree::kSys},
-          {"/sys/fs/cgroup", KernelTree::kCgroup}};
 }
 
 }  // namespace cordon::fuzz

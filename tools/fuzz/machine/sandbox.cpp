@@ -42,8 +42,7 @@ control::Command guest_command() {
 }
 
 // What a container of an engine's might have.
-std::vector<control::Mount> second_mounts() {
-  std::vector<control::Mount> mounts = HostTrees::mounts();
+std::vector<control::Mount> second_mounts(std::vector<control::Mount> mounts) {
   std::erase_if(mounts, [](const control::Mount& mount) { return mount.store.has_value(); });
   mounts.insert(mounts.end(),
                 {{"/etc/passwd", control::TextFile{"user:x:1000:1000::/tmp:/bin/guest\n"}},
@@ -93,7 +92,7 @@ Sandbox::Sandbox(Scheduler& scheduler, platform::Platform& platform, HostTrees& 
   server_ =
       sentry::ControlServer::create(*kernel_, sentry_end_, configuration_.descriptor_limit).take();
   scheduler.start_thread([this] { kernel_->event_loop().run(); }).take();
-  create_container(kFirstContainer, HostTrees::mounts(), {});
+  create_container(kFirstContainer, trees_.mounts(), {});
   spawn_first();
   scheduler.settle();
 }
@@ -148,7 +147,7 @@ void Sandbox::spawn_first() {
                       {{Stream::Kind::kHostPipe, O_RDONLY, 0},
                        {Stream::Kind::kHostPipe, O_WRONLY, 1},
                        {Stream::Kind::kHostFile, O_RDWR, 2}},
-                      usual},
+                      trees_.has("/dev") ? std::optional(usual) : std::nullopt},
        std::array{input.get(), output.get(), errors.get(), terminal.get()});
 }
 
@@ -156,7 +155,9 @@ void Sandbox::spawn_first() {
 void Sandbox::spawn_second(uint32_t number) {
   if (std::exchange(has_second_command_, true)) return;
   const bool is_apart = number % 2 == 1;
-  if (is_apart) create_container(kSecondContainer, second_mounts(), {.has_built_in_init = false});
+  if (is_apart)
+    create_container(kSecondContainer, second_mounts(trees_.mounts()),
+                     {.has_built_in_init = false});
   control::Command command = guest_command();
   command.arguments = {"guest"};
   command.uid = command.gid = 1000;

@@ -10,7 +10,7 @@ using program::Value;
 using program::Variable;
 
 // Longer programs are slower, and find little more.
-constexpr size_t kMaxCalls = 48;
+constexpr size_t kMaxCalls = 24;
 constexpr size_t kMaxTasks = 14;
 
 template <class V, class F>
@@ -133,8 +133,9 @@ program::Program Draft::finish(Dice& dice) && {
         now ? Value{Value::Kind::kVariable, value.number, *now} : Value{.number = dice.below(6)};
   };
 
-  while (calls.size() > kMaxCalls)
+  while (calls.size() > kMaxCalls) {
     calls.erase(calls.begin() + static_cast<ptrdiff_t>(dice.below(calls.size())));
+  }
   size_t task_count = 0;
   for (program::Call& call : calls) {
     if (program::starts_task(call.call->number) && ++task_count > kMaxTasks) continue;

@@ -18,7 +18,7 @@ std::vector<Form> forms_where(Test test) {
         forms.insert(forms.end(), static_cast<size_t>(std::ceil(weight)), {&call, &signature});
     };
     if (!call.is_implemented) continue;
-    add(call.usual, number == program::kOutside ? 10 * kWeight : kWeight);
+    add(call.usual, number == program::kOutside ? 4 * kWeight : kWeight);
     for (const describe::Signature& variant : call.variants) {
       add(variant, kWeight / std::sqrt(call.variants.size()));
     }

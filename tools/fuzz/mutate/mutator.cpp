@@ -2,7 +2,6 @@
 
 #include "tools/fuzz/mutate/generator.h"
 #include "tools/fuzz/mutate/vocabulary.h"
-#include "tools/fuzz/program/script.h"
 
 namespace cordon::fuzz {
 namespace {
@@ -18,6 +17,13 @@ class Mutator {
 
   void add(program::Program other) { draft_.insert(any_position(), std::move(other), {}); }
 
+  // Programs would otherwise grow with each crossing.
+  void splice(program::Program other) {
+    if (!calls().empty()) calls().erase(at(dice_.below(calls().size()) + 1), calls().end());
+    other.calls.resize(dice_.below(other.calls.size() + 1));
+    add(std::move(other));
+  }
+
   void change() {
     if (calls().empty()) return insert_calls();
     const size_t roll = dice_.below(100);
@@ -32,18 +38,17 @@ class Mutator {
     race(index);
   }
 
-  // Empty if it is past some limit.
+  // Empty if it is too long.
   std::string finish(size_t max_size) && {
-    const program::Program done = std::move(draft_).finish(dice_);
-    std::string text = print(done);
-    if (text.size() > max_size || done.names.size() > program::kMaxVariables || !lay_out(done).ok())
-      return {};
-    return text;
+    std::string text = print(std::move(draft_).finish(dice_));
+    return text.size() <= max_size ? text : std::string();
   }
 
  private:
   std::vector<Call>& calls() { return draft_.calls; }
-  auto at(size_t index) { return calls().begin() + static_cast<ptrdiff_t>(index); }
+  std::vector<Call>::iterator at(size_t index) {
+    return calls().begin() + static_cast<ptrdiff_t>(index);
+  }
 
   // Late ones have more to work with.
   size_t any_position() {
@@ -207,8 +212,10 @@ std::string mutate(std::string_view text, uint64_t seed, size_t max_size) {
 }
 
 std::string cross(std::string_view first, std::string_view second, uint64_t seed, size_t max_size) {
+  // libFuzzer asks for this half the time, which is more than it is worth.
+  if (seed % 8 != 0) return mutate(first, seed, max_size);
   return attempt(first, seed, max_size,
-                 [&](Mutator& mutator, Dice& /*dice*/) { mutator.add(parse_or_empty(second)); });
+                 [&](Mutator& mutator, Dice& /*dice*/) { mutator.splice(parse_or_empty(second)); });
 }
 
 }  // namespace cordon::fuzz

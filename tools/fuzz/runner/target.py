@@ -102,7 +102,7 @@ class Target:
 def fuzzer_environment(stack_depth: int = 24) -> dict[str, str]:
     """`stack_depth` is for where memory came from. Noting that is slow, and leaks need 2."""
     # A small quarantine keeps the heap in the cache. It still holds what one input frees.
-    address = f"quarantine_size_mb=32:malloc_context_size={stack_depth}:handle_sigill=1"
+    address = f"quarantine_size_mb=4:malloc_context_size={stack_depth}:handle_sigill=1"
     address += (
         ":handle_abort=1:detect_stack_use_after_return=0:allocator_release_to_os_interval_ms=-1"
     )

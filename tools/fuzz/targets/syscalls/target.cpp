@@ -45,9 +45,10 @@ std::string outputs_of(const Step& step, platform::AddressSpace& space) {
 
 // Gives all that the guest saw, if the program is to be run twice.
 std::vector<std::string> perform(const program::Program& program, std::span<const Step> steps,
-                                 bool traces) {
+                                 std::string_view text) {
   std::vector<std::string> seen;
-  RunOptions options{.traces = traces};
+  // Tracing reads the guest's memory too. It is slow, so only some programs have it.
+  RunOptions options{.text = text, .traces = text.size() % 16 == 0};
   if (settings.tally_path != nullptr)
     options.on_start = [](const Step& step) { settings.tally.note_start(step); };
   options.on_return = [&](const Step& step, uint64_t result, platform::AddressSpace& space) {
@@ -70,11 +71,9 @@ std::vector<std::string> perform(const program::Program& program, std::span<cons
 Outcome<void> test(std::string_view text) {
   const program::Program program = TRY(program::parse(text));
   const std::vector<Step> steps = TRY(program::lay_out(program));
-  // Tracing reads the guest's memory too. It is slow, so only some programs have it.
-  const bool traces = text.size() % 16 == 0;
-  const std::vector<std::string> first = perform(program, steps, traces);
+  const std::vector<std::string> first = perform(program, steps, text);
   if (!settings.runs_twice) return {};
-  const std::vector<std::string> second = perform(program, steps, traces);
+  const std::vector<std::string> second = perform(program, steps, text);
   const auto [differing, other] =
       std::mismatch(first.begin(), first.end(), second.begin(), second.end());
   if (differing != first.end()) log_line("the runs differ at " + *differing);
