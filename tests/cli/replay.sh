@@ -3,6 +3,7 @@
 # shellcheck source=tests/cli/harness.sh
 source "$(dirname "$0")/harness.sh"
 
+root=$(realpath "$(dirname "$0")/../..")
 tier=seccomp
 holder=sentry
 if makes_a_vm; then tier=${binary##*-on-}; fi
@@ -183,9 +184,8 @@ END
 }
 
 # The handler is `mov $SYS_sysinfo, %eax; syscall; ret`, which no list of calls shows.
-test_the_filter_stops_a_hidden_call_and_that_is_a_difference() {
-  has_jail || return 0
-  cat >program <<'END'
+hidden_call() {
+  cat <<'END'
 mprotect(SCRATCH, 4096, PROT_READ|PROT_WRITE|PROT_EXEC)
 store(SCRATCH, 0x000063b8)
 store(SCRATCH+4, 0xc3050f00)
@@ -193,11 +193,28 @@ rt_sigaction(SIGUSR1, SignalAction{handler=SCRATCH, flags=SA_RESTORER, restorer=
 kill(2, SIGUSR1)
 getpid()
 END
+}
+
+test_the_filter_stops_a_hidden_call_and_that_is_a_difference() {
+  has_jail || return 0
+  hidden_call >program
   exits 1 replay --compare program >out
   prints '# Calls compared: 6. Left out: 0. Different: 2.
 # The first difference is at line 5: kill
 #   Cordon: = 0
 #   Linux:  its task died of SIGSYS' tail -n 4 out
+}
+
+test_the_runner_groups_and_shrinks_differences() {
+  [[ $binary == "$root/build/cordon" ]] && has_jail || return 0
+  mkdir corpus
+  hidden_call >corpus/plain
+  { echo 'getuid()' && hidden_call; } >corpus/longer
+  echo 'getpid()' >corpus/alike
+  exits 1 "$root/tools/fuzz/run" syscalls --compare --no-build --no-seeds --dir . >out
+  grep -q '^3 of 3 programs ran. Kinds of first difference: 1.$' out
+  grep -q 'Programs that have it: 2.$' differences/kill-*
+  prints "$(hidden_call | head -n 5)" grep -hv '^#' differences/*
 }
 
 test_without_namespaces_nothing_runs_on_linux() {

@@ -56,8 +56,8 @@ std::string listing(const Script& script, const Trace& trace,
 
 std::string verdict(const Script& script, const std::vector<Difference>& differences) {
   const auto made = static_cast<size_t>(std::ranges::count(script.omissions, std::string_view()));
-  const std::string counts = fmt::format("\n# Calls compared: {}. Left out: {}. Different: {}.\n",
-                                         made, script.steps.size() - made, differences.size());
+  std::string counts = fmt::format("\n# Calls compared: {}. Left out: {}. Different: {}.\n", made,
+                                   script.steps.size() - made, differences.size());
   if (differences.empty()) return counts;
   const Difference& first = differences[0];
   const program::Call& call = script.program.calls[first.index];

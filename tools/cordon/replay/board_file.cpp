@@ -23,6 +23,7 @@ static_assert(kStacksStart == program::kStacks.start.value &&
               kMemoryEnd == program::kBuffers.end.value);
 static_assert(kImpatience == program::kImpatienceSignal &&
               kNoValue == static_cast<int64_t>(program::kUnset));
+static_assert(int{kTouch} == program::kTouch && int{kReturnTo} == program::kReturnTo);
 static_assert(kBoardTasks == program::kMaxTasks && kBoardSteps == program::kMaxCalls &&
               kBoardVariables == program::kMaxVariables);
 
@@ -48,7 +49,7 @@ std::vector<Cell> cells_of(const std::vector<program::Slot>& slots) {
 Fate fate_of(const Turn& turn, const Actor& actor) {
   using Kind = Fate::Kind;
   Fate fate{.has_blocked = turn.has_blocked != 0, .was_interrupted = turn.was_interrupted != 0};
-  if (turn.phase == kReturned) {
+  if (turn.phase == kReturned && turn.has_died == 0) {
     fate.kind = Kind::kReturned;
     fate.result = turn.result;
   } else if (turn.phase == kSkipped) {

@@ -98,11 +98,11 @@ bool has_varying_result(const Call& call, const Fate& one, const Fate& other) {
   if (type != nullptr && type->name == "address") return true;
   const int32_t number = call.call->number;
   if (is_among(number, {SYS_time, SYS_times, SYS_timer_getoverrun})) return true;
-  // How much a socket takes at once depends on the sizes of its buffers.
-  constexpr int64_t kLeastBuffer = 32 * kKiB;
-  return std::min(one.result, other.result) >= kLeastBuffer &&
-         (one.has_blocked || other.has_blocked ||
-          is_among(number, {SYS_sendto, SYS_sendmsg, SYS_recvfrom, SYS_recvmsg}));
+  // How much a socket or a terminal takes at once depends on the sizes of its buffers.
+  constexpr int64_t kLeastBuffer = 4 * kKiB;
+  if (std::min(one.result, other.result) < kLeastBuffer) return false;
+  return one.has_blocked || other.has_blocked ||
+         is_among(number, {SYS_sendto, SYS_sendmsg, SYS_recvfrom, SYS_recvmsg});
 }
 
 bool has_varying_outputs(int32_t number) {
@@ -159,7 +159,7 @@ std::vector<Difference> compare(const Script& script, const Trace& on_cordon,
     natures.note(index, on_cordon.fates[index]);
   }
   // A call that has blocked on both sides ends as later ones make it.
-  std::ranges::stable_partition(differences, [&](const Difference& difference) {
+  std::stable_partition(differences.begin(), differences.end(), [&](const Difference& difference) {
     return !on_cordon.fates[difference.index].has_blocked ||
            !on_linux.fates[difference.index].has_blocked;
   });

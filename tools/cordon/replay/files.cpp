@@ -26,7 +26,7 @@ Outcome<void> made(const std::string& path, bool has_worked) {
   return {};
 }
 
-Outcome<void> make_sample(const std::string& top, program::SampleFile sample) {
+Outcome<void> make_sample(const std::string& top, const program::SampleFile& sample) {
   const std::string path = join_path(top, sample.path);
   const mode_t permissions = sample.mode & ALLPERMS;
   std::string text;
@@ -37,17 +37,6 @@ Outcome<void> make_sample(const std::string& top, program::SampleFile sample) {
     return made(path, mkfifo(path.c_str(), 0) == 0 && chmod(path.c_str(), permissions) == 0);
   }
   TRY(make_file(path, permissions, text_bytes(text)));
-  return {};
-}
-
-// Each sample is a constant in the code, since the table would need relocations.
-template <size_t kIndex = 0>
-Outcome<void> make_samples_from(const std::string& top) {
-  if constexpr (kIndex < program::kSampleFiles.size()) {
-    constexpr program::SampleFile kSample = program::kSampleFiles[kIndex];
-    TRY(make_sample(top, {kSample.path, kSample.mode, kSample.text, kSample.repeats}));
-    return make_samples_from<kIndex + 1>(top);
-  }
   return {};
 }
 
@@ -85,7 +74,10 @@ Outcome<UniqueFd> make_file(const std::string& path, mode_t mode, Bytes contents
   return file;
 }
 
-Outcome<void> make_samples(const std::string& top) { return make_samples_from(top); }
+Outcome<void> make_samples(const std::string& top) {
+  for (const program::SampleFile& sample : program::kSampleFiles) TRY(make_sample(top, sample));
+  return {};
+}
 
 Outcome<void> make_root(const std::string& top) {
   for (const std::string_view name : split("bin cow dev kept proc ro rw sys tmp", ' ')) {

@@ -13,6 +13,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/time.h>
 #include <sys/uio.h>
 
 #include <asm/ioctls.h>
@@ -171,17 +172,17 @@ void add_processes(Rules& rules) {
 }
 
 void add_time(Rules& rules) {
-  rules.any({SYS_time, SYS_gettimeofday, SYS_nanosleep, SYS_alarm, SYS_getitimer, SYS_setitimer,
-             SYS_timer_settime, SYS_timer_gettime, SYS_timer_getoverrun, SYS_timer_delete},
+  rules.any({SYS_time, SYS_gettimeofday, SYS_nanosleep, SYS_alarm, SYS_getitimer, SYS_timer_settime,
+             SYS_timer_gettime, SYS_timer_getoverrun, SYS_timer_delete},
             "Reads the time, and sets timers of its own.");
   for (const int syscall : {SYS_clock_gettime, SYS_clock_getres, SYS_clock_nanosleep,
                             SYS_timer_create, SYS_timerfd_create}) {
     rules.one_of(syscall, 0,
-                 {CLOCK_REALTIME, CLOCK_MONOTONIC, CLOCK_PROCESS_CPUTIME_ID,
-                  CLOCK_THREAD_CPUTIME_ID, CLOCK_MONOTONIC_RAW, CLOCK_REALTIME_COARSE,
+                 {CLOCK_REALTIME, CLOCK_MONOTONIC, CLOCK_MONOTONIC_RAW, CLOCK_REALTIME_COARSE,
                   CLOCK_MONOTONIC_COARSE, CLOCK_BOOTTIME, CLOCK_TAI},
-                 "No alarm clock, which is the host's hardware.");
+                 "No alarm clock, which is the host's hardware, and no CPU time, which varies.");
   }
+  rules.one_of(SYS_setitimer, 0, {ITIMER_REAL}, "The others count CPU time.");
 }
 
 void add_sockets(Rules& rules) {

@@ -32,7 +32,9 @@ class Difference:
         """Without the numbers and the text, which differ from one program to the next."""
 
         def general(result: str) -> str:
-            return re.sub(r"-?\b(0x[0-9a-f]+|\d+)\b", "N", re.sub(r'(\.\.\.|["\[]).*', "TEXT", result))
+            return re.sub(
+                r"-?\b(0x[0-9a-f]+|\d+)\b", "N", re.sub(r'(\.\.\.|["\[]).*', "TEXT", result)
+            )
 
         return self.call, general(self.on_cordon), general(self.on_linux)
 

@@ -4,9 +4,6 @@
 #include "tools/fuzz/program/runtime/actions.h"
 #include "tools/fuzz/program/runtime/director.h"
 
-// As in tools/fuzz/program/guest.h.
-enum { kTouch = 0x10000, kStore, kCompute, kInt80, kReturnTo };
-
 static void* in_file(long offset) { return (char*)kBoardStart + offset; }
 
 static long value_of(struct Sum sum) {

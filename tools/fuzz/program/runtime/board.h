@@ -5,7 +5,7 @@
 
 enum { kBoardStart = 0x08000000, kBoardTasks = 16, kBoardSteps = 256, kBoardVariables = 512 };
 enum { kWaiting, kSkipped, kPosted, kBegun, kReturned };  // The phases of a turn.
-enum { kNoCall = -1 };
+enum { kNoCall = -1, kTouch = 0x10000, kStore, kCompute, kInt80, kReturnTo };  // Besides syscalls.
 
 // One step, and what became of it.
 struct Turn {

@@ -92,6 +92,8 @@ static void settle(void) {
       alive += is_alive(task);
       if (!is_running(task)) continue;
       ++running;
+      volatile struct Turn* turn = open_turn(task);
+      if (turn && turn->number == kCompute) continue;  // That ends by itself.
       if (now() > end) board->actors[task].is_stuck = kStaysRunning;
     }
     note_children();
@@ -140,6 +142,8 @@ static void assign(int step) {
   actor->posted = step + 1;
   sys(SYS_futex, &actor->posted, FUTEX_WAKE, 1);
   settle();
+  // Whether a fatal signal comes just before the return or just after it is a race.
+  turn->has_died = !is_alive(task);
 }
 
 // It leads a session, whose terminal nobody types on.
