@@ -16,7 +16,7 @@ struct Description {
     std::vector<std::byte> bytes;
     std::vector<std::shared_ptr<Description>> enclosed;
   };
-  static constexpr size_t kCapacity = 64 * kKiB;  // For a stream. Packets never have to wait.
+  static constexpr size_t kCapacity = 64 * kKiB;
 
   [[nodiscard]] uint32_t events() const;
   [[nodiscard]] size_t bytes_waiting() const;
@@ -26,6 +26,7 @@ struct Description {
   uint64_t offset = 0;
 
   bool is_paired = false;
+  bool can_fill = false;  // With packets, as any stream can.
   std::weak_ptr<Description> peer;
   std::deque<Packet> received;
   // Called when a packet has come. This is how the other processes answer, with no thread.

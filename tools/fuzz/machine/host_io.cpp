@@ -128,6 +128,7 @@ void close(int fd) { Descriptors::current().close(fd); }
 Result<void> send_packet(int socket, Bytes head, Bytes body, std::span<const int> fds) {
   const auto peer = at(socket).peer.lock();
   if (!peer) return Errno{EPIPE};
+  if (peer->can_fill && (at(socket).events() & POLLOUT) == 0) return Errno{EAGAIN};
   Description::Packet packet{std::vector<std::byte>(head.size() + body.size())};
   copy_bytes(MutableBytes(packet.bytes).subspan(copy_bytes(packet.bytes, head)), body);
   for (const int fd : fds) packet.enclosed.push_back(Descriptors::current().share(fd));

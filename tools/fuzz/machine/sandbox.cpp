@@ -57,6 +57,18 @@ std::vector<control::Mount> second_mounts(std::vector<control::Mount> mounts) {
   return mounts;
 }
 
+net::Interface ethernet() {
+  const auto address = [](std::string_view text) { return net::IpAddress::parse(text).value(); };
+  return {.name = "eth0",
+          .mtu = 1500,
+          .hardware_address = {2, 0, 0, 0, 0, 2},
+          .addresses = {{address("10.0.0.2"), 24}, {address("fd00::2"), 64}},
+          .routes = {{{address("10.0.0.0"), 24}},
+                     {{address("fd00::"), 64}},
+                     {{address("0.0.0.0"), 0}, address("10.0.0.1")}},
+          .neighbours = {{address("10.0.0.1"), {2, 0, 0, 0, 0, 1}}}};
+}
+
 void drain(const UniqueFd& fd) {
   std::array<std::byte, 4 * kKiB> buffer;
   while (fd.valid() && host::read(fd.get(), buffer).value_or(0) != 0) continue;
@@ -111,10 +123,14 @@ Sandbox::~Sandbox() {
 
 // A leak that only the kernel's end would free is still one, for a sandbox that lives long.
 void Sandbox::check_all_is_given_back() {
-  const Duration limit = scheduler_.monotonic() + Duration::seconds(1);
-  for (int count = 0; count < 16 && scheduler_.await_deadline(limit); ++count) continue;
+  // A link has memory of its own. Without one, only closed connections linger.
+  const auto holds_memory = [&] { return !has_network_ && kernel_->heap().used() != 0; };
+  const Duration limit = scheduler_.monotonic() + Duration::seconds(1000);
+  while ((holds_memory() || kernel_->disk().used() != 0) && scheduler_.await_deadline(limit))
+    continue;
   CHECK(kernel_->task_slots().used() == 0);
   CHECK(kernel_->disk().used() == 0);
+  CHECK(!holds_memory());
 }
 
 void Sandbox::send(const control::Request& request, std::span<const int> fds) {
@@ -177,24 +193,40 @@ void Sandbox::limit(uint64_t control::Configuration::*setting, uint64_t value) {
   send(control::Reconfigure{configuration_});
 }
 
-void Sandbox::add_interface() {
-  if (wire_.valid()) return;
+// A launcher does this before there are guests, so the sentry need not expect to be short of
+// memory.
+void Sandbox::attach(const control::NetworkRequest& request, const UniqueFd& socket) {
+  limit(&control::Configuration::heap_limit,
+        std::max(configuration_.heap_limit, kernel_->heap().used() + kMiB));
+  send(request, std::array{socket.get()});
+}
+
+void Sandbox::send_with_socket(const control::NetworkRequest& request, UniqueFd& outer) {
+  if (outer.valid()) return;
   UniqueFd inner;
-  std::tie(wire_, inner) = Descriptors::current().create_pair(S_IFSOCK);
-  const auto address = [](std::string_view text) { return net::IpAddress::parse(text).value(); };
-  const net::IpRange near4{address("10.0.0.2"), 24};
-  const net::IpRange near6{address("fd00::2"), 64};
-  const net::Interface interface {
-    .name = "eth0", .mtu = 1500, .hardware_address = {2, 0, 0, 0, 0, 2},
-    .addresses = {near4, near6},
-    .routes = {{{address("10.0.0.0"), 24}},
-               {{address("fd00::"), 64}},
-               {{address("0.0.0.0"), 0}, address("10.0.0.1")}},
-    .neighbours = {
-      {address("10.0.0.1"), {2, 0, 0, 0, 0, 1}}
-    }
-  };
-  send(control::NetworkRequest(control::AttachInterface{interface}), std::array{inner.get()});
+  std::tie(outer, inner) = Descriptors::current().create_pair(S_IFSOCK);
+  attach(request, inner);
+}
+
+void Sandbox::add_interface() {
+  if (!std::exchange(has_network_, true))
+    send_with_socket(control::AttachInterface{ethernet()}, wire_);
+}
+
+void Sandbox::add_gateway(bool is_hosts) {
+  if (std::exchange(has_network_, true)) return;
+  control::AttachGateway request;
+  if (is_hosts) {
+    request = {{{{net::IpAddress::v4(0x7f000000), 8}}}, gateway::Scope::kNamespace, {ethernet()}};
+  }
+  const UniqueFd socket = gateway_.emplace().take_socket();
+  attach(request, socket);
+}
+
+void Sandbox::end_network(bool drops_gateway) {
+  send_with_socket(control::AwaitDelivery{}, delivery_);
+  if (gateway_) gateway_->announce_end();
+  if (drops_gateway) gateway_.reset();
 }
 
 void Sandbox::cause(Event event, uint32_t number) {
@@ -235,6 +267,14 @@ void Sandbox::cause(Event event, uint32_t number) {
     case Event::kEditHost: return trees_.edit(number);
     case Event::kEndGofer: return gofers_[0].reset();
     case Event::kAddInterface: return add_interface();
+    case Event::kAddGateway: return add_gateway(number % 2 == 1);
+    case Event::kCall:
+      return gateway_ ? gateway_->call(number % 2 == 1 ? net::Protocol::kUdp : net::Protocol::kTcp)
+                      : void();
+    case Event::kDropFlow:
+      return gateway_ ? gateway_->drop_flow(static_cast<gateway::Frame>(number % 3)) : void();
+    case Event::kEndNetwork: return end_network(number == 0);
+    case Event::kCapture: return send_with_socket(control::AttachCapture{}, capture_);
     case Event::kWait: return;
   }
 }

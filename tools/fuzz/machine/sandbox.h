@@ -2,6 +2,7 @@
 // around it played by objects in this process.
 #pragma once
 
+#include "tools/fuzz/machine/echo_gateway.h"
 #include "tools/fuzz/machine/host_trees.h"
 #include "tools/fuzz/program/guest.h"
 
@@ -36,6 +37,11 @@ class Sandbox {
   void spawn_second(uint32_t number);
   void limit(uint64_t control::Configuration::*setting, uint64_t value);
   void add_interface();
+  void add_gateway(bool is_hosts);
+  void end_network(bool drops_gateway);
+  void attach(const control::NetworkRequest& request, const UniqueFd& socket);
+  // Sends `request` with one end of a new socket, whose other end goes to `outer`.
+  void send_with_socket(const control::NetworkRequest& request, UniqueFd& outer);
   void check_all_is_given_back();
 
   Scheduler& scheduler_;
@@ -44,12 +50,14 @@ class Sandbox {
   Responder launcher_;
   Responder scratch_;
   std::vector<std::unique_ptr<MemoryGofer>> gofers_;
+  std::optional<EchoGateway> gateway_;
   std::vector<control::ContainerId> containers_;
-  UniqueFd input_, output_, terminal_, wire_;  // The outer ends.
+  UniqueFd input_, output_, terminal_, wire_, delivery_, capture_;  // The outer ends.
   Channel sentry_end_;
   std::unique_ptr<sentry::Kernel> kernel_;
   std::shared_ptr<sentry::ControlServer> server_;
   bool has_second_command_ = false;
+  bool has_network_ = false;
 };
 
 }  // namespace cordon::fuzz

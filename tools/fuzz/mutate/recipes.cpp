@@ -26,6 +26,25 @@ constexpr std::string_view kRecipes[]{
     R"(pid1 = fork())",
     R"(pid1 = clone(CLONE_VM|CLONE_FS|CLONE_FILES|CLONE_SIGHAND|CLONE_THREAD, SCRATCH+65536))",
     R"(pid1 = getpid())",
+    R"(address1 = mmap(NULL, 4096, PROT_READ|PROT_WRITE, MAP_SHARED|MAP_ANONYMOUS, -1, 0)
+       pid2 = fork()
+       pid2: futex(address1, FUTEX_WAIT, 0, NULL))",
+    R"(pid1 = fork()
+       pid1: exit(1)
+       wait4(pid1, buffer(4), WNOHANG, NULL))",
+    R"(socketpair(AF_UNIX, SOCK_STREAM, 0, local[>local1, >local2])
+       sendmsg(local1, MessageHeader{iovecs=[Iovec{base="a"}], control=[Rights{fds=local[local2]}]}, 0))",
+    R"(udp1 = socket(AF_INET, SOCK_DGRAM, 0)
+       setsockopt(udp1, SOL_IP, IP_RECVERR, i32[1], auto)
+       sendto(udp1, "a", auto, 0, Address4{port=80, address=INADDR_LOOPBACK}, auto)
+       recvmsg(udp1, OutMessageHeader{control=buffer(256)}, MSG_ERRQUEUE))",
+    R"(outside(ADD_GATEWAY, 0)
+       tcp1 = socket(AF_INET, SOCK_STREAM, 0)
+       connect(tcp1, Address4{port=8000, address=0x0a000001}, auto))",
+    R"(outside(ADD_GATEWAY, 1)
+       udp1 = socket(AF_INET, SOCK_DGRAM, 0)
+       connect(udp1, Address4{port=8000, address=0x0a000001}, auto)
+       write(udp1, "a", auto))",
     R"(setresgid(1000, 1000, 0)
        setresuid(1000, 1000, 0))",
     R"(rt_sigaction(SIGUSR1, SignalAction{handler=HANDLER, flags=SA_RESTORER, restorer=RESTORER}, NULL, 8))",

@@ -10,9 +10,11 @@ constexpr int32_t kNoSuchCall = 500;
 describe::Constants events() {
   describe::Constants events;
   for (const char* name :
-       {"SIGNAL", "SIGNAL_ALL", "TYPE", "RESIZE", "HANG_UP", "FEED", "DRAIN", "PAUSE",
-        "LIST_PROCESSES", "LIST_CHANGES", "LIMIT_HEAP", "LIMIT_DISK", "LACK_MEMORY", "EXEC",
-        "EDIT_HOST", "END_GOFER", "ADD_INTERFACE", "WAIT"}) {
+       {"SIGNAL",      "SIGNAL_ALL",    "TYPE",        "RESIZE",         "HANG_UP",
+        "FEED",        "DRAIN",         "PAUSE",       "LIST_PROCESSES", "LIST_CHANGES",
+        "LIMIT_HEAP",  "LIMIT_DISK",    "LACK_MEMORY", "EXEC",           "EDIT_HOST",
+        "END_GOFER",   "ADD_INTERFACE", "ADD_GATEWAY", "CALL",           "DROP_FLOW",
+        "END_NETWORK", "CAPTURE",       "WAIT"}) {
     events.push_back({name, events.size()});
   }
   return events;

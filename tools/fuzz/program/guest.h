@@ -61,7 +61,12 @@ enum class Event : uint8_t {
   kEditHost,       // The host changes this one of its files.
   kEndGofer,       //
   kAddInterface,   // eth0 appears. Nobody answers on it.
-  kWait,           // So many milliseconds pass.
+  kAddGateway,  // A way out appears: by policy if the number is even, or else the host's network.
+  kCall,        // A client comes through it to port 8000, by UDP if the number is odd.
+  kDropFlow,    // The oldest flow ends, after a frame of this kind.
+  kEndNetwork,  // The launcher waits for delivery. With 0, the gateway then goes.
+  kCapture,     // Packets are recorded from now on.
+  kWait,        // So many milliseconds pass.
 };
 
 // Linux's calls, and the actions above.

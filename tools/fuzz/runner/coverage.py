@@ -5,7 +5,7 @@ import subprocess
 from collections import Counter
 from pathlib import Path
 
-from .target import ROOT, Refusal, Target
+from .target import BINARIES, ROOT, Refusal, Target
 from .terminal import say
 
 
@@ -47,6 +47,8 @@ def report(target: Target) -> None:
 
     sources = target.setting("sources")
     arguments: list[str | Path] = [target.binary, f"-instr-profile={merged}"]
+    # The compiler cache makes the compiler's paths relative.
+    arguments.append(f"-path-equivalence={BINARIES}/../..,{ROOT}")
     arguments += [ROOT / source for source in sources]
     lines = by_file(arguments)
     say(f"{', '.join(sources)}: {' '.join(lines[0].split()[1:])}")

@@ -4,7 +4,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from .target import BINARIES, Target
+from .target import BINARIES, Refusal, Target
 from .terminal import say
 
 # The first of these that a report has says what kind of failure it is.
@@ -15,6 +15,10 @@ SIGNATURES = [
     re.compile(r"SUMMARY: \w+: (\S+)"),
 ]
 MEDDLING = re.compile(r"\s+(pause \d+( for \d+)?|fail \d+)(?=[^\")]*$)")
+NOISE = re.compile(
+    r"^(INFO:|Running:|MS: |0x\w\w?,|\*\*\*|Dictionary:)|: Running \d+ inputs|\\012$"
+    r"|^ +#\d+ .*(/include/c\+\+/|fuzzer::|__libc_start)"
+)
 TASK = re.compile(r"^\s*\w+:\s*")
 RESULT = re.compile(r"^(\s*(?:\w+:\s*)?)\w+\s*=\s*")
 
@@ -53,7 +57,16 @@ def shrink_bytes(target: Target, source: Path, wanted: str | None, result: Path)
         result.write_bytes(source.read_bytes())
 
 
+def readable(report: str) -> str:
+    """Without libFuzzer's chatter, the standard library's frames, and the checkout's path."""
+    report = re.sub(r"(/\S*/build/sanitize/)?\.\./\.\./| \(BuildId: \w+\)", "", report)
+    report = re.sub(r"(?m)^( +#\d+) 0x\w+ in ", r"\1 ", report).replace("cordon::", "")
+    return "\n".join(line for line in report.splitlines() if not NOISE.search(line)).strip()
+
+
 def dump(contents: bytes) -> str:
+    if re.fullmatch(rb"[ -~\n\t]+", contents):
+        return contents.decode()
     rows = []
     for offset in range(0, len(contents), 16):
         row = contents[offset : offset + 16]
@@ -71,22 +84,24 @@ def write_reproducer(program: Path) -> Path:
 def examine(target: Target, source: Path) -> bool:
     """Runs one input. If it fails, says all that there is to say, and gives False."""
     passed, report = target.run(source, CORDON_FUZZ_SHOW="1")
+    if mistake := re.search(r"^cordon: (line \d+: .*)", report, re.MULTILINE):
+        raise Refusal(f"{source}, {mistake[1]}")
     if passed:
-        say(report.rstrip())
+        say(readable(report))
         return True
     say(f"{source} fails. Making it smaller.")
-    small = target.findings / (source.stem + (".min.prog" if target.takes_programs else ".min"))
+    small = target.findings / (
+        source.stem[:16] + (".min.prog" if target.takes_programs else ".min")
+    )
     shrink = shrink_program if target.takes_programs else shrink_bytes
     shrink(target, source, signature(report), small)
     report = target.run(small, CORDON_FUZZ_SHOW="1")[1]
-    small.with_name(small.name + ".txt").write_text(report)
+    whole_report = small.with_name(small.name + ".txt")
+    whole_report.write_text(report)
 
-    say(f"\n{report.rstrip()}\n\n==== {small}")
-    if not target.takes_programs:
-        say(dump(small.read_bytes()))
-        return False
-    say(small.read_text())
-    reproducer = write_reproducer(small)
-    say(f"==== {reproducer}\n{reproducer.read_text()}")
-    say(f"The failure: {signature(report)}\nThe input:   {small}\nIn C:        {reproducer}")
+    if target.takes_programs:
+        reproducer = write_reproducer(small)
+        say(f"\n==== {reproducer}\n{reproducer.read_text()}")
+    say(f"==== {whole_report}\n{readable(report)}\n\n==== {small}")
+    say(small.read_text() if target.takes_programs else dump(small.read_bytes()))
     return False
