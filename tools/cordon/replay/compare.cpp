@@ -124,9 +124,22 @@ Sides compare_outputs(const program::Step& step, const Fate& ours, const Fate& t
   return std::nullopt;
 }
 
+// A task that stops its own process does so just before its call returns, or just after. Its next
+// call is then skipped, or waits.
+bool is_race_with_stop(int32_t number, const Fate& one, const Fate& other) {
+  const bool signals = is_among(
+      number, {SYS_kill, SYS_tkill, SYS_tgkill, SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo});
+  return one.kind == Fate::Kind::kBlocked &&
+         (other.kind == Fate::Kind::kTaskBusy || (signals && other.has_succeeded()));
+}
+
 Sides compare_call(const Call& call, const program::Step& step, Nature nature, const Fate& ours,
                    const Fate& theirs) {
   const Sides outcomes{{outcome_of(call, ours), outcome_of(call, theirs)}};
+  if (is_race_with_stop(step.number, ours, theirs) ||
+      is_race_with_stop(step.number, theirs, ours)) {
+    return std::nullopt;
+  }
   if (!ours.has_succeeded() || !theirs.has_succeeded()) {
     const bool is_same_death = ours.kind == Fate::Kind::kDied && theirs.kind == ours.kind &&
                                (ours.signal == 0 || theirs.signal == 0);

@@ -43,19 +43,27 @@ Outcome<void> mount_new(const char* type, const char* path, uint64_t flags, cons
                  fmt::format("mount {}", type));
 }
 
-Outcome<void> bind(const std::string& source, const std::string& path, bool is_read_only) {
-  TRY(checked(mount(source.c_str(), path.c_str(), nullptr, MS_BIND, nullptr), "mount " + source));
+Outcome<void> mount_tmpfs(const std::string& path) {
+  const std::string options = fmt::format("size={},nr_inodes=4096,mode=0755", kComparedDisk);
+  return mount_new("tmpfs", path.c_str(), MS_NODEV, options.c_str());
+}
+
+Outcome<void> bind(const std::string& source, const std::string& path) {
+  return checked(mount(source.c_str(), path.c_str(), nullptr, MS_BIND, nullptr), "mount " + source);
+}
+
+Outcome<void> protect(const std::string& path) {
   mount_attr change{.attr_set = MOUNT_ATTR_RDONLY};
-  if (!is_read_only) return {};
   return checked(mount_setattr(AT_FDCWD, path.c_str(), 0, &change, sizeof change),
-                 "protect " + source);
+                 "make /" + path + " read-only");
 }
 
 Outcome<void> make_devices() {
   for (const std::string_view name : split("null zero full random urandom tty", ' ')) {
     const std::string path = fmt::format("dev/{}", name);
     TRY(make_file(path, 0666));
-    TRY(bind("/" + path, path, true));
+    TRY(bind("/" + path, path));
+    TRY(protect(path));
   }
   for (const std::string_view link :
        split("ptmx=pts/ptmx fd=/proc/self/fd stdin=/proc/self/fd/0 stdout=/proc/self/fd/1 "
@@ -70,19 +78,19 @@ Outcome<void> make_devices() {
   return mount_new("devpts", "dev/pts", MS_NOEXEC, "ptmxmode=0666,mode=0620,max=64");
 }
 
-// Each tree is a mount, as it is in Cordon, so that links and renames stop at its edge.
+// Each tree is a file system, as in Cordon, so that links, renames and copies stop at its edge.
 Outcome<void> enter_new_root() {
   TRY(checked(mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr), "make mounts private"));
-  TRY(mount_new("tmpfs", "/tmp", MS_NODEV,
-                fmt::format("size={},nr_inodes=4096,mode=0755", kComparedDisk).c_str()));
+  TRY(mount_tmpfs("/tmp"));
   TRY(checked(chdir("/tmp"), "enter the new root"));
   TRY(make_root("."));
-  TRY(checked(chmod("tmp", 01777), "make /tmp"));
   for (const std::string_view name : split("rw ro kept tmp dev", ' ')) {
     const std::string path(name);
+    TRY(mount_tmpfs(path));
     if (name != "tmp" && name != "dev") TRY(make_samples(path));
-    TRY(bind(path, path, name == "ro"));
   }
+  TRY(checked(chmod("tmp", 01777), "make /tmp"));
+  TRY(protect("ro"));
   TRY(make_devices());
   TRY(mount_new("proc", "proc", MS_NODEV | MS_NOEXEC, "subset=pid"));
   TRY(checked(syscall(SYS_pivot_root, ".", "."), "change the root"));
@@ -103,7 +111,7 @@ Outcome<void> set_up_network() {
 Outcome<void> hand_over_files(const BoardFile& board, const Channel& launcher) {
   const std::string board_path(BoardFile::path());
   const UniqueFd file = TRY(make_file(board_path, 0666, board.contents()));
-  TRY(bind(board_path, board_path, false));
+  TRY(bind(board_path, board_path));
   const Pipe input = TRY(Pipe::create(0));
   const Pipe output = TRY(Pipe::create(0));
   const UniqueFd errors = TRY(make_file("/errors", 0644));

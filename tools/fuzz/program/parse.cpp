@@ -138,9 +138,9 @@ class Parser {
     const std::string_view name = in_.name();
     if (name == "auto") return Value{Kind::kAuto};
     if (name == "buffer" && in_.accept('(')) {
-      const Value buffer{Kind::kBuffer, TRY(read_size())};
+      const uint64_t size = TRY(read_size());
       TRY(in_.expect(')'));
-      return buffer;
+      return Value{Kind::kBuffer, size};
     }
     if (in_.accept('{')) return read_struct(name, depth);
     if (in_.accept('[')) {
