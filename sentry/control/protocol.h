@@ -22,6 +22,16 @@ namespace cordon::control {
 enum class ContainerId : uint32_t {};
 enum class CommandId : uint32_t {};
 
+// For --strace.
+struct Tracing {
+  static constexpr size_t kMaxLine = 128 * kKiB;
+
+  bool is_json = false;
+  std::vector<int32_t> only;  // Calls, by number. If there are none, all.
+  std::vector<int32_t> skipped;
+  WIRE_FIELDS(is_json, only, skipped);
+};
+
 struct Configuration {
   uint32_t cpu_count = 1;
   uint64_t memory_size = kGiB;  // What the guest is told that the machine has.
@@ -30,12 +40,12 @@ struct Configuration {
   uint32_t task_limit = 4096;
   uint64_t descriptor_limit = 4096;  // The sentry's RLIMIT_NOFILE, for which it cannot ask.
   std::string cpu_description;       // One processor's lines of /proc/cpuinfo.
-  bool strace = false;
+  std::optional<Tracing> tracing;
   uint64_t millicpus = 0;  // These two are only told to the guest. 0: no limit.
   bool is_memory_limited = false;
   bool notices_programs = false;
   WIRE_FIELDS(cpu_count, memory_size, heap_limit, disk_limit, task_limit, descriptor_limit,
-              cpu_description, strace, millicpus, is_memory_limited, notices_programs);
+              cpu_description, tracing, millicpus, is_memory_limited, notices_programs);
 };
 
 // ---- A container's files
@@ -388,7 +398,8 @@ struct OutsideWanted {
 
 struct LogLine {
   std::string text;
-  WIRE_FIELDS(text);
+  bool is_trace = false;
+  WIRE_FIELDS(text, is_trace);
 };
 
 using Event = std::variant<Refused, Stopped, Continued, Exited, TerminalWanted, Changes,

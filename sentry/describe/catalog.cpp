@@ -29,6 +29,7 @@ Catalog::Catalog(void (*extend)(Definer&)) {
   Definer define(*this);
   define_file_types(define);
   define_process_types(define);
+  define_delivered_signals(define);
   define_socket_types(define);
   define_netlink_types(define);
   for (const sentry::Syscall* row : sentry::SyscallTable().rows()) define.call(*row);

@@ -48,6 +48,13 @@ std::vector<std::string_view> words_of(std::string_view text) {
   return words;
 }
 
+Field& parameter_of(Signature& signature, std::string_view name) {
+  const auto found = std::find_if(signature.parameters.begin(), signature.parameters.end(),
+                                  [&](const Field& field) { return field.name == name; });
+  require(found != signature.parameters.end(), name);
+  return *found;
+}
+
 }  // namespace
 
 Constants Names::list() const {
@@ -101,8 +108,10 @@ Type Definer::integer(std::string_view heading, Meaning meaning, Constants const
           .inner = base.meaning == Meaning::kResource ? &base : nullptr};
 }
 
-void Definer::choice(std::string_view heading, Constants constants) {
-  publish(integer(heading, Meaning::kChoice, std::move(constants)));
+void Definer::choice(std::string_view heading, Constants constants, Type::Role role) {
+  Type type = integer(heading, Meaning::kChoice, std::move(constants));
+  type.role = role;
+  publish(std::move(type));
 }
 
 void Definer::flags(std::string_view heading, Constants constants, uint64_t choice_mask) {
@@ -125,10 +134,11 @@ void Definer::resource(std::string_view heading, Constants stand_ins) {
   publish(integer(heading, Meaning::kResource, std::move(stand_ins)));
 }
 
-void Definer::alias(std::string_view heading) {
+void Definer::alias(std::string_view heading, Type::Role role) {
   const Field field = parse_field(heading);
   Type type = *field.type;
   type.name = field.name;
+  if (role != Type::Role::kNone) type.role = role;
   publish(std::move(type));
 }
 
@@ -227,6 +237,24 @@ void Definer::call(int32_t number, std::string_view name, std::string_view param
   require(catalog_.calls_by_name_.emplace(call.name, &call).second, name);
 }
 
+void Definer::use(std::string_view call, std::string_view parameter, Field::Use use) {
+  require(catalog_.calls_by_name_.contains(call), call);
+  parameter_of(catalog_.calls_by_name_[call]->usual, parameter).use = use;
+}
+
+void Definer::change(Signature& variant, std::string_view word, const Constant& selector) {
+  if (word.starts_with('-')) {
+    parameter_of(variant, word.substr(1)).use = Field::Use::kNever;
+    return;
+  }
+  const size_t end = word.find_first_of(":=");
+  require(end != std::string_view::npos, word);
+  const std::string_view name = word.substr(0, end);
+  const std::string_view rest = word.substr(end + 1);
+  const Type*& type = name == "result" ? variant.result : parameter_of(variant, name).type;
+  type = word[end] == ':' ? parse(rest) : parse_bound(*type, rest == "%" ? selector.name : rest);
+}
+
 void Definer::variants(std::string_view call, std::string_view changes,
                        const Constants& selectors) {
   constants(selectors);
@@ -234,18 +262,7 @@ void Definer::variants(std::string_view call, std::string_view changes,
   Call& changed = *catalog_.calls_by_name_[call];
   for (const Constant& selector : selectors) {
     Signature& variant = changed.variants.emplace_back(changed.usual);
-    for (const std::string_view word : words_of(changes)) {
-      const size_t end = word.find_first_of(":=");
-      require(end != std::string_view::npos, word);
-      const std::string_view name = word.substr(0, end);
-      const std::string_view rest = word.substr(end + 1);
-      const auto parameter = std::find_if(variant.parameters.begin(), variant.parameters.end(),
-                                          [&](const Field& field) { return field.name == name; });
-      require(parameter != variant.parameters.end() || name == "result", word);
-      const Type*& type = name == "result" ? variant.result : parameter->type;
-      type =
-          word[end] == ':' ? parse(rest) : parse_bound(*type, rest == "%" ? selector.name : rest);
-    }
+    for (const std::string_view word : words_of(changes)) change(variant, word, selector);
   }
 }
 

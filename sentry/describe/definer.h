@@ -47,14 +47,14 @@ class Definer {
   explicit Definer(Catalog& catalog);
 
   // These make integers. `heading` is NAME:TYPE, or a name alone for 32 bits.
-  void choice(std::string_view heading, Constants constants);
+  void choice(std::string_view heading, Constants constants, Type::Role role = Type::Role::kNone);
   void flags(std::string_view heading, Constants constants, uint64_t choice_mask = 0);
   void mode(std::string_view heading, Constants file_types);
   void signals(std::string_view heading);
   // If its type is a resource, this is one sort of that.
   void resource(std::string_view heading, Constants stand_ins = {});
   // Gives a type another name, by which the fuzzer can know good values for it.
-  void alias(std::string_view heading);
+  void alias(std::string_view heading, Type::Role role = Type::Role::kNone);
   // Name it as the handlers' C++ type is named, and In<T> and Out<T> find it.
   void structure(std::string_view name, std::string_view fields, size_t alignment = 1);
   // For names that only fixed values use.
@@ -62,8 +62,10 @@ class Definer {
 
   void call(const sentry::Syscall& row);
   void call(int32_t number, std::string_view name, std::string_view parameters);
+  void use(std::string_view call, std::string_view parameter, Field::Use use);
   // Adds to the sub-table of `call`, once for each of `selectors`. `changes` gives some of its
-  // parameters, or its "result", new types. There NAME=% fixes one at the selector.
+  // parameters, or its "result", new types. There NAME=% fixes one at the selector, and -NAME says
+  // that the kernel ignores it.
   void variants(std::string_view call, std::string_view changes, const Constants& selectors);
 
  private:
@@ -74,6 +76,7 @@ class Definer {
   const Type* parse_array(std::string_view element, std::string_view count);
   const Type* parse_bound(const Type& base, std::string_view value);
   Field parse_field(std::string_view text);
+  void change(Signature& variant, std::string_view word, const Constant& selector);
   const Type* derive(const sentry::Syscall& row, size_t index, const std::vector<Field>& earlier,
                      std::string_view name);
   const Type* pointee(const sentry::Syscall& row, size_t index);
@@ -84,6 +87,7 @@ class Definer {
 
 void define_file_types(Definer& define);
 void define_process_types(Definer& define);
+void define_delivered_signals(Definer& define);
 void define_socket_types(Definer& define);
 void define_netlink_types(Definer& define);
 // After the calls themselves.

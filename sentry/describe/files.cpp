@@ -20,6 +20,10 @@
 
 #include "sentry/describe/definer.h"
 
+// The C library makes it 0, but the kernel sets it for every file.
+#undef O_LARGEFILE
+#define O_LARGEFILE 0100000
+
 namespace cordon::describe {
 namespace {
 
@@ -51,7 +55,7 @@ void define_path_flags(Definer& define) {
   define.flags("open_flags",
                NAMED(O_RDONLY, O_WRONLY, O_RDWR, O_CREAT, O_EXCL, O_NOCTTY, O_TRUNC, O_APPEND,
                      O_NONBLOCK, O_SYNC, O_DSYNC, O_ASYNC, O_DIRECT, O_TMPFILE, O_DIRECTORY,
-                     O_NOFOLLOW, O_NOATIME, O_CLOEXEC, O_PATH),
+                     O_NOFOLLOW, O_NOATIME, O_LARGEFILE, O_CLOEXEC, O_PATH),
                O_ACCMODE);
   define.flags("resolve_flags:u64",
                NAMED(RESOLVE_NO_XDEV, RESOLVE_NO_MAGICLINKS, RESOLVE_NO_SYMLINKS, RESOLVE_BENEATH,
@@ -119,8 +123,8 @@ void define_polling(Definer& define) {
   define.flags("poll_events:u16", NAMED(POLLIN, POLLPRI, POLLOUT, POLLERR, POLLHUP, POLLNVAL,
                                         POLLRDNORM, POLLWRNORM, POLLRDHUP));
   define.structure("PollEntry", "fd wanted:poll_events returned:poll_events");
-  define.alias("descriptor_set:x64[]");
-  define.alias("descriptor_count:i32");
+  define.alias("descriptor_set:x64[]", Type::Role::kBitSet);
+  define.alias("descriptor_count:i32", Type::Role::kBitCount);
   define.flags("epoll_flags", NAMED(EPOLL_CLOEXEC));
   define.choice("epoll_operation", NAMED(EPOLL_CTL_ADD, EPOLL_CTL_MOD, EPOLL_CTL_DEL));
   define.flags("epoll_events", NAMED(EPOLLIN, EPOLLPRI, EPOLLOUT, EPOLLERR, EPOLLHUP, EPOLLRDHUP,
@@ -144,9 +148,12 @@ void define_file_variants(Definer& define) {
   const auto fcntl = [&](const std::string& changes, const Constants& commands) {
     define.variants("fcntl", "command=% " + changes, commands);
   };
-  fcntl("", NAMED(F_GETOWN, F_GETSIG, F_GETLEASE, F_GET_SEALS));
-  fcntl("result:descriptor_flags", NAMED(F_GETFD));
-  fcntl("result:open_flags", NAMED(F_GETFL));
+  fcntl("-argument", NAMED(F_GETOWN));
+  fcntl("-argument result:signal", NAMED(F_GETSIG));
+  fcntl("-argument result:lock_type", NAMED(F_GETLEASE));
+  fcntl("-argument result:seals", NAMED(F_GET_SEALS));
+  fcntl("-argument result:descriptor_flags", NAMED(F_GETFD));
+  fcntl("-argument result:open_flags", NAMED(F_GETFL));
   fcntl("argument:i32 result:fd", NAMED(F_DUPFD, F_DUPFD_CLOEXEC));
   fcntl("argument:descriptor_flags", NAMED(F_SETFD));
   fcntl("argument:open_flags", NAMED(F_SETFL));
@@ -158,10 +165,10 @@ void define_file_variants(Definer& define) {
   fcntl("fd:file argument:in(Flock)", NAMED(F_SETLK, F_SETLKW, F_OFD_SETLK, F_OFD_SETLKW));
   fcntl("fd:file argument:lock_type", NAMED(F_SETLEASE));
   fcntl("fd:file argument:seals", NAMED(F_ADD_SEALS));
-  fcntl("fd:pipe", NAMED(F_GETPIPE_SZ));
+  fcntl("fd:pipe -argument", NAMED(F_GETPIPE_SZ));
   fcntl("fd:pipe argument:length", NAMED(F_SETPIPE_SZ));
 
-  define.variants("ioctl", "request=%", NAMED(FIOCLEX, FIONCLEX));
+  define.variants("ioctl", "request=% -argument", NAMED(FIOCLEX, FIONCLEX));
   define.variants("ioctl", "request=% argument:in(i32)", NAMED(FIONBIO, FIOASYNC));
   define.variants("ioctl", "request=% argument:out(i32)", NAMED(FIONREAD, TIOCOUTQ));
 }

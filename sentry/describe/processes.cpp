@@ -71,7 +71,7 @@ void define_signals(Definer& define) {
   define.choice("signal", signals);
   define.signals("SignalSet:u64");
   define.choice("mask_change", NAMED(SIG_BLOCK, SIG_UNBLOCK, SIG_SETMASK));
-  define.choice("handler:u64", {{"SIG_DFL", 0}, {"SIG_IGN", 1}});
+  define.choice("handler:u64", {{"SIG_DFL", 0}, {"SIG_IGN", 1}}, Type::Role::kCodeAddress);
   define.alias("restorer:x64");
   define.flags("action_flags:u64", NAMED(SA_NOCLDSTOP, SA_NOCLDWAIT, SA_SIGINFO, SA_RESTORER,
                                          SA_ONSTACK, SA_RESTART, SA_NODEFER, SA_RESETHAND));
@@ -113,7 +113,8 @@ void define_lifecycle(Definer& define) {
                    "flags:clone_flags pidfd:word child_tid:word parent_tid:word "
                    "exit_signal:signal/8 stack:address stack_size:u64 tls:x64 chosen_tids:address "
                    "chosen_tid_count:u64 cgroup:u64");
-  define.alias("strings:in(string)[]");
+  define.alias("strings:in(string)[]", Type::Role::kNullEnded);
+  define.alias("wait_status:x32", Type::Role::kWaitStatus);
   define.flags("wait_flags", NAMED(WNOHANG, WSTOPPED, WEXITED, WCONTINUED, WNOWAIT, __WNOTHREAD,
                                    __WALL, __WCLONE));
   define.choice("wait_kind", NAMED(P_ALL, P_PID, P_PGID));
@@ -156,6 +157,15 @@ void define_settings(Definer& define) {
       "free_high:u64 memory_unit:u32 _:pad[4]");
 }
 
+void define_uses(Definer& define) {
+  using enum Field::Use;
+  for (const char* call : {"execve", "execveat"}) define.use(call, "environment", kAddressOnly);
+  define.use("set_robust_list", "head", kAddressOnly);
+  for (const char* call : {"nanosleep", "clock_nanosleep"})
+    define.use(call, "left", kIfInterrupted);
+  for (const char* output : {"status", "usage"}) define.use("wait4", output, kIfPositive);
+}
+
 }  // namespace
 
 void define_process_types(Definer& define) {
@@ -167,6 +177,7 @@ void define_process_types(Definer& define) {
 }
 
 void define_process_variants(Definer& define) {
+  define_uses(define);
   define.choice("ambient_operation", NAMED(PR_CAP_AMBIENT_IS_SET, PR_CAP_AMBIENT_RAISE,
                                            PR_CAP_AMBIENT_LOWER, PR_CAP_AMBIENT_CLEAR_ALL));
   const auto prctl = [&](const std::string& changes, const Constants& options) {
@@ -176,16 +187,23 @@ void define_process_variants(Definer& define) {
                   PR_SET_NO_NEW_PRIVS, PR_GET_DUMPABLE, PR_SET_DUMPABLE, PR_SET_CHILD_SUBREAPER,
                   PR_GET_TIMERSLACK, PR_SET_TIMERSLACK, PR_GET_THP_DISABLE, PR_SET_THP_DISABLE,
                   PR_GET_SECCOMP, PR_SET_SECCOMP, PR_SET_VMA));
-  prctl("value:x8", NAMED(PR_SET_SECUREBITS));
-  prctl("value:capability", NAMED(PR_CAPBSET_READ, PR_CAPBSET_DROP));
+  const auto takes_one = [&](const std::string& type, const Constants& options) {
+    prctl("value:" + type + " -second -third -fourth", options);
+  };
+  takes_one("x8", NAMED(PR_SET_SECUREBITS));
+  takes_one("capability", NAMED(PR_CAPBSET_READ, PR_CAPBSET_DROP));
   prctl("value:ambient_operation second:capability", NAMED(PR_CAP_AMBIENT));
-  prctl("value:in(string)", NAMED(PR_SET_NAME));
-  prctl("value:out(string[16])", NAMED(PR_GET_NAME));
-  prctl("value:signal", NAMED(PR_SET_PDEATHSIG));
-  prctl("value:out(i32)", NAMED(PR_GET_PDEATHSIG, PR_GET_CHILD_SUBREAPER));
+  takes_one("in(string)", NAMED(PR_SET_NAME));
+  takes_one("out(string[16])", NAMED(PR_GET_NAME));
+  takes_one("signal", NAMED(PR_SET_PDEATHSIG));
+  takes_one("out(i32)", NAMED(PR_GET_PDEATHSIG, PR_GET_CHILD_SUBREAPER));
   define.variants("arch_prctl", "option=%", NAMED(ARCH_SET_FS, ARCH_SET_GS));
   define.variants("arch_prctl", "option=% address:out(x64)", NAMED(ARCH_GET_FS, ARCH_GET_GS));
 
+  define.variants("futex", "operation=% -second_word -third_value",
+                  NAMED(FUTEX_WAIT, FUTEX_WAIT_PRIVATE));
+  define.variants("futex", "operation=% -timeout -second_word -third_value",
+                  NAMED(FUTEX_WAKE, FUTEX_WAKE_PRIVATE));
   // For these the timeout is a second count.
   define.variants("futex", "operation=% timeout:u32",
                   NAMED(FUTEX_REQUEUE, FUTEX_REQUEUE_PRIVATE, FUTEX_CMP_REQUEUE,

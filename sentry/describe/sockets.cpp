@@ -20,11 +20,15 @@ void define_addresses(Definer& define) {
   define.choice("protocol",
                 NAMED(IPPROTO_IP, IPPROTO_ICMP, IPPROTO_TCP, IPPROTO_UDP, IPPROTO_ICMPV6));
   define.choice("ipv4:be32",
-                NAMED(INADDR_ANY, INADDR_LOOPBACK, INADDR_BROADCAST, INADDR_ALLHOSTS_GROUP));
-  for (const char* alias : {"ipv6:data[16]", "port:be16", "interface:i32", "interface_name:string",
-                            "socket_name:data", "address_size:i32", "congestion_control:string"}) {
+                NAMED(INADDR_ANY, INADDR_LOOPBACK, INADDR_BROADCAST, INADDR_ALLHOSTS_GROUP),
+                Type::Role::kInetAddress);
+  for (const char* alias :
+       {"port:be16", "interface:i32", "interface_name:string", "congestion_control:string"}) {
     define.alias(alias);
   }
+  define.alias("ipv6:data[16]", Type::Role::kInetAddress);
+  define.alias("socket_name:data", Type::Role::kSocketName);
+  define.alias("address_size:i32", Type::Role::kRoom);
   define.structure("UnixAddress", "family:u16=AF_UNIX name:socket_name");
   define.structure("Address4", "family:u16=AF_INET port address:ipv4 _:pad[8]");
   define.structure("Address6", "family:u16=AF_INET6 port flow:be32 address:ipv6 scope:interface");
@@ -62,8 +66,9 @@ void define_messages(Definer& define) {
   };
   header("MessageHeader", "in", "Iovec");
   header("OutMessageHeader", "out", "OutIovec");
-  define.structure("BatchedMessage", "header:MessageHeader transferred:u32 _:pad[4]");
-  define.structure("OutBatchedMessage", "header:OutMessageHeader transferred:u32 _:pad[4]");
+  define.alias("transferred:u32", Type::Role::kTransferred);
+  define.structure("BatchedMessage", "header:MessageHeader transferred _:pad[4]");
+  define.structure("OutBatchedMessage", "header:OutMessageHeader transferred _:pad[4]");
 }
 
 // Each option is both set and read.

@@ -33,8 +33,8 @@ void define_terminal_variants(Definer& define) {
   const auto ioctl = [&](const std::string& argument, const Constants& requests) {
     define.variants("ioctl", "fd:tty request=% argument:" + argument, requests);
   };
-  ioctl("i32",
-        NAMED(TIOCNOTTY, TIOCEXCL, TIOCNXCL, TIOCSCTTY, TCSBRK, TCSBRKP, TIOCSBRK, TIOCCBRK));
+  ioctl("i32 -argument", NAMED(TIOCNOTTY, TIOCEXCL, TIOCNXCL, TIOCSBRK, TIOCCBRK));
+  ioctl("i32", NAMED(TIOCSCTTY, TCSBRK, TCSBRKP));
   ioctl("out(Termios)", NAMED(TCGETS));
   ioctl("in(Termios)", NAMED(TCSETS, TCSETSW, TCSETSF));
   ioctl("out(Termios2)", NAMED(TCGETS2));

@@ -17,8 +17,18 @@ struct Constant {
 };
 
 struct Field {
+  // When a parameter is worth showing.
+  enum class Use : uint8_t {
+    kAlways,
+    kNever,          // The kernel ignores it, so it may hold anything.
+    kAddressOnly,    // What it points to is secret, or is not read by this call.
+    kIfPositive,     // It is written only if the result is above 0.
+    kIfInterrupted,  // It is written only if a signal ends the call.
+  };
+
   std::string name;
   const Type* type;
+  Use use = Use::kAlways;
 };
 
 struct Type {
@@ -38,6 +48,19 @@ struct Type {
     kPadding,
     kString,  // Text that ends in NUL, or at the end of its field.
     kData,    // Text whose length is given elsewhere.
+  };
+  // What a reader must know of a value beyond its layout.
+  enum class Role : uint8_t {
+    kNone,
+    kCodeAddress,
+    kInetAddress,
+    kSocketName,  // A path, or after a NUL any bytes.
+    kWaitStatus,
+    kNullEnded,    // An array of pointers.
+    kRoom,         // The size of the parameter before it. The kernel writes back what it needed.
+    kBitCount,     // A first parameter: the length of each kBitSet after it.
+    kBitSet,       // Bit n is descriptor n.
+    kTransferred,  // What the call for one message would have returned. The result counts these.
   };
 
   std::string name;  // Empty for a pointer or an array.
@@ -59,6 +82,7 @@ struct Type {
   // A struct's, with no gaps between them, or a union's choices. Only the last may vary in size.
   std::vector<Field> fields;
   size_t alignment = 1;  // In an array, a struct is padded to a multiple of this.
+  Role role = Role::kNone;
 
   // `value` as it would be read back from an integer of this type.
   [[nodiscard]] uint64_t narrow(uint64_t value) const {

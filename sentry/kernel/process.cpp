@@ -5,6 +5,7 @@
 #include "sentry/abi/time.h"
 #include "sentry/kernel/process_timers.h"
 #include "sentry/kernel/task.h"
+#include "sentry/syscalls/dispatch.h"
 
 namespace cordon::sentry {
 namespace {
@@ -91,6 +92,7 @@ void Process::add_task(const std::shared_ptr<Task>& task) {
 }
 
 void Process::remove_task(Task& task, WaitStatus status) {
+  kernel_.subsystem<Dispatcher>().note_exit(task, exit_status_.value_or(status));
   exited_tasks_cpu_time_ += task.cpu_time();
   std::erase(tasks_, &task);
   if (&task != leader_.get()) {

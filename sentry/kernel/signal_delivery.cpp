@@ -4,6 +4,7 @@
 
 #include "sentry/kernel/signal_frame.h"
 #include "sentry/kernel/task.h"
+#include "sentry/syscalls/dispatch.h"
 
 namespace cordon::sentry {
 namespace {
@@ -73,6 +74,7 @@ void deliver_signals(Task& task, std::optional<InterruptedCall> call) {
       restore_saved_mask(task);
       continue;
     }
+    task.kernel().subsystem<Dispatcher>().note_signal(task, *info);
     const SignalAction action = process.action(info->signal());
     if (action.handler == SignalAction::kDefault) {
       take_default_action(process, info->signal());

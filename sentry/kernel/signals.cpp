@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "sentry/kernel/task.h"
+#include "sentry/syscalls/dispatch.h"
 
 namespace cordon::sentry {
 namespace {
@@ -79,6 +80,12 @@ Result<void> enqueue(Process& process, PendingSignals& pending, const SignalInfo
   return {};
 }
 
+// For a signal that ends the process as it is sent, and so is never delivered.
+void die_of(Task& taker, const SignalInfo& info) {
+  taker.kernel().subsystem<Dispatcher>().note_signal(taker, info);
+  taker.process().begin_exit(WaitStatus::killed(info.signal()));
+}
+
 // `task` is null for a signal to the whole process.
 Result<bool> send(Process& process, Task* task, const SignalInfo& info, SignalSource* source) {
   const Signal signal = info.signal();
@@ -108,7 +115,7 @@ Result<bool> send(Process& process, Task* task, const SignalInfo& info, SignalSo
   if (taker == nullptr || !wants(*taker, signal)) return true;
   if (process.action(signal).handler == SignalAction::kDefault &&
       default_action(process, signal) == DefaultAction::kTerminate && !process.is_stopped()) {
-    process.begin_exit(WaitStatus::killed(signal));
+    die_of(*taker, info);
   } else {
     taker->signals.chosen |= task == nullptr;
     taker->interrupt();
@@ -207,7 +214,7 @@ void raise_signal(ProcessGroup& target, Signal signal) {
 
 void force_signal(Task& task, const SignalInfo& info) {
   if (blocks_or_ignores(task, info.signal()) || has_no_effect(task.process(), info.signal())) {
-    task.process().begin_exit(WaitStatus::killed(info.signal()));
+    die_of(task, info);
   } else {
     // A standard signal always has room.
     ignore(send_signal(task, info));

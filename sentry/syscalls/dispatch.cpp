@@ -4,7 +4,7 @@
 
 #include "sentry/control/notice.h"
 #include "sentry/kernel/task.h"
-#include "sentry/syscalls/trace.h"
+#include "sentry/trace/tracer.h"
 
 namespace cordon::sentry {
 namespace {
@@ -28,18 +28,24 @@ std::optional<InterruptedCall> Dispatcher::dispatch(Task& task, int32_t number) 
   const SyscallArguments arguments{registers.rdi, registers.rsi, registers.rdx,
                                    registers.r10, registers.r8,  registers.r9};
   const Syscall* row = table_.find(number);
-  std::optional<Trace> trace;
-  if (is_tracing_) trace.emplace(task, number, row, arguments);
-
-  const bool implemented = row != nullptr && row->invoke != nullptr;
-  const Result<uint64_t> result =
-      implemented ? row->invoke(task, arguments) : refuse(task, number, row);
-  if (trace) trace->finish(task, result);
+  const auto run = [&]() -> Result<uint64_t> {
+    if (row == nullptr || row->invoke == nullptr) return refuse(task, number, row);
+    return row->invoke(task, arguments);
+  };
+  const Result<uint64_t> result = tracer_ ? tracer_->trace(task, number, arguments, run) : run();
 
   if (!result.ok() && was_interrupted(result.error()))
     return InterruptedCall{number, result.error()};
   registers.rax = result.ok() ? *result : static_cast<uint64_t>(-result.error().code);
   return std::nullopt;
+}
+
+void Dispatcher::note_signal(const Task& task, const SignalInfo& info) {
+  if (tracer_) tracer_->note_signal(task, info);
+}
+
+void Dispatcher::note_exit(const Task& task, WaitStatus status) {
+  if (tracer_) tracer_->note_exit(task, status);
 }
 
 Errno Dispatcher::refuse(const Task& task, int32_t number, const Syscall* row) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <set>
 
@@ -8,6 +9,9 @@
 
 namespace cordon::sentry {
 
+class Tracer;
+struct WaitStatus;
+
 // Runs the call that a task has stopped at.
 class Dispatcher {
  public:
@@ -15,14 +19,19 @@ class Dispatcher {
   std::optional<InterruptedCall> dispatch(Task& task, int32_t number);
   // For a call by the 32-bit convention.
   void refuse_foreign(Task& task);
-  void start_tracing() { is_tracing_ = true; }
+
+  // Before any guest code runs.
+  void start_tracing(std::shared_ptr<Tracer> tracer) { tracer_ = std::move(tracer); }
+  // These do nothing unless there is a tracer.
+  void note_signal(const Task& task, const SignalInfo& info);
+  void note_exit(const Task& task, WaitStatus status);
 
  private:
   Errno refuse(const Task& task, int32_t number, const Syscall* row);
 
   SyscallTable table_;
   std::set<int32_t> reported_;
-  bool is_tracing_ = false;
+  std::shared_ptr<Tracer> tracer_;
   bool reported_foreign_ = false;
 };
 

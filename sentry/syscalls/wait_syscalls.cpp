@@ -99,7 +99,7 @@ Result<void> sys_waitid(Task& task, int32_t kind, Pid id, Out<SignalInfo> info,
 
 std::span<const Syscall> wait_syscalls() {
   static constexpr std::array kRows{
-      syscall<sys_wait4>(61, "wait4", "pid status:out(x32) options:wait_flags usage")
+      syscall<sys_wait4>(61, "wait4", "pid status:out(wait_status) options:wait_flags usage")
           .partial("The usage holds only CPU times."),
       syscall<sys_waitid>(247, "waitid",
                           "kind:wait_kind id info:out(PaddedSignalInfo) options:wait_flags usage")

@@ -11,6 +11,7 @@
 #include "tools/cordon/cli/commands.h"
 #include "tools/cordon/cli/heritage.h"
 #include "tools/cordon/cli/keeper.h"
+#include "tools/cordon/cli/trace_output.h"
 #include "tools/cordon/cli/witness.h"
 #include "tools/cordon/oci/registry/listing.h"
 #include "tools/cordon/relay/job.h"
@@ -38,12 +39,13 @@ void share_interrupt(Job::Interrupt interrupt) {
 class Run {
  public:
   Run(const SandboxOptions& options, const control::Configuration& configuration, Sandbox& sandbox,
-      const HostView& host, Plan& plan, Audit& audit, oci::Listing* listing)
+      const HostView& host, Plan& plan, Audit& audit, TraceOutput& trace, oci::Listing* listing)
       : options_(options),
         sandbox_(sandbox),
         host_(host),
         plan_(plan),
         audit_(audit),
+        trace_(trace),
         listing_(listing),
         summary_(host.caller(), options.limits, configuration) {}
 
@@ -85,7 +87,7 @@ class Run {
                                      : nullptr;
     Job job(
         board ? static_cast<sandbox::Line&>(*board) : sandbox_, id, streams,
-        [&](const sandbox::Event& event) { witness.note(event); }, signals_.get(),
+        [&](const sandbox::Event& event) { note(witness, event); }, signals_.get(),
         options_.limits.need_warden() ? Job::OnStop::kStopSandbox : Job::OnStop::kStop);
     const Outcome<Job::End> end = job.run();
     const Overrun overrun = end.ok() ? Overrun::kNone : sandbox_.overrun();
@@ -101,7 +103,7 @@ class Run {
         log_line(wound_up.error().message);
     }
     sandbox_.end();
-    while (const auto event = sandbox_.next_event().value_or(std::nullopt)) witness.note(*event);
+    while (const auto event = sandbox_.next_event().value_or(std::nullopt)) note(witness, *event);
     while (streams.has_output()) relay_after_exit(streams);
 
     const int status =
@@ -109,6 +111,12 @@ class Run {
     if (status != 0) witness.network().note_failure();
     TRY(streams.check_output());
     return status;
+  }
+
+  void note(Witness& witness, const sandbox::Event& event) {
+    const auto* line = std::get_if<control::LogLine>(&event);
+    if (line != nullptr && line->is_trace) return trace_.add(line->text);
+    witness.note(event);
   }
 
   // On Linux, what a program has written to a socket is still delivered after it exits.
@@ -129,7 +137,7 @@ class Run {
     for (;;) {
       while (const auto event = TRY(sandbox_.next_event())) {
         if (const auto* awaited = std::get_if<Awaited>(&*event)) return *awaited;
-        witness.note(*event);
+        note(witness, *event);
       }
       relay_after_exit(streams, sandbox_.fd());
     }
@@ -172,6 +180,7 @@ class Run {
   const HostView& host_;
   Plan& plan_;
   Audit& audit_;
+  TraceOutput& trace_;
   oci::Listing* listing_;  // Null unless it has a name.
   Summary summary_;
   // Remarks are for people. A script's stderr holds only what the command wrote.
@@ -199,7 +208,7 @@ Outcome<int> run(const DoCommand& command) {
   // The sentry gets ready while the rest is planned.
   const std::string scratch = scratch_directory();
   control::Configuration configuration = sandbox::configuration_for(options.limits, scratch);
-  configuration.strace = options.strace;
+  configuration.tracing = options.strace.tracing();
   configuration.notices_programs = !options.audit.empty();
   const auto sandbox = TRY(Sandbox::start(options.isolation, configuration, options.limits));
 
@@ -215,12 +224,15 @@ Outcome<int> run(const DoCommand& command) {
   heritage.pass_to(plan.command);
 
   const auto capture = TRY(Capture::start(plan.own.pcap, options.limits.disk, *sandbox));
+  TraceOutput trace =
+      TRY(TraceOutput::open(configuration.tracing, plan.own.trace, options.limits.disk));
   Audit audit = TRY(Audit::open(plan.own.audit));
   audit.add(first_record(command, plan));
-  Run run(options, configuration, *sandbox, host, plan, audit, listing.get());
+  Run run(options, configuration, *sandbox, host, plan, audit, trace, listing.get());
   Outcome<int> status = run.run(closed_streams, scratch);
   listing.reset();  // This process may be about to die of a signal.
   if (capture) status = capture->finish(std::move(status));
+  status = trace.finish(std::move(status));
   TRY(audit.finish(
       {"launcher", "exit", {}, JsonObject().number("status", status.value_or(kOwnFailure))}));
   if (status.value_or(0) == kKilledBySignal + SIGINT) share_interrupt(run.interrupt());

@@ -80,7 +80,6 @@ void add_process_options(Parser& parser, SandboxOptions& options) {
                   options.name = text;
                   return oci::check_id(text);
                 });
-  parser.flag("--strace", "Print each syscall on stderr", options.strace);
 }
 
 void add_rule_options(Parser& parser, SandboxOptions& options) {
@@ -153,6 +152,7 @@ void add_sandbox_options(Parser& parser, SandboxOptions& options) {
   add_rule_options(parser, options);
   add_limit_options(parser, options.limits);
   add_process_options(parser, options);
+  add_trace_options(parser, options.strace);
 }
 
 }  // namespace cordon::cli

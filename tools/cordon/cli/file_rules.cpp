@@ -110,7 +110,7 @@ class RulePlanner {
       own_.push_back({Effect::kConceal, {std::string(Rule::kAnyDepth), name}});
     }
     std::vector<std::string> paths = own.registries;
-    paths.insert(paths.end(), {own.layer, own.shelf, own.audit, own.pcap});
+    paths.insert(paths.end(), {own.layer, own.shelf, own.audit, own.pcap, own.trace});
     for (const std::string& path : paths) {
       if (!path.empty()) own_.push_back({Effect::kConceal, literal(path)});
     }

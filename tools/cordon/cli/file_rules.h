@@ -13,6 +13,7 @@ struct OwnFiles {
   std::string shelf;
   std::string audit;
   std::string pcap;
+  std::string trace;
   std::vector<std::string> registries;  // Their records name hooks that run on the host.
 };
 

@@ -9,6 +9,7 @@
 #include "platform/base/result.h"
 #include "sentry/control/protocol.h"
 #include "tools/cordon/cli/network_options.h"
+#include "tools/cordon/cli/trace_options.h"
 #include "tools/cordon/sandbox/isolation.h"
 #include "tools/cordon/sandbox/limits.h"
 
@@ -67,7 +68,7 @@ struct SandboxOptions {
   CapabilityNames added_capabilities;
   CapabilityNames dropped_capabilities;
   std::string host_name = "cordon";
-  bool strace = false;
+  TraceOptions strace;
   std::string name;  // By which other commands find it,
   std::string root;  // and where.
   std::string default_root;

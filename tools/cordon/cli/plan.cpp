@@ -155,6 +155,7 @@ class Planner {
     }
     own.audit = TRY(locate_output("--audit", options_.audit));
     own.pcap = TRY(locate_output("--pcap", options_.pcap));
+    own.trace = TRY(locate_output("--strace-file", options_.strace.file));
     for (const std::string& path : {options_.root, options_.default_root}) {
       if (!path.empty()) own.registries.push_back(locate(path, path).value_or(""));
     }

@@ -17,6 +17,7 @@
 #include "sentry/fs/tmpfs/quota.h"
 #include "sentry/kernel/event_loop.h"
 #include "sentry/syscalls/dispatch.h"
+#include "sentry/trace/tracer.h"
 #include "tools/cordon/sandbox/filters.h"
 #include "tools/cordon/sandbox/isolation.h"
 #include "tools/cordon/sandbox/roles.h"
@@ -80,16 +81,29 @@ Result<control::Configuration> receive_configuration(Channel& channel) {
   return wire::decode<control::Configuration>(TRY(channel.receive()).bytes);
 }
 
+void start_tracing(sentry::Kernel& kernel, const describe::Catalog& catalog,
+                   const control::Tracing& tracing, const Channel& channel) {
+  const auto write = [&channel, is_json = tracing.is_json](const trace::Record& record) {
+    control::LogLine line{is_json ? to_json(record) : to_text(record), true};
+    // If the launcher has gone, the server will hear of it.
+    ignore(channel.send(wire::encode(control::Report(std::move(line)))));
+  };
+  kernel.subsystem<sentry::Dispatcher>().start_tracing(std::make_shared<sentry::Tracer>(
+      kernel, catalog,
+      sentry::Tracer::Options{.only = tracing.only, .skipped = tracing.skipped, .write = write}));
+}
+
 [[noreturn]] void run_kernel(platform::Platform& platform, platform::Host& host, Channel& channel,
                              FunctionRef<Outcome<void>()> install_filter) {
   // Only once there is a platform, so that no stub ever had a copy.
   auto configuration =
       or_leave(receive_configuration(channel).context("cannot configure the sentry"), channel);
   const uint64_t descriptor_limit = configuration.descriptor_limit;
-  const bool traces = configuration.strace;
+  const std::optional<control::Tracing> tracing = configuration.tracing;
   sentry::Kernel kernel(platform, host, sentry::kernel_options(std::move(configuration), channel));
   std::unique_lock lock(kernel.lock());
-  if (traces) kernel.subsystem<sentry::Dispatcher>().start_tracing();
+  std::optional<describe::Catalog> catalog;
+  if (tracing) start_tracing(kernel, catalog.emplace(), *tracing, channel);
   sentry::tmpfs::Quota::of(kernel)->set_descriptor_limit(descriptor_limit);
   const auto server = or_leave(sentry::ControlServer::create(kernel, channel, descriptor_limit)
                                    .context("cannot watch the control channel"),

@@ -3,11 +3,14 @@
 #include <fcntl.h>
 
 #include "platform/base/host_io.h"
+#include "platform/base/log.h"
 #include "sentry/control/server.h"
 #include "sentry/kernel/census.h"
 #include "sentry/kernel/event_loop.h"
 #include "sentry/kernel/task.h"
 #include "sentry/syscalls/dispatch.h"
+#include "sentry/trace/tracer.h"
+#include "tools/fuzz/program/guest.h"
 #include "tools/fuzz/program/world.h"
 
 namespace cordon::fuzz {
@@ -69,6 +72,19 @@ net::Interface ethernet() {
           .neighbours = {{address("10.0.0.1"), {2, 0, 0, 0, 0, 1}}}};
 }
 
+// In both forms. It sets no alarm, which would change where a program's waits end.
+void start_tracing(sentry::Kernel& kernel) {
+  const auto write = [&kernel](const trace::Record& record) {
+    for (const std::string& line : {to_text(record), to_json(record)}) {
+      CHECK(line.size() <= control::Tracing::kMaxLine && printable(line) == line);
+      kernel.log(line);
+    }
+  };
+  kernel.subsystem<sentry::Dispatcher>().start_tracing(std::make_shared<sentry::Tracer>(
+      kernel, program::catalog(),
+      sentry::Tracer::Options{.patience = Duration::forever(), .write = write}));
+}
+
 void drain(const UniqueFd& fd) {
   std::array<std::byte, 4 * kKiB> buffer;
   while (fd.valid() && host::read(fd.get(), buffer).value_or(0) != 0) continue;
@@ -100,7 +116,7 @@ Sandbox::Sandbox(Scheduler& scheduler, platform::Platform& platform, HostTrees& 
       sentry_end_(launcher_.take_other_end()),
       kernel_(std::make_unique<sentry::Kernel>(
           platform, scheduler, sentry::kernel_options(configuration_, sentry_end_))) {
-  if (options.traces) kernel_->subsystem<sentry::Dispatcher>().start_tracing();
+  if (options.traces) start_tracing(*kernel_);
   server_ =
       sentry::ControlServer::create(*kernel_, sentry_end_, configuration_.descriptor_limit).take();
   scheduler.start_thread([this] { kernel_->event_loop().run(); }).take();
