@@ -71,6 +71,7 @@ class Core {
   void remove_deadline(Deadlines::iterator entry);
 
   // The datagram endpoint or the listener that would take it, if any.
+  [[nodiscard]] bool leads_out(const Envelope& envelope) const;
   [[nodiscard]] Member* find_receiver(Protocol protocol, const Envelope& envelope) const;
   // Gives a copy to each UDP endpoint that would take it.
   void broadcast(const Envelope& envelope, uint32_t interface, Bytes payload);
@@ -88,7 +89,6 @@ class Core {
   void deliver(Packet packet);
   void deliver_segment(Packet packet);
   void deliver_datagram(Protocol protocol, const Packet& packet);
-  [[nodiscard]] bool leads_out(const Envelope& envelope) const;
   void expire();
   void schedule();
 

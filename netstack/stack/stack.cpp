@@ -33,6 +33,8 @@ class UplinkDoor final : public Door {
     const Core::Turn turn(core_);
     const size_t most = Engine::max_payload(protocol, envelope.source.ip.is_v4());
     if (!leads_in(envelope) || payload.size() > most) return;
+    // From the host's loopback, it would pass for a guest's and be sent there again.
+    if (core_.find_receiver(protocol, envelope) == nullptr && core_.leads_out(envelope)) return;
     if (protocol == Protocol::kUdp && envelope.source.port != 0) {
       core_.engine().send_udp(envelope, payload);
     } else if (protocol == Protocol::kPing && payload.size() >= Engine::kEchoHeaderSize) {

@@ -19,10 +19,6 @@ constexpr size_t kCopyBufferSize = 128 * kKiB;
 
 bool is_regular(const File& file) { return file.inode().type() == FileType::kRegular; }
 
-bool is_stream(const File& file) {
-  return file.inode().type() == FileType::kFifo || file.inode().type() == FileType::kSocket;
-}
-
 Result<Offset> explicit_offset(int64_t offset) {
   if (offset < 0) return Errno{EINVAL};
   return Offset(offset);
@@ -32,10 +28,21 @@ Result<Offset> offset_or_position(int64_t offset) {
   return offset == -1 ? Offset() : explicit_offset(offset);
 }
 
+// Among devices and anonymous files some have offsets, and only the file knows.
+bool lacks_offsets(Task& task, File& file) {
+  Sink nothing(MutableBytes{});
+  return !is_regular(file) && file.read_at(task, nothing, 0).failed_with(ESPIPE);
+}
+
+Result<void> check_end(Offset offset, const Cursor& cursor) {
+  if (offset && cursor.remaining() > kMaxFileSize - *offset) return Errno{EINVAL};
+  return {};
+}
+
 // That a file has no offsets counts for more than its access mode.
-Result<FileRef> file_for(const Task& task, Fd fd, Events direction, Offset offset) {
+Result<FileRef> file_for(Task& task, Fd fd, Events direction, Offset offset) {
   FileRef file = TRY(task.fds().get(fd));
-  if (offset && is_stream(*file)) return Errno{ESPIPE};
+  if (offset && lacks_offsets(task, *file)) return Errno{ESPIPE};
   if (!(direction == kReadable ? file->readable() : file->writable())) return Errno{EBADF};
   return file;
 }
@@ -48,6 +55,7 @@ Result<void> check_flags(const File& file, TransferFlags flags) {
 }
 
 Result<size_t> read_from(Task& task, File& file, Sink& sink, Offset offset, TransferFlags flags) {
+  TRY(check_end(offset, sink));
   // A socket may wait on after its first bytes, for SO_RCVLOWAT.
   if (SocketFile* socket = SocketFile::of(file); socket != nullptr && sink.remaining() != 0) {
     Incoming message{.flags = flags.has(RWF_NOWAIT) ? uint32_t{MSG_DONTWAIT} : 0};
@@ -73,6 +81,7 @@ Result<size_t> write_once(Task& task, File& file, Source& source, Offset offset)
 
 Result<size_t> write_to(Task& task, File& file, Source& source, Offset offset,
                         TransferFlags flags) {
+  TRY(check_end(offset, source));
   const auto attempt = [&] { return write_once(task, file, source, offset); };
   if (!is_regular(file)) {
     return transfer_all(task, file, kWritable, source, attempt, flags.has(RWF_NOWAIT));
@@ -250,7 +259,7 @@ class CopyEnd {
 Result<size_t> sys_sendfile(Task& task, Fd out_fd, Fd in_fd, InOut<int64_t> offset, int64_t count) {
   CopyEnd source = TRY(CopyEnd::read(task, offset));
   const FileRef input = TRY(task.fds().get_readable(in_fd));
-  if (!offset.is_null() && is_stream(*input)) return Errno{ESPIPE};
+  if (!offset.is_null() && lacks_offsets(task, *input)) return Errno{ESPIPE};
   const FileRef output = TRY(task.fds().get_writable(out_fd));
   const int64_t start = TRY(source.start(task, *input));
   if (start < 0 || count < 0 || !checked_add(start, count)) return Errno{EINVAL};

@@ -174,7 +174,10 @@ Result<void> sys_rt_sigqueueinfo(Task& task, Pid pid, int32_t number, In<SignalI
 
 Result<void> sys_rt_tgsigqueueinfo(Task& task, Pid pid, Pid tid, int32_t number,
                                    In<SignalInfo> in) {
-  return send_to_thread(task, pid, tid, TRY(read_queued_info(task, tid, number, in)));
+  const Result<SignalInfo> info = read_queued_info(task, tid, number, in);
+  if (info.failed_with(EPERM) && (pid.value <= 0 || tid.value <= 0)) return Errno{EINVAL};
+  if (!info.ok()) return info.error();
+  return send_to_thread(task, pid, tid, *info);
 }
 
 }  // namespace

@@ -60,6 +60,7 @@ Result<FileRef> open_permitted(Task& task, const Path& path, uint32_t flags,
     claim = TRY(ContentClaim::of(inode, use));
   }
   FileRef file = TRY(inode.open(task, path, flags));
+  if (has(flags, O_DIRECT) && inode.type() != FileType::kRegular) return Errno{EINVAL};
   if (use == ContentClaim::Use::kExecute || file->writable()) file->keep(std::move(claim));
   return file;
 }

@@ -365,6 +365,28 @@ TEST(CopyFileRange, MovesEitherTheOffsetsOrThePositions) {
   EXPECT_EQ(read_file("out"), "ab.ef.");
 }
 
+TEST(Offsets, AFileThatHasNoneSaysSoBeforeAnythingElse) {
+  const long counter = must(sys(SYS_eventfd2, 0, 0));
+  EXPECT_THAT(sys(SYS_preadv, counter, nullptr, 0, 0, 0), FailsWith(ESPIPE));
+  EXPECT_THAT(sys(SYS_pwritev, counter, kBadAddress, 1, 0, 0), FailsWith(ESPIPE));
+  off_t offset = 0;
+  EXPECT_THAT(sys(SYS_sendfile, make_file("out"), counter, &offset, 0), FailsWith(ESPIPE));
+}
+
+TEST(Offsets, ATransferMayNotEndPastTheLast) {
+  const int fd = make_file("file", "abc");
+  char bytes[2] = {};
+  EXPECT_THAT(sys(SYS_pwrite64, fd, bytes, 2, LONG_MAX - 1), FailsWith(EINVAL));
+  EXPECT_THAT(sys(SYS_pread64, fd, bytes, 2, LONG_MAX - 1), FailsWith(EINVAL));
+  EXPECT_THAT(sys(SYS_pread64, fd, bytes, 1, LONG_MAX - 1), Returns(0));
+}
+
+TEST(DirectIo, IsNotForDevicesOrFifos) {
+  must(sys(SYS_mknod, "fifo", S_IFIFO | 0600, 0));
+  EXPECT_THAT(sys(SYS_open, "fifo", O_RDWR | O_DIRECT), FailsWith(EINVAL));
+  EXPECT_THAT(sys(SYS_open, "/dev/null", O_RDWR | O_DIRECT), FailsWith(EINVAL));
+}
+
 TEST(CopyFileRange, CopiesAWholeFileAsCpAsks) {
   const std::string bytes = pattern((1 << 20) + 3);
   const int in = make_file("in", bytes), out = make_file("out");

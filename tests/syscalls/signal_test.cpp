@@ -333,6 +333,8 @@ TEST(Queue, Errors) {
   EXPECT_THAT(sys(SYS_rt_sigqueueinfo, kNoSuchPid, SIGURG, &info), FailsWith(ESRCH));
   EXPECT_THAT(sys(SYS_rt_sigqueueinfo, self, SIGURG, kBadAddress), FailsWith(EFAULT));
   EXPECT_THAT(sys(SYS_rt_tgsigqueueinfo, self, 0, SIGURG, &info), FailsWith(EINVAL));
+  const siginfo_t forged = queued_info(0, SI_USER);
+  EXPECT_THAT(sys(SYS_rt_tgsigqueueinfo, 0, kNoSuchPid, SIGURG, &forged), FailsWith(EINVAL));
   EXPECT_THAT(sys(SYS_rt_tgsigqueueinfo, self, kNoSuchPid, SIGURG, &info), FailsWith(ESRCH));
   EXPECT_THAT(sys(SYS_rt_tgsigqueueinfo, self, self, SIGURG, kBadAddress), FailsWith(EFAULT));
 }

@@ -19,6 +19,7 @@ NOISE = re.compile(
     r"^(INFO:|Running:|MS: |0x\w\w?,|\*\*\*|Dictionary:)|: Running \d+ inputs|\\012$"
     r"|^ +#\d+ .*(/include/c\+\+/|fuzzer::|__libc_start)"
 )
+SHORT_TIMEOUT = "-timeout=2"
 TASK = re.compile(r"^\s*\w+:\s*")
 RESULT = re.compile(r"^(\s*(?:\w+:\s*)?)\w+\s*=\s*")
 
@@ -35,7 +36,7 @@ def shrink_program(target: Target, source: Path, wanted: str | None, result: Pat
         if candidate == lines:
             return False
         result.write_text("".join(line + "\n" for line in candidate))
-        passed, report = target.run(result, ASAN_SYMBOLIZER_PATH="")
+        passed, report = target.run(SHORT_TIMEOUT, result, ASAN_SYMBOLIZER_PATH="")
         if passed or signature(report) != wanted:
             return False
         lines[:] = candidate
@@ -83,7 +84,7 @@ def write_reproducer(program: Path) -> Path:
 
 def examine(target: Target, source: Path) -> bool:
     """Runs one input. If it fails, says all that there is to say, and gives False."""
-    passed, report = target.run(source, CORDON_FUZZ_SHOW="1")
+    passed, report = target.run("-timeout=10", source, CORDON_FUZZ_SHOW="1")
     if mistake := re.search(r"^cordon: (line \d+: .*)", report, re.MULTILINE):
         raise Refusal(f"{source}, {mistake[1]}")
     if passed:
@@ -95,7 +96,7 @@ def examine(target: Target, source: Path) -> bool:
     )
     shrink = shrink_program if target.takes_programs else shrink_bytes
     shrink(target, source, signature(report), small)
-    report = target.run(small, CORDON_FUZZ_SHOW="1")[1]
+    report = target.run("-timeout=10", small, CORDON_FUZZ_SHOW="1")[1]
     whole_report = small.with_name(small.name + ".txt")
     whole_report.write_text(report)
 

@@ -65,7 +65,7 @@ class Target:
         dictionary = TARGETS / self.name / "dictionary"
         return [
             str(self.binary),
-            "-timeout=30",
+            "-timeout=20",
             "-print_funcs=0",
             f"-artifact_prefix={self.findings}/",
             *([f"-dict={dictionary}"] if dictionary.exists() else []),
