@@ -33,6 +33,8 @@ cordon_fuzz_library(fuzz_mutate mutate cordon_program)
 target_compile_options(fuzz_machine PRIVATE ${leave_pointers_to_asan})
 target_compile_options(fuzz_mutate PRIVATE ${leave_pointers_to_asan})
 add_subdirectory(common/openings)
+add_subdirectory(common/scratch)
+add_subdirectory(common/script)
 
 file(GLOB targets CONFIGURE_DEPENDS targets/*/CMakeLists.txt)
 foreach(target IN LISTS targets)
