@@ -142,11 +142,7 @@ void run(std::span<const Step> steps, const RunOptions& options) {
   const Descriptors descriptors(scheduler);
   Director director(scheduler, options);
   InProcessPlatform platform(scheduler, director);
-  const auto mentions = [&](std::string_view word) {
-    return options.text->find(word) != std::string_view::npos;
-  };
-  const bool has_all = !options.text || mentions("outside");
-  HostTrees trees([&](std::string_view path) { return has_all || mentions(path); });
+  HostTrees trees(options.wants_tree);
   for (const auto& [name, contents] : options.executables) trees.install(name, contents);
 
   const auto pass_on = [&](const control::Event& event) {

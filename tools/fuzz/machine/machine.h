@@ -10,9 +10,11 @@ namespace cordon::fuzz {
 struct RunOptions {
   // Each is installed in /bin, by its name.
   std::vector<std::pair<std::string_view, Bytes>> executables;
-  // Mounting is much of a run's time. So if this is the program's text, a tree such as /proc is
-  // there only if the text names it or has outside(). The terminal comes with /dev.
-  std::optional<std::string_view> text;
+  // Mounting is much of a run's time, so a tree such as /proc is there only if this says so. The
+  // terminal comes with /dev.
+  std::function<bool(std::string_view path)> wants_tree = [](std::string_view /*path*/) {
+    return true;
+  };
   bool traces = false;  // As --strace does, to the log.
   std::function<void(std::string_view line)> log;
   std::function<void(const program::Step& step)> on_start;

@@ -3,6 +3,8 @@
 import argparse
 import re
 import shutil
+import signal
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -76,7 +78,7 @@ def carry_out(options: argparse.Namespace) -> bool:
         build("sanitize", target.binary.name)
     if options.check:
         return check(target.name)
-    target.prepare(with_kept=not options.no_seeds)
+    target.prepare(with_kept=options.keep or not options.no_seeds)
     if options.input:
         return finding.examine(target, options.input.resolve())
     if options.keep:
@@ -84,19 +86,28 @@ def carry_out(options: argparse.Namespace) -> bool:
         return True
     if not options.report:
         say(f"Fuzzing {target.name}, with the corpus in {target.corpus}. Ctrl-C stops.")
-        if found := campaign.fuzz(target, options.time, options.jobs, options.seed):
+        findings = campaign.fuzz(target, options.time, options.jobs, options.seed)
+        for found in findings:
             if finding.examine(target, found):
                 say(f"{found} failed while fuzzing, but not alone. See {target.work}/job-*.log")
+        if findings:
             return False
         say("Nothing was found.")
     coverage.report(target)
     return True
 
 
+def cut_short(number: int, _frame: object) -> None:
+    raise Refusal(f"cut short by {signal.Signals(number).name}")
+
+
 def main() -> int:
+    for number in (signal.SIGHUP, signal.SIGTERM):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, cut_short)
     try:
         return 0 if carry_out(parse_arguments()) else 1
-    except (Refusal, OSError) as reason:
+    except (Refusal, OSError, subprocess.CalledProcessError) as reason:
         print(f"tools/fuzz/run: {reason}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:

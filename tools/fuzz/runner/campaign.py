@@ -71,12 +71,18 @@ def watch(jobs: list[Job], began: float) -> None:
         say()
 
 
-def fuzz(target: Target, seconds: int, job_count: int, seed: int) -> Path | None:
-    """The input that made a fuzzer fail, if one did."""
+def stop(job: Job) -> None:
+    job.process.send_signal(signal.SIGINT)
+    try:
+        job.process.wait(timeout=10)
+    except subprocess.TimeoutExpired:
+        job.process.kill()
+
+
+def fuzz(target: Target, seconds: int, job_count: int, seed: int) -> list[Path]:
+    """The inputs that made a fuzzer fail."""
     began = time.monotonic()
     jobs: list[Job] = []
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    signal.signal(signal.SIGHUP, signal.default_int_handler)
     try:
         for number in range(job_count):
             options = [f"-max_total_time={seconds}", f"-seed={seed + number if seed else 0}"]
@@ -85,15 +91,9 @@ def fuzz(target: Target, seconds: int, job_count: int, seed: int) -> Path | None
         failed = [job for job in jobs if job.process.poll()]
     finally:
         for job in jobs:
-            job.process.send_signal(signal.SIGINT)
-            try:
-                job.process.wait(timeout=10)
-            except subprocess.TimeoutExpired:
-                job.process.kill()
+            stop(job)
     show_progress(jobs, time.monotonic() - began)
-    for job in failed:
-        if finding := FINDING.search(job.tail()):
-            return Path(finding[1])
-    if failed:
+    found = {Path(finding[1]) for job in jobs if (finding := FINDING.search(job.tail()))}
+    if failed and not found:
         raise Refusal(f"the fuzzer failed, but not on any one input; see {failed[0].log}")
-    return None
+    return sorted(found)

@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import tempfile
 from pathlib import Path
 
 from .target import BINARIES, Refusal, Target
@@ -28,15 +29,17 @@ def signature(report: str) -> str | None:
     return next((found[1] for pattern in SIGNATURES if (found := pattern.search(report))), None)
 
 
-def shrink_program(target: Target, source: Path, wanted: str | None, result: Path) -> None:
+def shrink_program(target: Target, source: Path, wanted: str | None, scratch: Path) -> bytes:
     """Takes away lines and their parts, for as long as the failure stays the same."""
     lines = source.read_text(errors="replace").splitlines()
 
     def attempt(candidate: list[str]) -> bool:
         if candidate == lines:
             return False
-        result.write_text("".join(line + "\n" for line in candidate))
-        passed, report = target.run(SHORT_TIMEOUT, result, ASAN_SYMBOLIZER_PATH="")
+        scratch.write_text("".join(line + "\n" for line in candidate))
+        passed, report = target.run(
+            SHORT_TIMEOUT, scratch, CORDON_FUZZ_SHOW="1", ASAN_SYMBOLIZER_PATH=""
+        )
         if passed or signature(report) != wanted:
             return False
         lines[:] = candidate
@@ -49,13 +52,13 @@ def shrink_program(target: Target, source: Path, wanted: str | None, result: Pat
         for index in range(len(lines) if size == 1 else 0):
             for pattern, rest in ((MEDDLING, ""), (TASK, ""), (RESULT, r"\1")):
                 attempt([*lines[:index], pattern.sub(rest, lines[index]), *lines[index + 1 :]])
-    result.write_text("".join(line + "\n" for line in lines))
+    return "".join(line + "\n" for line in lines).encode()
 
 
-def shrink_bytes(target: Target, source: Path, wanted: str | None, result: Path) -> None:
-    target.run("-minimize_crash=1", "-max_total_time=10", f"-exact_artifact_path={result}", source)
-    if not result.exists() or signature(target.run(result)[1]) != wanted:
-        result.write_bytes(source.read_bytes())
+def shrink_bytes(target: Target, source: Path, wanted: str | None, scratch: Path) -> bytes:
+    target.run("-minimize_crash=1", "-max_total_time=10", f"-exact_artifact_path={scratch}", source)
+    is_same = scratch.exists() and signature(target.run(scratch)[1]) == wanted
+    return (scratch if is_same else source).read_bytes()
 
 
 def readable(report: str) -> str:
@@ -95,7 +98,8 @@ def examine(target: Target, source: Path) -> bool:
         source.stem[:16] + (".min.prog" if target.takes_programs else ".min")
     )
     shrink = shrink_program if target.takes_programs else shrink_bytes
-    shrink(target, source, signature(report), small)
+    with tempfile.TemporaryDirectory() as directory:
+        small.write_bytes(shrink(target, source, signature(report), Path(directory) / "input"))
     report = target.run("-timeout=10", small, CORDON_FUZZ_SHOW="1")[1]
     whole_report = small.with_name(small.name + ".txt")
     whole_report.write_text(report)

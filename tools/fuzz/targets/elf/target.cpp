@@ -37,7 +37,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   };
   run(steps(), {.executables = {{"sample", input.first(end)},
                                 {"second", input.subspan(std::min(end + kSeparator.size(), size))}},
-                .text = "",
+                .wants_tree = [](std::string_view /*path*/) { return false; },
                 .on_return = note});
   CHECK(went_on || !was_refused);
   return 0;

@@ -1,13 +1,19 @@
 // The guest is hostile, and an input is a program in the text form of docs/fuzzing.md. machine.h
 // says what is checked; so is that no call gives an error that Linux keeps to itself.
 //
-//   CORDON_FUZZ_SHOW=1     prints each call's result, and why an input is not a program
+//   CORDON_FUZZ_SHOW=1     prints each call's result
 //   CORDON_FUZZ_TWICE=1    runs each program twice, and fails if a result or an output differs
 //   CORDON_FUZZ_TALLY=F    writes to F, at the end, what came of each syscall
+//
+// With either of the first two, it says why an input is not a program, and runs each once more
+// under
+// --strace. Otherwise only some programs are traced, since that is slow.
+#include <algorithm>
 #include <cstdlib>
 
 #include <fmt/core.h>
 
+#include "platform/base/ascii.h"
 #include "platform/base/log.h"
 #include "tools/fuzz/machine/machine.h"
 #include "tools/fuzz/mutate/mutator.h"
@@ -22,6 +28,8 @@ struct Settings {
   ~Settings() {
     if (tally_path != nullptr) tally.write(tally_path);
   }
+
+  [[nodiscard]] bool is_thorough() const { return shows || runs_twice; }
 
   bool shows = getenv("CORDON_FUZZ_SHOW") != nullptr;
   bool runs_twice = getenv("CORDON_FUZZ_TWICE") != nullptr;
@@ -43,41 +51,69 @@ std::string outputs_of(const Step& step, platform::AddressSpace& space) {
   return bytes;
 }
 
+bool has_component(const program::Value& value, std::string_view name) {
+  if (value.text.find(name) != std::string::npos) {
+    const std::vector<std::string_view> components = split(value.text, '/');
+    if (std::find(components.begin(), components.end(), name) != components.end()) return true;
+  }
+  return std::any_of(value.parts.begin(), value.parts.end(),
+                     [&](const program::Value& part) { return has_component(part, name); });
+}
+
+bool could_use(const program::Program& program, std::string_view tree) {
+  for (const program::Call& call : program.calls) {
+    if (call.call->number == program::kOutside) return true;
+    for (const program::Value& argument : call.arguments) {
+      if (has_component(argument, tree.substr(1))) return true;
+    }
+  }
+  return false;
+}
+
+void check_result(const program::Call& call, uint64_t result) {
+  // These give whatever number the guest has put there.
+  if (call.call->name == "rt_sigreturn" || call.call->number == program::kReturnTo) return;
+  const bool is_linux_error = !is_error(result) || -result <= EHWPOISON;
+  CHECK(is_linux_error);
+}
+
 // Gives all that the guest saw, if the program is to be run twice.
 std::vector<std::string> perform(const program::Program& program, std::span<const Step> steps,
-                                 std::string_view text) {
+                                 bool traces) {
   std::vector<std::string> seen;
-  // Tracing reads the guest's memory too. It is slow, so only some programs have it.
-  RunOptions options{.text = text, .traces = text.size() % 16 == 0};
-  if (settings.tally_path != nullptr)
+  RunOptions options{.wants_tree = [&](std::string_view tree) { return could_use(program, tree); },
+                     .traces = traces};
+  if (settings.tally_path != nullptr) {
     options.on_start = [](const Step& step) { settings.tally.note_start(step); };
+  }
   options.on_return = [&](const Step& step, uint64_t result, platform::AddressSpace& space) {
     const program::Call& call = program.calls[static_cast<size_t>(&step - steps.data())];
-    // These give whatever number the guest has put there.
-    const bool is_free_form =
-        call.call->name == "rt_sigreturn" || step.number == program::kReturnTo;
-    const bool is_linux_error = !is_error(result) || -result <= EHWPOISON || is_free_form;
-    CHECK(is_linux_error);
+    check_result(call, result);
     if (settings.tally_path != nullptr) settings.tally.note_return(step, result);
-    if (settings.shows)
+    if (settings.shows && !traces) {
       fmt::print(stderr, "{}  # {}\n", print(program, call), spell_result(result));
-    if (settings.runs_twice)
+    }
+    if (settings.runs_twice) {
       seen.push_back(fmt::format("line {}: {} {}", call.line, result, outputs_of(step, space)));
+    }
   };
   run(steps, options);
   return seen;
 }
 
-Outcome<void> test(std::string_view text) {
-  const program::Program program = TRY(program::parse(text));
-  const std::vector<Step> steps = TRY(program::lay_out(program));
-  const std::vector<std::string> first = perform(program, steps, text);
-  if (!settings.runs_twice) return {};
-  const std::vector<std::string> second = perform(program, steps, text);
+void check_sameness(const std::vector<std::string>& first, const std::vector<std::string>& second) {
   const auto [differing, other] =
       std::mismatch(first.begin(), first.end(), second.begin(), second.end());
   if (differing != first.end()) log_line("the runs differ at " + *differing);
   CHECK(first == second);
+}
+
+Outcome<void> test(std::string_view text) {
+  const program::Program program = TRY(program::parse(text));
+  const std::vector<Step> steps = TRY(program::lay_out(program));
+  const auto first = perform(program, steps, !settings.is_thorough() && text.size() % 16 == 0);
+  if (settings.runs_twice) check_sameness(first, perform(program, steps, false));
+  if (settings.is_thorough()) perform(program, steps, true);
   return {};
 }
 
@@ -91,9 +127,15 @@ size_t put(std::string_view text, uint8_t* data, size_t size) {
 
 }  // namespace
 
+// libFuzzer would take what a first run keeps for a leak, and run that input again.
+extern "C" int LLVMFuzzerInitialize(int* /*count*/, char*** /*arguments*/) {
+  run({}, {.traces = true});
+  return 0;
+}
+
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const Outcome<void> tested = test(text_of(data, size));
-  if (!tested.ok() && settings.shows) log_line(tested.error().message);
+  if (!tested.ok() && settings.is_thorough()) log_line(tested.error().message);
   return 0;
 }
 
