@@ -99,6 +99,8 @@ END
 test_bad_input_is_refused() {
   printf 'getpid()\nfrob()\n' >bad
   refuses 125 'bad: line 2: there is no call named frob' replay bad
+  printf 'getpid()\npipe([%s])\n' "$(printf 'Statx{},%.0s' {1..8192})" >big
+  refuses 125 'big: line 2: a program has at most 65536 values' replay big
   refuses 125 'missing: cannot read it' replay missing
   refuses 125 '/dev/zero: ' replay /dev/zero
   refuses 125 'name one program' replay
@@ -183,6 +185,65 @@ chmod("/dev/null", 0666)  # left out: the jail may not do that to a file of the 
 END
 }
 
+test_shared_memory_is_rationed_on_both_sides() {
+  has_jail || return 0
+  replays --compare <<END
+$(printf 'memfd_create("m", 0)  # = %d\n' {3..10})
+memfd_create("m", 0)  # left out: a comparison has at most 8 memfds
+rt_sigprocmask(SIG_BLOCK, SignalSet[0x1000000], NULL, 8)  # = 0
+ftruncate(3, 4194304)  # = 0
+ftruncate(3, 4194305)  # = EFBIG
+
+# Calls compared: 11. Left out: 1. Different: 0.
+END
+  cat >program <<'END'
+zero = open("/dev/zero", O_RDWR)
+mmap(NULL, zero+4096, PROT_READ, MAP_SHARED|MAP_ANONYMOUS, -1, 0)
+all = mmap(NULL, 16777215, PROT_READ, MAP_SHARED|MAP_ANONYMOUS, -1, 0)
+munmap(all, 4096)
+mmap(NULL, 1, PROT_READ, MAP_SHARED, zero, 0)
+mmap(NULL, 67108864, PROT_READ, MAP_PRIVATE|MAP_ANONYMOUS, -1, 0)
+END
+  replay --compare program >out || fail "$(<out)"
+  prints $'2\n5' sed -n '/left out: a comparison has at most 16 MiB of shared mappings$/=' out
+  prints 6 sed -n '/= ENOMEM$/=' out
+}
+
+test_the_director_is_out_of_reach_on_both_sides() {
+  has_jail || return 0
+  replays --compare <<'END'
+open("/proc/self/../1/environ", O_RDONLY)  # = EACCES
+open("/proc/self/../1/fd/3", O_RDONLY)  # = EACCES
+prctl(PR_GET_DUMPABLE)  # = 1
+prctl(PR_SET_PDEATHSIG, 0)  # left out: it is not in the safe subset
+
+# Calls compared: 3. Left out: 1. Different: 0.
+END
+  # Cordon has no such file for any process.
+  echo 'open("/proc/self/../1/mem", O_RDWR)' >program
+  exits 1 replay --compare program >out
+  grep -qx '#   Linux:  = EACCES' out
+}
+
+test_the_jail_goes_if_the_launcher_is_killed() {
+  has_jail || return 0
+  printf 'nanosleep(Timespec{seconds=1})\n%.0s' {1..25} >slow
+  TMPDIR=$top/home "$binary" replay --isolation "$tier" --compare slow >out &
+  local launcher=$! keeper director task=
+  for _ in {1..600}; do
+    keeper=$(pgrep -P "$launcher") && director=$(pgrep -P "$keeper" -x guest) &&
+      task=$(pgrep -P "$director") && break
+    sleep 0.05
+  done
+  kill -KILL "$launcher"
+  [[ -n $task ]] || fail 'the jail did not start'
+  for _ in {1..300}; do
+    [[ -e /proc/$director || -e /proc/$task ]] || return 0
+    sleep 0.05
+  done
+  fail 'the jail is left'
+}
+
 # The handler is `mov $SYS_sysinfo, %eax; syscall; ret`, which no list of calls shows.
 hidden_call() {
   cat <<'END'
@@ -215,6 +276,32 @@ test_the_runner_groups_and_shrinks_differences() {
   grep -q '^3 of 3 programs ran. Kinds of first difference: 1.$' out
   grep -q 'Programs that have it: 2.$' differences/kill-*
   prints "$(hidden_call | head -n 5)" grep -hv '^#' differences/*
+}
+
+# Each program here is a script, which a stand-in for cordon runs.
+test_the_runner_takes_no_other_ending_for_agreement() {
+  # shellcheck disable=SC2016
+  script stand-in '#!/bin/sh' '. "$3"'
+  mkdir corpus
+  echo 'exit 0' >corpus/1
+  echo 'echo "cordon: the replay was cut short at line 1: why" >&2; exit 124' >corpus/2
+  echo 'kill -KILL $$' >corpus/3
+  echo 'exit 1' >corpus/4
+  echo 'echo "cordon: on Linux, the replay was cut short at line 1: why" >&2; exit 124' >corpus/5
+  # shellcheck disable=SC2016
+  echo 'echo "cordon: $3: line 1: bad" >&2; exit 125' >corpus/6
+  PYTHONPATH=$root/tools/fuzz python3 -B - >out <<'END'
+from pathlib import Path
+from runner import compare
+compare.CORDON = Path("stand-in").resolve()
+for group in compare.survey(sorted(Path("corpus").iterdir()), 3600, 1):
+    print(group.difference.on_cordon)
+END
+  prints '4 of 6 programs ran. Kinds of first difference: 3.
+Skipped: 2 (1 with a bad line, 1 cut short on Linux, 0 not reached).
+the replay was cut short: why
+died of a signal (Killed)
+exited with the unexpected status 1' tail -n 5 out
 }
 
 test_without_namespaces_nothing_runs_on_linux() {

@@ -96,6 +96,18 @@ TEST(TextForm, CallsAndTasksAreLimited) {
             "line 16: a program starts at most 15 tasks");
 }
 
+TEST(TextForm, ValuesAreLimitedOverTheWholeProgram) {
+  const auto list_of = [](size_t count) { return "pipe(i32[" + repeated("0,", count) + "])\n"; };
+  EXPECT_EQ(error_of(list_of(65535)), "no error");
+  EXPECT_THAT(error_of(list_of(65535) + "\nclose(0)"),
+              StartsWith("line 3: a program has at most 65536 values"));
+}
+
+TEST(TextForm, FieldsThatAreLeftOutCountAsValues) {
+  EXPECT_THAT(error_of("pipe([" + repeated("Statx{},", 8192) + "])"),
+              StartsWith("line 1: a program has at most 65536 values"));
+}
+
 TEST(Layout, EachStringEndsInZeroAndHasMemoryOfItsOwn) {
   const std::vector<Step> steps = steps_of("write(1, \"ab\"*8, auto)\nchdir(\"c\")");
   EXPECT_EQ(steps[0].arguments[1].constant, kData.start.value);

@@ -6,6 +6,8 @@
 
 #include <linux/capability.h>
 
+#include "tools/fuzz/program/guest.h"
+
 namespace cordon::replay {
 
 uint64_t compared_capabilities() {
@@ -27,14 +29,14 @@ std::vector<control::ResourceLimit> compared_limits() {
     limits.push_back({resource, value, value});
   };
   add(RLIMIT_CPU, kTimeLimitSeconds);
-  add(RLIMIT_FSIZE, 16 * kMiB);
+  add(RLIMIT_FSIZE, 4 * kMiB);
   add(RLIMIT_STACK, 8 * kMiB);
   add(RLIMIT_CORE, 1);  // With 0, Linux would still start the host's handler of core dumps.
-  add(RLIMIT_NPROC, 32);
+  add(RLIMIT_NPROC, program::kMaxTasks + 2);  // With the director and the jail's keeper.
   add(RLIMIT_NOFILE, 256);
   add(RLIMIT_MEMLOCK, 64 * kKiB);
   add(RLIMIT_SIGPENDING, 256);
-  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA, RLIMIT_RSS}) add(resource, 256 * kMiB);
+  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA, RLIMIT_RSS}) add(resource, 64 * kMiB);
   for (const auto resource : {RLIMIT_LOCKS, RLIMIT_RTTIME}) add(resource, RLIM_INFINITY);
   for (const auto resource : {RLIMIT_MSGQUEUE, RLIMIT_NICE, RLIMIT_RTPRIO}) add(resource, 0);
   return limits;

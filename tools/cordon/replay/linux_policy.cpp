@@ -162,11 +162,11 @@ void add_processes(Rules& rules) {
   }
   rules.one_of(
       SYS_prctl, 0,
-      {PR_GET_NAME, PR_SET_NAME, PR_GET_PDEATHSIG, PR_SET_PDEATHSIG, PR_GET_DUMPABLE,
-       PR_SET_DUMPABLE, PR_GET_KEEPCAPS, PR_SET_KEEPCAPS, PR_GET_SECUREBITS, PR_SET_SECUREBITS,
-       PR_CAPBSET_READ, PR_CAPBSET_DROP, PR_CAP_AMBIENT, PR_GET_NO_NEW_PRIVS, PR_SET_NO_NEW_PRIVS,
+      {PR_GET_NAME, PR_SET_NAME, PR_GET_PDEATHSIG, PR_GET_DUMPABLE, PR_SET_DUMPABLE,
+       PR_GET_KEEPCAPS, PR_SET_KEEPCAPS, PR_GET_SECUREBITS, PR_SET_SECUREBITS, PR_CAPBSET_READ,
+       PR_CAPBSET_DROP, PR_CAP_AMBIENT, PR_GET_NO_NEW_PRIVS, PR_SET_NO_NEW_PRIVS,
        PR_GET_CHILD_SUBREAPER, PR_SET_CHILD_SUBREAPER},
-      "Settings of its own process.");
+      "Settings of its own process. PR_SET_PDEATHSIG would let one choose to outlive its parent.");
   rules.one_of(SYS_arch_prctl, 0, {ARCH_GET_FS, ARCH_SET_FS, ARCH_GET_GS, ARCH_SET_GS},
                "Its own registers.");
 }

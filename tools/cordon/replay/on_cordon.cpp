@@ -70,9 +70,9 @@ Outcome<std::unique_ptr<Sandbox>> start(const Script& script, sandbox::Isolation
   control::Configuration configuration = sandbox::configuration_for(limits, top);
   if (!script.is_for_comparison) {
     // The fuzzer's, which some of its programs depend on reaching. One more task is the director.
-    configuration.heap_limit = 8 * kMiB;
-    configuration.disk_limit = 4 * kMiB;
-    configuration.task_limit = 12 + 1;
+    configuration.heap_limit = program::kHeapLimit;
+    configuration.disk_limit = program::kDiskLimit;
+    configuration.task_limit = program::kTaskLimit + 1;
   }
   return Sandbox::start(isolation, configuration, limits);
 }

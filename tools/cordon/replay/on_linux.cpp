@@ -13,6 +13,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <charconv>
+#include <chrono>
 #include <csignal>
 
 #include <fmt/core.h>
@@ -147,7 +149,18 @@ Outcome<void> confine() {
   return kLinuxFilter.install();
 }
 
-// As pid 1 of the new namespaces. It returns only a failure.
+// It returns in a child, which is pid 1 of an inner pid namespace. This process stays outside as
+// the keeper: no program can name it, and its death ends the jail whatever has become of the
+// director.
+Outcome<void> leave_keeper_behind() {
+  const auto pid = static_cast<pid_t>(syscall(SYS_clone, CLONE_NEWPID | SIGCHLD, 0, 0, 0, 0));
+  if (pid <= 0) return checked(pid, "make the inner pid namespace");
+  close_range(0, ~0U, 0);
+  host::reap(pid);
+  _exit(0);
+}
+
+// Called as pid 1 of the new namespaces. It returns only a failure.
 Outcome<void> become_director(const BoardFile& board, Channel& launcher, bool was_root) {
   TRY(launcher.receive().context("cannot reach the launcher"));  // The ids are mapped.
   if (was_root) TRY(checked(syscall(SYS_setgroups, 0, nullptr), "drop root's groups"));
@@ -155,6 +168,7 @@ Outcome<void> become_director(const BoardFile& board, Channel& launcher, bool wa
   TRY(checked(syscall(SYS_setresuid, 0, 0, 0), "change the user"));
   // If the launcher has died already, hand_over_files fails.
   TRY(checked(prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0), "follow the launcher"));
+  TRY(leave_keeper_behind());
   TRY(checked(setsid(), "leave the caller's terminal"));
   umask(022);
   reset_signals();
@@ -190,10 +204,41 @@ Outcome<std::vector<UniqueFd>> await_exec(Channel& jail) {
   }
 }
 
+Outcome<uint64_t> hosts_shared_memory() {
+  constexpr std::string_view kLabel = "\nShmem:";
+  const UniqueFd file(open("/proc/meminfo", O_RDONLY | O_CLOEXEC));
+  TRY(checked(file.get(), "open /proc/meminfo"));
+  std::array<std::byte, 4 * kKiB> buffer{};
+  TRY(host::read_at(file.get(), buffer, 0).context("cannot read /proc/meminfo"));
+  const std::string_view text = as_text(buffer);
+  const size_t start = text.find_first_of("0123456789", text.find(kLabel));
+  if (start == std::string_view::npos) return Failure{"/proc/meminfo has no Shmem"};
+  uint64_t kibibytes = 0;
+  std::from_chars(&text[start], &text.back(), kibibytes);
+  return kibibytes * kKiB;
+}
+
+// Gives why the jail must be cut short, or nothing once it has ended. Machine code of a program's
+// own gets past the allowance in subset.cpp, and without a cgroup only the host's total shows that.
+Outcome<std::string_view> watch(int process, uint64_t shared_at_start) {
+  constexpr uint64_t kMaxGrowth = 512 * kMiB;  // The trees and the allowance come to less.
+  constexpr int kSampleMilliseconds = 10;
+  using Clock = std::chrono::steady_clock;
+  const auto end = Clock::now() + std::chrono::seconds(kTimeLimitSeconds);
+  while (host::poll(process, POLLIN, kSampleMilliseconds).value_or(0) == 0) {
+    if (Clock::now() >= end) return kOutOfTime;
+    if (TRY(hosts_shared_memory()) > shared_at_start + kMaxGrowth) {
+      return std::string_view("the host's shared memory grew by over 512 MiB");
+    }
+  }
+  return std::string_view();
+}
+
 Outcome<Trace> run_in_jail(const Script& script, bool is_root) {
   constexpr uint64_t kNamespaces = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET |
                                    CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
   const BoardFile board(script);
+  const uint64_t shared_at_start = TRY(hosts_shared_memory());
   auto [near, far] = TRY(Channel::create_pair().context("cannot make a channel"));
   const auto pid = static_cast<pid_t>(syscall(SYS_clone, kNamespaces | SIGCHLD, 0, 0, 0, 0));
   TRY(checked(pid, "make user namespaces (see `cordon doctor`)"));
@@ -214,11 +259,10 @@ Outcome<Trace> run_in_jail(const Script& script, bool is_root) {
   TRY(near.send(text_bytes("mapped")).context("cannot reach its first process"));
   const std::vector<UniqueFd> files = TRY(await_exec(near));
 
-  const bool has_ended =
-      host::poll(process.get(), POLLIN, kTimeLimitSeconds * 1000).value_or(0) != 0;
+  const std::string_view overrun = TRY(watch(process.get(), shared_at_start));
   Trace trace = TRY(board.read_trace(files[0].get()));
   if (!trace.has_started) return Failure{"the guest could not start"};
-  if (!has_ended) trace.reason = kOutOfTime;
+  if (!overrun.empty()) trace.reason = overrun;
   return trace;
 }
 

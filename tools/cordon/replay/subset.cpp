@@ -8,7 +8,6 @@
 
 #include <map>
 
-#include "platform/base/ascii.h"
 #include "tools/fuzz/program/survey.h"
 
 namespace cordon::replay {
@@ -63,7 +62,8 @@ bool names_another_id(const program::Call& call) {
 bool is_about_the_host(std::string_view path) {
   if (path.starts_with("/sys")) return true;
   if (!path.starts_with("/proc/")) return false;
-  const std::string_view name = split(path, '/')[2];
+  path.remove_prefix(std::string_view("/proc/").size());
+  const std::string_view name = path.substr(0, path.find('/'));
   const bool is_number = name.find_first_not_of("0123456789") == std::string_view::npos;
   return is_number ? name == "1" : name != "self" && name != "thread-self";
 }
@@ -98,6 +98,33 @@ class Mappings {
   std::map<program::Variable, uint64_t> sizes_;
 };
 
+// Linux charges memfds and shared anonymous memory to no mount and no resource limit, and one
+// mapped page keeps a whole object. So nothing is ever given back to this allowance. With
+// RLIMIT_FSIZE it comes to 48 MiB, which is within what Cordon's side has.
+class SharedMemory {
+ public:
+  // Gives why the call is left out, if it is.
+  std::string_view charge(const Step& step) {
+    if (step.number == SYS_memfd_create && ++memfds_ > kMaxMemfds) {
+      return "a comparison has at most 8 memfds";
+    }
+    // Any descriptor might be /dev/zero's. The filter has made sure that the flags are constant.
+    if (step.number != SYS_mmap || (step.arguments[3].constant & MAP_SHARED) == 0) return {};
+    const program::Operand& size = step.arguments[1];
+    if (size.variable || size.constant > room_) {
+      return "a comparison has at most 16 MiB of shared mappings";
+    }
+    room_ -= align_up(size.constant, kPageSize);
+    return {};
+  }
+
+ private:
+  static constexpr int kMaxMemfds = 8;
+
+  int memfds_ = 0;
+  uint64_t room_ = 16 * kMiB;
+};
+
 std::string_view why_not_compared(const program::Call& call, const Step& step,
                                   const Mappings& mappings) {
   if (mappings.is_overstepped(call, step)) return "it reaches past the end of a mapping";
@@ -116,6 +143,7 @@ Outcome<Script> prepare(program::Program program, bool is_for_comparison) {
   Script script{.is_for_comparison = is_for_comparison};
   script.steps = TRY(program::lay_out(program));
   Mappings mappings;
+  SharedMemory shared_memory;
   for (size_t index = 0; index < script.steps.size(); ++index) {
     const Step& step = script.steps[index];
     std::string_view& omission = script.omissions.emplace_back();
@@ -123,6 +151,7 @@ Outcome<Script> prepare(program::Program program, bool is_for_comparison) {
       omission = "only the fuzzer can do it";
     } else if (is_for_comparison) {
       omission = why_not_compared(program.calls[index], step, mappings);
+      if (omission.empty()) omission = shared_memory.charge(step);
       mappings.note(step);
     }
   }

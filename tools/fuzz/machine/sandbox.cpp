@@ -28,9 +28,9 @@ constexpr control::CommandId kSecondCommand{2};
 control::Configuration small_limits() {
   return {.cpu_count = 2,
           .memory_size = kGiB,
-          .heap_limit = 8 * kMiB,
-          .disk_limit = 4 * kMiB,
-          .task_limit = 12,
+          .heap_limit = program::kHeapLimit,
+          .disk_limit = program::kDiskLimit,
+          .task_limit = program::kTaskLimit,
           .cpu_description = "model name\t: none\n",
           .millicpus = 1500,
           .is_memory_limited = true,
@@ -274,10 +274,10 @@ void Sandbox::cause(Event event, uint32_t number) {
       return send(control::ListChanges{kFirstContainer, {"/"}, number, number / 2});
     case Event::kLimitHeap:
       return limit(&control::Configuration::heap_limit,
-                   kernel_->heap().used() + number % (8 * kMiB));
+                   kernel_->heap().used() + number % program::kHeapLimit);
     case Event::kLimitDisk:
       return limit(&control::Configuration::disk_limit,
-                   kernel_->disk().used() + number % (4 * kMiB));
+                   kernel_->disk().used() + number % program::kDiskLimit);
     case Event::kLackMemory: return send(control::MemoryUse{kGiB, number * kKiB});
     case Event::kExec: return spawn_second(number);
     case Event::kEditHost: return trees_.edit(number);

@@ -1,8 +1,8 @@
+#include <algorithm>
 #include <unordered_map>
 
 #include <fmt/core.h>
 
-#include "platform/base/ascii.h"
 #include "tools/fuzz/program/program.h"
 #include "tools/fuzz/program/scanner.h"
 
@@ -14,6 +14,8 @@ using Kind = Value::Kind;
 
 constexpr int kMaxDepth = 12;
 constexpr size_t kMaxArguments = 6;
+// A few bytes of text can stand for a struct with dozens of fields, and each is a Value.
+constexpr size_t kMaxValues = 65536;
 
 bool is_scalar(const Type& type) {
   return type.kind == Type::Kind::kInteger || type.kind == Type::Kind::kPointer;
@@ -126,7 +128,15 @@ class Parser {
     return {};
   }
 
+  Outcome<void> count_values(size_t more) {
+    value_count_ += more;
+    if (value_count_ <= kMaxValues) return {};
+    return Failure{fmt::format("a program has at most {} values, with every field of its structs",
+                               kMaxValues)};
+  }
+
   Outcome<Value> read_value(int depth) {
+    TRY(count_values(1));
     if (depth > kMaxDepth) return Failure{fmt::format("values nest at most {} deep", kMaxDepth)};
     if (in_.accept('"')) return read_text();
     if (in_.accept('[')) return read_list(nullptr, depth);
@@ -212,6 +222,7 @@ class Parser {
     if (type == nullptr || type->kind != Type::Kind::kStruct) {
       return Failure{fmt::format("there is no struct named `{}`", name)};
     }
+    TRY(count_values(type->fields.size()));
     Value value{.kind = Kind::kStruct, .type = type};
     value.parts.reserve(type->fields.size());
     for (const auto& field : type->fields) value.parts.push_back(Value::usual_for(*field.type));
@@ -240,6 +251,7 @@ class Parser {
 
   Scanner in_{""};
   Program program_;
+  size_t value_count_ = 0;
   std::unordered_map<std::string, Variable> variables_;
   std::array<bool, kMaxVariables> is_task_{};
 };
@@ -249,7 +261,9 @@ class Parser {
 Outcome<Program> parse(std::string_view text) {
   Parser parser;
   uint32_t number = 0;
-  for (const std::string_view line : split(text, '\n')) {
+  while (!text.empty()) {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
     if (const Outcome<void> added = parser.add_line(line, ++number); !added.ok()) {
       return Failure{fmt::format("line {}: {}", number, added.error().message)};
     }

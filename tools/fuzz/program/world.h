@@ -1,4 +1,4 @@
-// The files that every program starts with. It runs as root, in /tmp.
+// The files and limits that every program starts with. It runs as root, in /tmp.
 //
 //   /       copy-on-write over a host tree, which has /bin/guest and /cow
 //   /rw     a host tree that is shared, and /ro one that is read-only
@@ -14,6 +14,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "platform/base/arithmetic.h"
+
 namespace cordon::program {
 
 struct SampleFile {
@@ -22,6 +24,11 @@ struct SampleFile {
   std::string_view text;  // Or a link's target.
   uint32_t repeats = 1;
 };
+
+// Small, so that a short program can reach them.
+inline constexpr uint64_t kHeapLimit = 8 * kMiB;
+inline constexpr uint64_t kDiskLimit = 4 * kMiB;
+inline constexpr uint32_t kTaskLimit = 12;
 
 // The program that makes a program's calls.
 inline constexpr std::string_view kGuestPath = "/bin/guest";

@@ -1,11 +1,14 @@
 """Runs the corpus on Cordon and on Linux, and keeps a small program for each way they differ."""
 
 import re
+import signal
 import subprocess
 import tempfile
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from enum import Enum
 from pathlib import Path
 
 from .finding import MEDDLING, RESULT, TASK
@@ -13,7 +16,7 @@ from .target import ROOT, Refusal, Target
 from .terminal import say
 
 CORDON = ROOT / "build/cordon"
-DIFFERS, SENTRY_DIED, OWN_FAILURE = 1, 2, 125
+ALIKE, DIFFERS, SENTRY_DIED, CUT_SHORT, OWN_FAILURE = 0, 1, 2, 124, 125
 VERDICT = re.compile(
     r"^# The first difference is at line (\d+): (.*)\n#   Cordon: (.*)\n#   Linux:  (.*)$",
     re.MULTILINE,
@@ -39,6 +42,13 @@ class Difference:
         return self.call, general(self.on_cordon), general(self.on_linux)
 
 
+class Skip(Enum):
+    """Why a program says nothing about Cordon."""
+
+    BAD_LINE = "with a bad line"
+    CUT_SHORT_ON_LINUX = "cut short on Linux"
+
+
 @dataclass
 class Group:
     difference: Difference
@@ -47,21 +57,34 @@ class Group:
     count: int = 1
 
 
-def first_difference(lines: list[str]) -> Difference | None:
-    """None also for a program that has a bad line or does not end."""
+def first_difference(lines: list[str]) -> Difference | Skip | None:
+    """None only if both sides ran the program to its end, and answered alike."""
     with tempfile.NamedTemporaryFile("w", suffix=".prog", encoding="latin-1") as file:
         file.write("".join(line + "\n" for line in lines))
         file.flush()
         command = [str(CORDON), "replay", "--compare", file.name]
         done = subprocess.run(command, capture_output=True, encoding="latin-1", check=False)
     last_words = done.stderr.strip().rpartition("\n")[2]
-    if done.returncode == OWN_FAILURE and file.name not in last_words:
-        raise Refusal(last_words)
+    cause = re.sub(r"^cordon: | at line \d+| before the first call", "", last_words)
+    if done.returncode == ALIKE:
+        return None
+    if done.returncode == OWN_FAILURE:
+        if file.name not in last_words:
+            raise Refusal(last_words)
+        return Skip.BAD_LINE
+    if done.returncode == CUT_SHORT:
+        if cause.startswith("on Linux, "):
+            return Skip.CUT_SHORT_ON_LINUX
+        return Difference("replay", cause, "not compared")
     if done.returncode == SENTRY_DIED:
-        return Difference("sentry", re.sub(r"^cordon: | at line \d+", "", last_words), "survives")
+        return Difference("sentry", cause, "survives")
     if done.returncode == DIFFERS and (found := VERDICT.search(done.stdout)):
         return Difference(found[2], found[3], found[4], int(found[1]))
-    return None
+    if done.returncode < 0:
+        ending = f"died of a signal ({signal.strsignal(-done.returncode)})"
+    else:
+        ending = f"exited with the unexpected status {done.returncode}"
+    return Difference("cordon", ending, "not compared")
 
 
 def shrink(group: Group) -> None:
@@ -69,11 +92,13 @@ def shrink(group: Group) -> None:
 
     def attempt(lines: list[str]) -> bool:
         difference = first_difference(lines) if lines and lines != group.lines else None
-        if not difference or difference.kind != group.difference.kind:
+        if not isinstance(difference, Difference) or difference.kind != group.difference.kind:
             return False
         group.lines, group.difference = lines, difference
         return True
 
+    if "did not end within" in group.difference.on_cordon:
+        return  # Each attempt would take the whole time limit.
     if line := group.difference.line:
         attempt(group.lines[:line])
         attempt(needed_by_last(group.lines))
@@ -100,19 +125,22 @@ def needed_by_last(lines: list[str]) -> list[str]:
 def survey(programs: list[Path], seconds: int, jobs: int) -> list[Group]:
     start = time.monotonic()
 
-    def examine(path: Path) -> tuple[list[str], Difference | None, float] | None:
+    def examine(path: Path) -> tuple[list[str], Difference | Skip | None, float] | None:
         if time.monotonic() - start > seconds:
             return None
         lines = path.read_text(encoding="latin-1").rstrip("\n").split("\n")
         return lines, first_difference(lines), time.monotonic() - start
 
     groups: dict[tuple[str, str, str], Group] = {}
+    skipped: Counter[Skip] = Counter()
     count = 0
     pool = ThreadPoolExecutor(jobs)
     try:
         for lines, difference, elapsed in filter(None, pool.map(examine, programs)):
             count += 1
-            if difference and difference.kind in groups:
+            if isinstance(difference, Skip):
+                skipped[difference] += 1
+            elif difference and difference.kind in groups:
                 groups[difference.kind].count += 1
             elif difference:
                 seen = f"after {elapsed:.1f} s, in program {count}"
@@ -122,7 +150,10 @@ def survey(programs: list[Path], seconds: int, jobs: int) -> list[Group]:
         say("Stopped.")
     finally:
         pool.shutdown(cancel_futures=True)
-    say(f"{count} of {len(programs)} programs ran. Kinds of first difference: {len(groups)}.")
+    ran = count - skipped.total()
+    say(f"{ran} of {len(programs)} programs ran. Kinds of first difference: {len(groups)}.")
+    reasons = ", ".join(f"{skipped[skip]} {skip.value}" for skip in Skip)
+    say(f"Skipped: {len(programs) - ran} ({reasons}, {len(programs) - count} not reached).")
     return list(groups.values())
 
 

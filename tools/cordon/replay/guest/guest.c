@@ -1,5 +1,7 @@
 // /bin/guest: as pid 1 the director, and otherwise a task that has exec'd. It reads its steps from
 // the board, where a reproducer has them compiled in.
+#include <linux/prctl.h>
+
 #include "tools/cordon/replay/guest/recipe.h"
 #include "tools/fuzz/program/runtime/actions.h"
 #include "tools/fuzz/program/runtime/director.h"
@@ -37,7 +39,17 @@ static void gather(const struct Recipe* recipe) {
   }
 }
 
+// Only CAP_SYS_PTRACE, which a comparison lacks, reaches the memory and descriptors of a process
+// that is not dumpable. The first task inherits that from the director, and undoes it.
+static int is_hidden;
+
+static void set_hidden(int value) {
+  if (sys(SYS_prctl, PR_SET_DUMPABLE, !value) != 0) sys(SYS_exit_group, 125);
+  is_hidden = value;
+}
+
 static long perform(int step) {
+  if (is_hidden) set_hidden(0);
   const struct Recipe* recipe = (struct Recipe*)in_file(sizeof(struct Board)) + step;
   put(recipe->data.address, in_file(recipe->data.offset), recipe->data.size);
   const struct Cell* cell = in_file(recipe->inputs.offset);
@@ -59,7 +71,10 @@ static long perform(int step) {
 
 __attribute__((force_align_arg_pointer)) void enter(void) {
   if (map_board()) {
-    if (sys(SYS_getpid) == 1) direct();
+    if (sys(SYS_getpid) == 1) {
+      set_hidden(1);
+      direct();
+    }
     resume_after_exec();
   }
   sys(SYS_exit_group, 125);
