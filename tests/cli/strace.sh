@@ -71,12 +71,61 @@ test_a_failed_write_is_reported() {
   refuses 125 'the trace in /dev/full is incomplete' 'do' --strace-file /dev/full true
 }
 
-test_the_file_stops_at_the_disk_limit() {
-  exits 3 inside 'i=0; while [ $((i += 1)) -lt 5000 ]; do printf "%250s" >/dev/null; done; exit 3' \
-    --disk 1m --strace-only write --strace-file trace 2>said
-  grep 'stopped at its limit' said
-  (($(stat -c %s trace) <= 1048576))
+test_a_stream_has_one_offset() {
+  local file
+  for file in /dev/stdout out; do
+    inside 'for i in $(seq 200); do echo "line $i"; done' --strace-only dup2,write \
+      --strace-file "$file" >out
+    prints 200 grep -cE '^line [0-9]+$' out
+    prints 200 grep -cE '^\[[0-9]+\] write\(1, "line [0-9]+\\n", [0-9]+\) = [0-9]+$' out
+  done
+}
+
+test_a_descriptor_must_be_the_callers_and_for_writing() {
+  echo precious >file
+  refuses 125 'not open for writing' 'do' --strace-file /dev/stdin true <file
+  prints precious cat file
+  refuses 125 'not open for writing' 'do' --strace-file /dev/fd/4 true 4>&-
+}
+
+test_the_file_behind_a_descriptor_is_hidden() {
+  touch other
+  prints other inside 'ls; ! cat seen 2>/dev/null' --strace-file /dev/fd/3 3>seen
+  grep exit_group seen
+}
+
+test_the_audit_is_not_replaced() {
+  echo earlier >audit
+  ln audit link
+  refuses 125 '--audit names the same file' 'do' --audit audit --strace-file audit true
+  refuses 125 '--audit names the same file' 'do' --audit audit --strace-file link true
+  refuses 125 '--audit names the same file' 'do' --audit /dev/fd/3 --strace-file audit true 3>>./link
+  prints earlier cat audit
+}
+
+test_the_file_is_replaced_only_if_the_command_starts() {
+  seq 1000 >file
+  script orphan '#!/missing'
+  refuses 127 'not found' 'do' --strace-file file missing
+  exits 127 cordon 'do' --strace-file file ./orphan
+  refuses 125 "--audit '" 'do' --strace-file file --audit missing/audit true
+  seq 1000 | cmp - file
+  cordon 'do' --strace-file file --strace-only exit_group true
+  exits 1 grep -v exit file
+}
+
+test_the_limit_is_for_regular_files() {
+  local flood='i=0; while [ $((i += 1)) -lt 5000 ]; do printf "%250s" >/dev/null; done; exit 3'
+  exits 3 inside "$flood" --record-limit 4k --strace-only write --strace-file trace 2>said
+  grep 'the trace in .*/trace stopped at its limit of 4.*--record-limit' said
+  (($(stat -c %s trace) <= 4096))
   tail -1 trace | grep '= 250$'
+  exits 3 inside "$flood" --record-limit 4k --strace-only write --strace-file /dev/stdout |
+    grep -c '= 250$' >count
+  prints 4999 cat count
+  exits 3 inside "$flood" --disk 1m --strace-only write --strace-file trace
+  prints 4999 grep -c '= 250$' trace
+  refuses 125 --record-limit 'do' --record-limit 0 true
 }
 
 test_a_call_that_blocks_is_seen_while_it_does() {

@@ -76,9 +76,37 @@ test_the_file_is_replaced_and_hidden() {
 }
 
 test_the_limit() {
-  prints 40 eval "record '$(printf 'udp ::1 9 60000 , %.0s' {1..40})' --disk 1m | wc -l"
+  prints 40 eval "record '$(printf 'udp ::1 9 60000 , %.0s' {1..40})' --record-limit 1m | wc -l"
   said 'the capture in .*/capture stopped at its limit of 1'
   prints 34 eval 'packets | wc -l'
+}
+
+test_a_pipe_has_no_limit() {
+  probe 'udp ::1 9 60000 , udp ::1 9 60000' --record-limit 1k --pcap /dev/fd/3 3>&1 >/dev/null |
+    packets /dev/stdin >../packets
+  prints 2 grep -c 'udp 60000' ../packets
+}
+
+test_a_descriptor_is_hidden_and_not_truncated() {
+  echo earlier >log
+  # shellcheck disable=SC2094 # The command only looks for it.
+  cordon 'do' --pcap /dev/stderr test ! -e log 2>>log
+  prints earlier head -1 log
+  prints $((8 + 24)) stat -c %s log
+}
+
+test_the_file_is_not_shared() {
+  echo earlier >file
+  refuses 125 '--audit names the same file' 'do' --pcap file --audit ./file true
+  refuses 125 '--strace-file names the same file' 'do' --pcap file --strace-file file true
+  refuses 125 '--strace-file names the same file' 'do' --pcap new --strace-file new true
+  prints earlier cat file
+}
+
+test_a_forgotten_file_loses_nothing() {
+  script s.sh 'echo precious'
+  refuses 127 'not found' 'do' --pcap ./s.sh argument
+  prints 'echo precious' cat s.sh
 }
 
 test_a_pipe() {

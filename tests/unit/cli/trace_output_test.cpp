@@ -7,15 +7,18 @@
 
 #include <gtest/gtest.h>
 
+#include "sentry/control/protocol.h"
+
 namespace cordon::cli {
 namespace {
 
 std::string written_for(std::string_view text) {
-  const UniqueFd file(memfd_create("trace", MFD_CLOEXEC));
+  const UniqueFd file(memfd_create("trace", 0));
   const std::string path = "/proc/self/fd/" + std::to_string(file.get());
-  TraceOutput output = TraceOutput::open(control::Tracing{}, path, std::nullopt).take();
-  output.add(text);
-  EXPECT_EQ(output.finish(3).value_or(0), 3);
+  const auto output = OutputFile::open({.path = path, .limit = UINT64_MAX}).take();
+  output->begin();
+  write_trace_line(output.get(), text);
+  EXPECT_EQ(output->finish(3).value_or(0), 3);
   std::string all;
   std::getline(std::ifstream(path), all, '\0');
   return all;

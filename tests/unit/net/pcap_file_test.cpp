@@ -1,6 +1,8 @@
 // What the launcher makes of a sentry's word about packets.
 #include "tools/cordon/cli/pcap_file.h"
 
+#include <sys/mman.h>
+
 #include <gtest/gtest.h>
 
 #include "platform/base/host_io.h"
@@ -14,6 +16,8 @@ constexpr Duration kNow = Duration::seconds(1000);
 
 class PcapFileTest : public testing::Test {
  protected:
+  PcapFileTest() { output_->begin(); }
+
   Result<void> add(Duration time, std::string_view front, size_t size) {
     std::string message(as_text(bytes_of(time.in_nanoseconds())));
     message.append(front).resize(sizeof(int64_t) + size);
@@ -29,8 +33,10 @@ class PcapFileTest : public testing::Test {
     return seconds;
   }
 
-  UniqueFd memory_ = host::create_memory_file(0).take();
-  PcapFile file_ = PcapFile::create("/dev/fd/" + std::to_string(memory_.get()), 200).take();
+  UniqueFd memory_{memfd_create("capture", 0)};
+  std::unique_ptr<OutputFile> output_ =
+      OutputFile::open({.path = "/dev/fd/" + std::to_string(memory_.get()), .limit = 200}).take();
+  PcapFile file_{*output_};
 };
 
 TEST_F(PcapFileTest, TakesOnlyWholeIpPackets) {

@@ -5,15 +5,8 @@
 
 #include <chrono>
 
-#include <fmt/core.h>
-
-#include "platform/base/log.h"
-#include "tools/cordon/cli/quantities.h"
-
 namespace cordon::cli {
 namespace {
-
-constexpr uint64_t kDefaultLimit = kGiB;
 
 Duration real_time() {
   const std::chrono::nanoseconds time = std::chrono::system_clock::now().time_since_epoch();
@@ -22,19 +15,18 @@ Duration real_time() {
 
 }  // namespace
 
-Outcome<std::unique_ptr<Capture>> Capture::start(const std::string& path,
-                                                 std::optional<uint64_t> disk_limit,
-                                                 sandbox::Sandbox& sandbox) {
-  if (path.empty()) return std::unique_ptr<Capture>();
-  const uint64_t limit = disk_limit.value_or(kDefaultLimit);
-  PcapFile file = TRY(PcapFile::create(path, limit));
+Outcome<std::unique_ptr<Capture>> Capture::start(OutputFile* file, sandbox::Sandbox& sandbox) {
+  if (file == nullptr) return std::unique_ptr<Capture>();
+  // A terminal would obey the guest's bytes.
+  if (!file->is_regular() && !file->is_pipe())
+    return Failure{file->name() + ": name a regular file or a pipe"};
   auto [near, far] = TRY(Channel::create_pair().context("cannot make a channel for packets"));
   TRY(sandbox.ways_out().attach_capture(far.fd()));
-  return std::make_unique<Capture>(path, limit, std::move(file), std::move(near));
+  return std::make_unique<Capture>(*file, std::move(near));
 }
 
-Capture::Capture(std::string path, uint64_t limit, PcapFile file, Channel channel)
-    : path_(std::move(path)), limit_(limit), file_(std::move(file)), channel_(std::move(channel)) {
+Capture::Capture(OutputFile& file, Channel channel)
+    : file_(file), packets_(file), channel_(std::move(channel)) {
   // Signals are for the main thread, and a write that fails must raise none.
   sigset_t all;
   sigset_t before;
@@ -55,7 +47,9 @@ Result<void> Capture::record() {
     const Result<Channel::Message> message = channel_.receive();
     if (message.failed_with(EPIPE)) return {};
     if (!message.ok()) return message.error();
-    TRY(file_.add(message->bytes, real_time()));
+    const Result<void> added = packets_.add(message->bytes, real_time());
+    if (added.failed_with(EBADMSG)) return added;
+    if (!added.ok()) return {};  // The file knows why.
   }
 }
 
@@ -68,17 +62,10 @@ void Capture::stop() {
 
 Outcome<int> Capture::finish(Outcome<int> status) {
   stop();
-  if (result_.ok()) return status;
-  if (result_.failed_with(ERANGE)) {
-    log_line(fmt::format("the capture in {} stopped at its limit of {}; --disk SIZE sets that",
-                         path_, spell_size(limit_)));
-    return status;
-  }
-  if (!status.ok()) log_line(status.error().message);
-  const std::string what = fmt::format("the capture in {} is incomplete", path_);
-  if (result_.failed_with(EBADMSG)) return Failure{what + ": the sentry sent what is no packet"};
-  if (result_.failed_with(ETIMEDOUT)) return Failure{what + ": its reader stopped reading"};
-  return failure(what, result_.error());
+  if (result_.ok()) return file_.finish(std::move(status));
+  if (result_.failed_with(EBADMSG))
+    return file_.incomplete(status, "the sentry sent what is no packet");
+  return file_.incomplete(status, result_.error().text());
 }
 
 }  // namespace cordon::cli

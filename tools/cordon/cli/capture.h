@@ -13,12 +13,10 @@ namespace cordon::cli {
 // whatever the main one is waiting for.
 class Capture {
  public:
-  // Null if `path` is empty. Call it before any guest code runs.
-  static Outcome<std::unique_ptr<Capture>> start(const std::string& path,
-                                                 std::optional<uint64_t> disk_limit,
-                                                 sandbox::Sandbox& sandbox);
+  // Null if `file` is, which must outlast it. Call it before any guest code runs.
+  static Outcome<std::unique_ptr<Capture>> start(OutputFile* file, sandbox::Sandbox& sandbox);
 
-  Capture(std::string path, uint64_t limit, PcapFile file, Channel channel);
+  Capture(OutputFile& file, Channel channel);
   ~Capture() { stop(); }
 
   // Once the sandbox has ended. Gives `status`, or else why the file is incomplete.
@@ -28,9 +26,8 @@ class Capture {
   Result<void> record();
   void stop();
 
-  std::string path_;
-  uint64_t limit_;
-  PcapFile file_;
+  OutputFile& file_;
+  PcapFile packets_;
   Channel channel_;
   Result<void> result_;  // The thread's, until it has been joined.
   std::thread thread_;

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <csignal>
 
+#include <fmt/core.h>
+
 #include "platform/base/log.h"
 #include "platform/base/processes.h"
 #include "tools/cordon/cli/advice.h"
@@ -35,17 +37,53 @@ void share_interrupt(Job::Interrupt interrupt) {
   relay::suffer(SIGINT, interrupt == Job::Interrupt::kSwallowed);
 }
 
+// Either may be null.
+struct Outputs {
+  std::unique_ptr<OutputFile> pcap;
+  std::unique_ptr<OutputFile> trace;
+
+  void begin() const {
+    if (pcap) pcap->begin();
+    if (trace) trace->begin();
+  }
+};
+
+Outcome<Outputs> open_outputs(const SandboxOptions& options, const OwnFiles& own) {
+  Outputs outputs;
+  auto& [pcap, trace] = outputs;
+  const uint64_t limit = options.record_limit;
+  if (!own.pcap.empty()) pcap = TRY(OutputFile::open({"--pcap", "the capture", own.pcap, limit}));
+  if (!own.trace.empty()) {
+    trace = TRY(OutputFile::open({"--strace-file", "the trace", own.trace, limit}));
+  }
+
+  const auto keep_apart = [](const OutputFile& file, std::string_view option,
+                             const std::string& path) -> Outcome<void> {
+    if (!file.is_at(path)) return {};
+    return Failure{
+        fmt::format("{}: {} names the same file; give each its own", file.name(), option)};
+  };
+  // Lines can share a pipe or a terminal with each other, but not with packets.
+  if (pcap) TRY(keep_apart(*pcap, "--audit", own.audit));
+  if (pcap) TRY(keep_apart(*pcap, "--strace-file", own.trace));
+  if (trace && trace->is_regular()) TRY(keep_apart(*trace, "--audit", own.audit));
+
+  const auto tracing = options.strace.tracing();
+  if (!trace && tracing && tracing->is_json) trace = TRY(OutputFile::on_stderr("the trace"));
+  return outputs;
+}
+
 // One sandbox, from when it has been planned until the user has heard what became of it.
 class Run {
  public:
   Run(const SandboxOptions& options, const control::Configuration& configuration, Sandbox& sandbox,
-      const HostView& host, Plan& plan, Audit& audit, TraceOutput& trace, oci::Listing* listing)
+      const HostView& host, Plan& plan, Audit& audit, const Outputs& outputs, oci::Listing* listing)
       : options_(options),
         sandbox_(sandbox),
         host_(host),
         plan_(plan),
         audit_(audit),
-        trace_(trace),
+        outputs_(outputs),
         listing_(listing),
         summary_(host.caller(), options.limits, configuration) {}
 
@@ -115,7 +153,10 @@ class Run {
 
   void note(Witness& witness, const sandbox::Event& event) {
     const auto* line = std::get_if<control::LogLine>(&event);
-    if (line != nullptr && line->is_trace) return trace_.add(line->text);
+    if (line != nullptr && line->is_trace)
+      return write_trace_line(outputs_.trace.get(), line->text);
+    const auto* notice = std::get_if<control::Notice>(&event);
+    if (notice != nullptr && notice->kind == control::Notice::Kind::kExecuted) outputs_.begin();
     witness.note(event);
   }
 
@@ -180,7 +221,7 @@ class Run {
   const HostView& host_;
   Plan& plan_;
   Audit& audit_;
-  TraceOutput& trace_;
+  const Outputs& outputs_;
   oci::Listing* listing_;  // Null unless it has a name.
   Summary summary_;
   // Remarks are for people. A script's stderr holds only what the command wrote.
@@ -209,7 +250,8 @@ Outcome<int> run(const DoCommand& command) {
   const std::string scratch = scratch_directory();
   control::Configuration configuration = sandbox::configuration_for(options.limits, scratch);
   configuration.tracing = options.strace.tracing();
-  configuration.notices_programs = !options.audit.empty();
+  configuration.notices_programs =
+      !options.audit.empty() || !options.pcap.empty() || !options.strace.file.empty();
   const auto sandbox = TRY(Sandbox::start(options.isolation, configuration, options.limits));
 
   auto listing = options.name.empty()
@@ -223,16 +265,15 @@ Outcome<int> run(const DoCommand& command) {
   }
   heritage.pass_to(plan.command);
 
-  const auto capture = TRY(Capture::start(plan.own.pcap, options.limits.disk, *sandbox));
-  TraceOutput trace =
-      TRY(TraceOutput::open(configuration.tracing, plan.own.trace, options.limits.disk));
+  const Outputs outputs = TRY(open_outputs(options, plan.own));
+  const auto capture = TRY(Capture::start(outputs.pcap.get(), *sandbox));
   Audit audit = TRY(Audit::open(plan.own.audit));
   audit.add(first_record(command, plan));
-  Run run(options, configuration, *sandbox, host, plan, audit, trace, listing.get());
+  Run run(options, configuration, *sandbox, host, plan, audit, outputs, listing.get());
   Outcome<int> status = run.run(closed_streams, scratch);
   listing.reset();  // This process may be about to die of a signal.
   if (capture) status = capture->finish(std::move(status));
-  status = trace.finish(std::move(status));
+  if (outputs.trace) status = outputs.trace->finish(std::move(status));
   TRY(audit.finish(
       {"launcher", "exit", {}, JsonObject().number("status", status.value_or(kOwnFailure))}));
   if (status.value_or(0) == kKilledBySignal + SIGINT) share_interrupt(run.interrupt());

@@ -153,6 +153,12 @@ void add_sandbox_options(Parser& parser, SandboxOptions& options) {
   add_limit_options(parser, options.limits);
   add_process_options(parser, options);
   add_trace_options(parser, options.strace);
+  parser.option("--record-limit", "SIZE",
+                "Limit the size of --pcap and --strace-file (default: 1g)",
+                [&](const std::string& text) -> Outcome<void> {
+                  options.record_limit = TRY(parse_size(text, kKiB));
+                  return {};
+                });
 }
 
 }  // namespace cordon::cli

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "gofer/server/config.h"
+#include "platform/base/arithmetic.h"
 #include "platform/base/result.h"
 #include "sentry/control/protocol.h"
 #include "tools/cordon/cli/network_options.h"
@@ -59,6 +60,7 @@ struct SandboxOptions {
   bool asks = false;
   std::string audit;
   std::string pcap;
+  uint64_t record_limit = kGiB;  // Of the capture, and of the trace.
   std::vector<std::string> policy_files;
 
   std::vector<std::string> environment_files;

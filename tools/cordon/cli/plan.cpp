@@ -45,7 +45,7 @@ class Planner {
     TRY(add_volumes());
     add_network_files();
     OwnFiles own = TRY(find_own_files());
-    TRY(add_file_rules(layout_, options_, own, host_,
+    TRY(add_file_rules(layout_, options_, behind_descriptors(own), host_,
                        [&](const std::string& path) { return follow(path, path); }));
     warn_of_what_is_left_out();
     if (options_.read_only) make_read_only();
@@ -158,6 +158,16 @@ class Planner {
     own.trace = TRY(locate_output("--strace-file", options_.strace.file));
     for (const std::string& path : {options_.root, options_.default_root}) {
       if (!path.empty()) own.registries.push_back(locate(path, path).value_or(""));
+    }
+    return own;
+  }
+
+  // What must be hidden for /dev/fd/N is the file that it leads to.
+  [[nodiscard]] OwnFiles behind_descriptors(OwnFiles own) const {
+    for (std::string* path : {&own.audit, &own.pcap, &own.trace}) {
+      if (path->empty() || !is_kernel_tree(*path)) continue;
+      const Result<Resolved> target = host_.resolve(*path);
+      if (target.ok() && target->facts.is_regular()) *path = target->path;
     }
     return own;
   }
