@@ -36,26 +36,31 @@ class Writer {
   Result<void> put(const Change& change) {
     const UniqueFd parent = TRY(provide_parents(directory_of(change.path)));
     const std::string name = name_of(change.path);
-    if (change.is_directory()) {
-      TRY(make_directory(parent.get(), name, S_IRWXU));
-      return set_mode(change.path, change.after->mode | S_IRWXU);
-    }
     Result<void> done = draft(parent.get(), change);
-    if (done.ok()) done = check_unchanged(parent.get(), change);
+    // What a directory replaces has been removed, and the rename fails if it is back.
+    if (done.ok() && !change.is_directory()) done = check_unchanged(parent.get(), change);
     if (done.ok()) done = checked(renameat(parent.get(), kDraftName, parent.get(), name.c_str()));
-    if (!done.ok()) unlinkat(parent.get(), kDraftName, 0);
+    if (!done.ok()) remove_draft(parent.get());
     if (done.ok() && !change.after->key.empty()) linked_.emplace(change.after->key, change.path);
     return done;
   }
 
-  // The special bits stay as the host has them.
   Result<void> set_mode(const std::string& path, uint32_t mode) const {
-    const UniqueFd directory = TRY(open_directory(root_, path));
+    return set_mode_at(root_, path, mode);
+  }
+
+ private:
+  // The special bits stay as the host has them.
+  static Result<void> set_mode_at(int start, const std::string& path, uint32_t mode) {
+    const UniqueFd directory = TRY(open_directory(start, path));
     const uint32_t special = TRY(status_at(directory.get())).mode & (S_ISGID | S_ISVTX);
     return checked(fchmod(directory.get(), special | (mode & ACCESSPERMS)));
   }
 
- private:
+  static void remove_draft(int parent) {
+    if (unlinkat(parent, kDraftName, 0) != 0) unlinkat(parent, kDraftName, AT_REMOVEDIR);
+  }
+
   // A file that takes the place of a directory comes after its removal.
   static Result<void> check_unchanged(int parent, const Change& change) {
     const Result<Status> now = status_at(parent, name_of(change.path));
@@ -101,7 +106,11 @@ class Writer {
 
   Result<void> draft(int parent, const Change& change) const {
     const File& file = *change.after;
-    unlinkat(parent, kDraftName, 0);
+    remove_draft(parent);
+    if (change.is_directory()) {
+      TRY(make_directory(parent, kDraftName, S_IRWXU));
+      return set_mode_at(parent, kDraftName, file.mode | S_IRWXU);
+    }
     if (link_to_twin(parent, file)) return {};
     if (file.type() == S_IFLNK) {
       TRY(checked(symlinkat(file.link_target.c_str(), parent, kDraftName)));
