@@ -13,14 +13,17 @@ constexpr uint32_t kAnyAccess = PROT_READ | PROT_WRITE | PROT_EXEC;
 
 bool is_failure_due() { return Descriptors::current().host().is_failure_due(); }
 
+void begin_slow_call() { Descriptors::current().host().check_may_wait(); }
+
 void check_range(Range range) {
   CHECK(page_aligned(range.start.value) && page_aligned(range.end.value));
-  CHECK(range.start <= range.end && SimulatedSpace::kGuest.contains(range));
+  CHECK(range.start < range.end && SimulatedSpace::kGuest.contains(range));
 }
 
 }  // namespace
 
 Result<void> SimulatedSpace::apply(std::span<const platform::Change> changes) {
+  begin_slow_call();
   if (is_dead_) return Errno{ESRCH};
   for (const platform::Change& one : changes) {
     const Result<void> made =
@@ -37,7 +40,7 @@ Result<void> SimulatedSpace::change(const platform::Map& map) {
   CHECK((map.protection & ~kAnyAccess) == 0 && page_aligned(map.offset) &&
         (map.file || !map.shared));
   Area area{map.range, map.protection, map.shared};
-  if (map.range.empty()) return Errno{EINVAL};
+  check_range(map.range);
   if (map.file) {
     const Description& opened = Descriptors::current().at(map.file->get());
     area.may_write = opened.is_writable || !map.shared;
@@ -78,8 +81,20 @@ Result<void> SimulatedSpace::change(const platform::Move& move) {
   Area moved = *source;
   moved.offset = source->offset_of(move.from.start);
   moved.range = move.to;
+  for (auto [area, last] = isolate(move.from); area != last; ++area) {
+    const Area& part = area->second;
+    const bool is_alike =
+        part.protection == moved.protection && part.is_shared == moved.is_shared &&
+        part.file == moved.file &&
+        (!part.file || part.offset == moved.offset + (part.range.start - move.from.start));
+    CHECK(is_alike);
+  }
 
-  TRY(change(platform::Unmap{stays ? Range{move.from.end, move.to.end} : move.to}));
+  if (!stays) {
+    TRY(change(platform::Unmap{move.to}));
+  } else if (areas_.lower_bound(move.from.end) != areas_.lower_bound(move.to.end)) {
+    return Errno{ENOMEM};
+  }
   private_pages_.move(move.from.start.value, move.from.end.value, move.to.start.value);
   if (const auto [first, last] = isolate(move.from); stays || !move.keep_source)
     areas_.erase(first, last);
@@ -111,11 +126,13 @@ Result<void> SimulatedSpace::change(const platform::Pin& pin) {
 }
 
 Result<std::unique_ptr<platform::AddressSpace>> SimulatedSpace::fork() {
+  begin_slow_call();
   if (is_dead_ || is_failure_due()) return Errno{ENOMEM};
   return std::make_unique<SimulatedSpace>(*this);
 }
 
 Result<std::unique_ptr<platform::Context>> SimulatedSpace::create_context() {
+  begin_slow_call();
   if (is_dead_ || is_failure_due()) return Errno{EAGAIN};
   return contexts_(*this);
 }
@@ -159,6 +176,7 @@ bool SimulatedSpace::write_in_page(Address to, Bytes from) {
 }
 
 Result<bool> SimulatedSpace::compare_exchange(Address word, uint32_t expected, uint32_t desired) {
+  begin_slow_call();
   CHECK(word.value % sizeof expected == 0);
   uint32_t found = 0;
   if (read(word, mutable_bytes_of(found)) == 0) return Errno{EFAULT};
@@ -167,6 +185,7 @@ Result<bool> SimulatedSpace::compare_exchange(Address word, uint32_t expected, u
 }
 
 Result<void> SimulatedSpace::residency(Address start, MutableBytes pages) {
+  begin_slow_call();
   check_range({start, start + pages.size() * kPageSize});
   if (is_failure_due() || !Descriptors::current().take_copy(16 * pages.size()))
     return Errno{ENOMEM};

@@ -35,6 +35,13 @@ Descriptors::~Descriptors() {
   current_descriptors = nullptr;
 }
 
+uint64_t Descriptors::take_inode_number() {
+  if (free_inode_numbers_.empty()) return ++last_inode_number_;
+  const uint64_t number = free_inode_numbers_.back();
+  free_inode_numbers_.pop_back();
+  return number;
+}
+
 Descriptors& Descriptors::current() {
   CHECK(current_descriptors != nullptr);
   return *current_descriptors;

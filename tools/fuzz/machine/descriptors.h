@@ -54,10 +54,16 @@ class Descriptors {
   void note_change() const;
 
   [[nodiscard]] Scheduler& host() const { return host_; }
-  uint64_t next_inode_number() { return ++last_inode_number_; }
+  // As on ext4, a number is used again as soon as its file has gone.
+  uint64_t take_inode_number();
+  void free_inode_number(uint64_t number) { free_inode_numbers_.push_back(number); }
   // These bound a program's memory and time. Neither is ever given back.
   bool take_page() { return ++pages_taken_ <= 2048; }
-  bool take_copy(size_t size) { return (bytes_copied_ += size) <= 16 * kMiB; }
+  bool take_copy(size_t size) {
+    bytes_copied_ += size;
+    return !has_refused_copy();
+  }
+  [[nodiscard]] bool has_refused_copy() const { return bytes_copied_ > 16 * kMiB; }
 
   std::function<void()> on_change;  // Of any pair's events.
 
@@ -65,6 +71,7 @@ class Descriptors {
   Scheduler& host_;
   std::vector<std::shared_ptr<Description>> table_;
   uint64_t last_inode_number_ = 0;
+  std::vector<uint64_t> free_inode_numbers_;
   uint64_t pages_taken_ = 0;
   uint64_t bytes_copied_ = 0;
 };

@@ -52,6 +52,16 @@ uint64_t Pages::find_hole(uint64_t offset) const {
   return offset;
 }
 
+bool Pages::provide(uint64_t start, uint64_t end) {
+  static const auto kZeros = std::make_shared<Page>();
+  for (uint64_t offset = page_down(start); offset < end; offset += kPageSize) {
+    if (has(offset)) continue;
+    if (!Descriptors::current().take_page()) return false;
+    pages_[offset] = kZeros;
+  }
+  return true;
+}
+
 void Pages::clear(uint64_t start, uint64_t end) {
   for (auto page = pages_.lower_bound(page_down(start));
        page != pages_.end() && page->first < end;) {
@@ -78,13 +88,15 @@ void Pages::move(uint64_t start, uint64_t end, uint64_t destination) {
 std::shared_ptr<HostFile> HostFile::create(uint32_t mode) {
   auto file = std::make_shared<HostFile>();
   file->status.st_dev = 1;
-  file->status.st_ino = Descriptors::current().next_inode_number();
+  file->status.st_ino = Descriptors::current().take_inode_number();
   file->status.st_mode = mode;
   file->status.st_blksize = kPageSize;
   file->note_change(true);
   file->status.st_atim = file->status.st_ctim;
   return file;
 }
+
+HostFile::~HostFile() { Descriptors::current().free_inode_number(status.st_ino); }
 
 struct stat HostFile::current_status() const {
   struct stat now = status;
@@ -132,8 +144,12 @@ Result<void> HostFile::allocate(int mode, uint64_t offset, uint64_t size) {
     return Errno{EOPNOTSUPP};
   }
   if ((mode & ~FALLOC_FL_KEEP_SIZE) != 0) pages.clear(offset, offset + size);
-  return resize((mode & FALLOC_FL_KEEP_SIZE) != 0 ? this->size()
-                                                  : std::max(this->size(), offset + size));
+  if ((mode & FALLOC_FL_PUNCH_HOLE) == 0 && !pages.provide(offset, offset + size))
+    return Errno{ENOSPC};
+  if ((mode & FALLOC_FL_KEEP_SIZE) == 0)
+    status.st_size = static_cast<int64_t>(std::max(this->size(), offset + size));
+  note_change(true);
+  return {};
 }
 
 void HostFile::note_change(bool of_contents) {

@@ -31,6 +31,8 @@ class Pages {
   [[nodiscard]] std::optional<uint64_t> find_data(uint64_t offset) const;
   [[nodiscard]] uint64_t find_hole(uint64_t offset) const;
 
+  // Gives pages of zeros where there are none, until the host has run out.
+  [[nodiscard]] bool provide(uint64_t start, uint64_t end);
   void clear(uint64_t start, uint64_t end);
   // Of whole pages, to where there are none.
   void move(uint64_t start, uint64_t end, uint64_t destination);
@@ -47,6 +49,7 @@ constexpr size_t part_in_page(uint64_t offset, size_t size) {
 struct HostFile {
   // A new one, with no name yet.
   static std::shared_ptr<HostFile> create(uint32_t mode);
+  ~HostFile();
 
   [[nodiscard]] bool is(uint32_t type) const { return (status.st_mode & S_IFMT) == type; }
   [[nodiscard]] uint64_t size() const { return static_cast<uint64_t>(status.st_size); }

@@ -21,11 +21,15 @@ class InProcessPlatform final : public platform::Platform {
 
   [[nodiscard]] const Layout& layout() const override { return kLayout; }
   Result<std::unique_ptr<platform::AddressSpace>> create_address_space() override {
+    scheduler_.check_may_wait();
     if (scheduler_.is_failure_due()) return Errno{ENOMEM};
     return std::make_unique<SimulatedSpace>(
         [this](SimulatedSpace& space) { return create_guest_thread(scheduler_, stage_, space); });
   }
-  Result<void> memory_barrier() override { return {}; }
+  Result<void> memory_barrier() override {
+    scheduler_.check_may_wait();
+    return {};
+  }
 
  private:
   static constexpr Address kEnd = SimulatedSpace::kGuest.end;
@@ -137,7 +141,7 @@ class Director final : public Stage {
 
 }  // namespace
 
-void run(std::span<const Step> steps, const RunOptions& options) {
+Ending run(std::span<const Step> steps, const RunOptions& options) {
   Scheduler scheduler;
   const Descriptors descriptors(scheduler);
   Director director(scheduler, options);
@@ -151,6 +155,7 @@ void run(std::span<const Step> steps, const RunOptions& options) {
   };
   Sandbox sandbox(scheduler, platform, trees, {options.traces, pass_on});
   director.perform(sandbox, steps);
+  return {descriptors.has_refused_copy()};
 }
 
 }  // namespace cordon::fuzz

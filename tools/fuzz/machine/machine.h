@@ -22,9 +22,13 @@ struct RunOptions {
       on_return;
 };
 
+struct Ending {
+  bool copied_too_much;  // So the machine began to fail copies, to bound the run's time.
+};
+
 // What the sentry must never do ends the process: besides what the sanitizers see, a failed CHECK,
 // a task that cannot be killed, a broken precondition of the platform's, or anything left behind.
-void run(std::span<const program::Step> steps, const RunOptions& options);
+Ending run(std::span<const program::Step> steps, const RunOptions& options);
 
 inline bool is_error(uint64_t result) { return result > -uint64_t{4096}; }
 

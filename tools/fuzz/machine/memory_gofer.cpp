@@ -9,6 +9,9 @@ namespace {
 using FileRef = MemoryGofer::FileRef;
 using gofer::Held;
 
+constexpr uint32_t kSetIdBits = S_ISUID | S_ISGID;
+constexpr size_t kMaxPins = 6;  // Few, so that programs run out.
+
 gofer::Status describe(const HostFile& file) {
   const struct stat status = file.current_status();
   const auto time = [](const timespec& at) { return gofer::Time{at.tv_sec, at.tv_nsec}; };
@@ -90,6 +93,7 @@ MemoryGofer::MemoryGofer(std::vector<Export> exports)
 template <class R>
 void MemoryGofer::answer(const Channel& channel, const R& request) {
   using Answer = gofer::Answer<typename R::Reply>;
+  Descriptors::current().host().check_may_wait();
   auto reply = Descriptors::current().host().is_failure_due() ? Errno{ENFILE} : handle(request);
   const UniqueFd enclosure = std::move(enclosure_);
   const int fd = enclosure.get();
@@ -108,7 +112,7 @@ Result<FileRef> MemoryGofer::find(const gofer::Place& place, bool to_change) con
   if (is_pin(place.start) && !place.names.empty()) return Errno{ENOENT};
   // The sentry's own checks keep a guest from a read-only export. The gofer's are a second wall.
   CHECK(!to_change || is_pin(place.start) || exports_[place.start].is_writable);
-  FileRef file = is_pin(place.start) ? pins_.at(place.start) : exports_[place.start].root;
+  FileRef file = is_pin(place.start) ? pins_.at(place.start).file : exports_[place.start].root;
   for (const std::string& name : place.names) file = TRY(child_of(*file, name));
   if (place.expected && place.expected->number != file->status.st_ino) return Errno{ESTALE};
   return file;
@@ -121,8 +125,15 @@ Result<FileRef> MemoryGofer::find_directory(const gofer::Place& place, bool to_c
   return file;
 }
 
-Held MemoryGofer::pin(const FileRef& file) {
-  pins_[++last_pin_] = file;
+gofer::Handle MemoryGofer::export_of(const gofer::Place& place) const {
+  return is_pin(place.start) ? pins_.at(place.start).tree : place.start;
+}
+
+bool MemoryGofer::has_room_for_pin() const { return pins_.size() < kMaxPins; }
+
+Held MemoryGofer::pin(const FileRef& file, const gofer::Place& near) {
+  if (!has_room_for_pin()) return {describe(*file)};
+  pins_[++last_pin_] = {file, export_of(near)};
   return {describe(*file), last_pin_};
 }
 
@@ -154,9 +165,11 @@ Result<gofer::Status> MemoryGofer::handle(const gofer::GetStatus& request) {
 Result<gofer::Status> MemoryGofer::handle(const gofer::SetStatus& request) {
   const FileRef file = TRY(find(request.file, true));
   struct stat& status = file->status;
-  if (!file->is(S_IFDIR) && (request.permissions.value_or(0) & (S_ISUID | S_ISGID)) != 0) {
-    return Errno{EPERM};
-  }
+  const uint32_t permissions = request.permissions.value_or(0);
+  CHECK((permissions & ~uint32_t{ALLPERMS}) == 0);
+  if (request.permissions && file->is(S_IFLNK)) return Errno{EOPNOTSUPP};
+  const uint32_t allowed = file->is(S_IFDIR) ? status.st_mode | S_ISGID : 0;
+  if ((permissions & kSetIdBits & ~allowed) != 0) return Errno{EPERM};
   if (request.size) TRY(file->is(S_IFREG) ? file->resize(*request.size) : Errno{EINVAL});
   if (request.permissions) status.st_mode = (status.st_mode & S_IFMT) | *request.permissions;
   status.st_uid = request.uid.value_or(status.st_uid);
@@ -192,16 +205,18 @@ Result<gofer::List::Reply> MemoryGofer::handle(const gofer::List& request) {
 Result<Held> MemoryGofer::handle(const gofer::Open& request) {
   const FileRef file = TRY(find(request.file, request.write));
   if (!file->is(S_IFREG)) return Errno{EACCES};
+  const bool pins = !is_pin(request.file.start) && exports_[request.file.start].is_writable;
+  if (pins && !has_room_for_pin()) return Errno{ENFILE};
   enclosure_ = Descriptors::current().open(file, request.write);
-  if (is_pin(request.file.start) || !exports_[request.file.start].is_writable)
-    return Held{describe(*file)};
-  return pin(file);
+  return pins ? pin(file, request.file) : Held{describe(*file)};
 }
 
 Result<Held> MemoryGofer::handle(const gofer::Create& request) {
   const FileRef directory = TRY(find_directory(request.entry.directory, true));
-  const FileRef file = HostFile::create(request.mode);
+  const FileRef file = HostFile::create(request.mode & ~kSetIdBits);
   if (file->is(S_IFCHR) || file->is(S_IFBLK)) return Errno{EPERM};
+  if (!file->is(S_IFDIR) && (request.mode & kSetIdBits) != 0) return Errno{EPERM};
+  if (file->is(S_IFREG) && !has_room_for_pin()) return Errno{ENFILE};
   file->status.st_uid = request.uid;
   file->status.st_gid = request.gid;
   file->link_target = request.link_target;
@@ -211,12 +226,13 @@ Result<Held> MemoryGofer::handle(const gofer::Create& request) {
   }
   if (!file->is(S_IFREG)) return Held{describe(*file)};
   enclosure_ = Descriptors::current().open(file, true);
-  return pin(file);
+  return pin(file, request.entry.directory);
 }
 
 Result<gofer::Status> MemoryGofer::handle(const gofer::Link& request) {
   const FileRef file = TRY(find(request.file, true));
   const FileRef directory = TRY(find_directory(request.entry.directory, true));
+  CHECK(export_of(request.file) == export_of(request.entry.directory));
   TRY(check_free(*directory, request.entry.name));
   if (file->is(S_IFDIR)) return Errno{EPERM};
   link_file(*directory, request.entry.name, file);
@@ -228,14 +244,16 @@ Result<Held> MemoryGofer::handle(const gofer::Remove& request) {
   const FileRef file = TRY(child_of(*directory, request.entry.name));
   TRY(check_removable(*file, request.directory));
   unlink_file(*directory, request.entry.name);
-  return pin(file);
+  return pin(file, request.entry.directory);
 }
 
 Result<gofer::Rename::Reply> MemoryGofer::handle(const gofer::Rename& request) {
   const FileRef from = TRY(find_directory(request.from.directory, true));
   const FileRef to = TRY(find_directory(request.to.directory, true));
-  const FileRef moved = TRY(child_of(*from, request.from.name));
+  CHECK(export_of(request.from.directory) == export_of(request.to.directory));
   const bool exchanges = request.flags == RENAME_EXCHANGE;
+  CHECK(exchanges || request.flags == RENAME_NOREPLACE || request.flags == 0);
+  const FileRef moved = TRY(child_of(*from, request.from.name));
   const Result<FileRef> found = child_of(*to, request.to.name);
   if (!found.ok() && (exchanges || !found.failed_with(ENOENT))) return found.error();
   const FileRef displaced = found.value_or(nullptr);
@@ -249,12 +267,14 @@ Result<gofer::Rename::Reply> MemoryGofer::handle(const gofer::Rename& request) {
   link_file(*to, request.to.name, moved);
   if (exchanges) link_file(*from, request.from.name, displaced);
   gofer::Rename::Reply reply{describe(*moved)};
-  if (displaced) reply.displaced = exchanges ? Held{describe(*displaced)} : pin(displaced);
+  if (displaced)
+    reply.displaced = exchanges ? Held{describe(*displaced)} : pin(displaced, request.to.directory);
   return reply;
 }
 
 Result<gofer::Done> MemoryGofer::handle(const gofer::Sync& request) {
-  TRY(find(request.file));
+  const FileRef file = TRY(find(request.file, true));
+  if (!file->is(S_IFDIR) && !file->is(S_IFREG)) return Errno{EINVAL};
   return gofer::Done{};
 }
 

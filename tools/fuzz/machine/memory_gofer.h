@@ -20,6 +20,10 @@ class MemoryGofer {
 
  private:
   using Status = gofer::Status;
+  struct Pin {
+    FileRef file;
+    gofer::Handle tree;
+  };
 
   template <class R>
   void answer(const Channel& channel, const R& request);
@@ -43,10 +47,13 @@ class MemoryGofer {
   [[nodiscard]] Result<FileRef> find(const gofer::Place& place, bool to_change = false) const;
   [[nodiscard]] Result<FileRef> find_directory(const gofer::Place& place,
                                                bool to_change = false) const;
-  gofer::Held pin(const FileRef& file);
+  [[nodiscard]] gofer::Handle export_of(const gofer::Place& place) const;
+  [[nodiscard]] bool has_room_for_pin() const;
+  // If there is room. `near` is any place in the file's export.
+  gofer::Held pin(const FileRef& file, const gofer::Place& near);
 
   std::vector<Export> exports_;
-  std::map<gofer::Handle, FileRef> pins_;
+  std::map<gofer::Handle, Pin> pins_;
   gofer::Handle last_pin_;
   UniqueFd enclosure_;
   Responder responder_;

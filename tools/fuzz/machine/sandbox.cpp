@@ -116,6 +116,7 @@ Sandbox::Sandbox(Scheduler& scheduler, platform::Platform& platform, HostTrees& 
       sentry_end_(launcher_.take_other_end()),
       kernel_(std::make_unique<sentry::Kernel>(
           platform, scheduler, sentry::kernel_options(configuration_, sentry_end_))) {
+  scheduler.guard(&kernel_->lock());
   if (options.traces) start_tracing(*kernel_);
   server_ =
       sentry::ControlServer::create(*kernel_, sentry_end_, configuration_.descriptor_limit).take();
@@ -135,15 +136,19 @@ Sandbox::~Sandbox() {
   scheduler_.settle();
   server_.reset();
   kernel_.reset();
+  scheduler_.guard(nullptr);
 }
 
 // A leak that only the kernel's end would free is still one, for a sandbox that lives long.
 void Sandbox::check_all_is_given_back() {
   // A link has memory of its own. Without one, only closed connections linger.
   const auto holds_memory = [&] { return !has_network_ && kernel_->heap().used() != 0; };
+  const size_t& threads = kernel_->subsystem<sentry::Census>().host_threads;
   const Duration limit = scheduler_.monotonic() + Duration::seconds(1000);
-  while ((holds_memory() || kernel_->disk().used() != 0) && scheduler_.await_deadline(limit))
+  while ((threads != 0 || holds_memory() || kernel_->disk().used() != 0) &&
+         scheduler_.await_deadline(limit))
     continue;
+  CHECK(threads == 0);
   CHECK(kernel_->task_slots().used() == 0);
   CHECK(kernel_->disk().used() == 0);
   CHECK(!holds_memory());

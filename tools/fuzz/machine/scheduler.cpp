@@ -10,6 +10,7 @@ class Scheduler::FiberParker final : public platform::Parker {
   explicit FiberParker(Scheduler& scheduler) : scheduler_(scheduler) {}
 
   void park(Duration deadline) override {
+    scheduler_.check_may_wait();
     if (scheduler_.current_ == nullptr) return run_others();
     if (!is_woken_ && deadline > scheduler_.monotonic_) {
       Thread& thread = *(waiter_ = scheduler_.current_);
@@ -74,6 +75,12 @@ std::unique_ptr<platform::Reactor> Scheduler::create_reactor() {
 bool Scheduler::is_failure_due() {
   return current_ != nullptr && current_->requests_to_failure != 0 &&
          --current_->requests_to_failure == 0;
+}
+
+// All threads are fibers of one, so a holder could only be the caller.
+void Scheduler::check_may_wait() const {
+  const bool is_unlocked = lock_ == nullptr || std::unique_lock(*lock_, std::try_to_lock);
+  CHECK(is_unlocked);
 }
 
 void Scheduler::make_ready(Thread& thread) {

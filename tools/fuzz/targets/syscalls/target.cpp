@@ -6,8 +6,8 @@
 //   CORDON_FUZZ_TALLY=F    writes to F, at the end, what came of each syscall
 //
 // With either of the first two, it says why an input is not a program, and runs each once more
-// under
-// --strace. Otherwise only some programs are traced, since that is slow.
+// under --strace, which must change nothing. Otherwise only some programs are traced, since that is
+// slow.
 #include <algorithm>
 #include <cstdlib>
 
@@ -18,6 +18,7 @@
 #include "tools/fuzz/machine/machine.h"
 #include "tools/fuzz/mutate/mutator.h"
 #include "tools/fuzz/targets/syscalls/tally.h"
+#include "tools/fuzz/targets/syscalls/used_trees.h"
 
 namespace cordon::fuzz {
 namespace {
@@ -51,25 +52,6 @@ std::string outputs_of(const Step& step, platform::AddressSpace& space) {
   return bytes;
 }
 
-bool has_component(const program::Value& value, std::string_view name) {
-  if (value.text.find(name) != std::string::npos) {
-    const std::vector<std::string_view> components = split(value.text, '/');
-    if (std::find(components.begin(), components.end(), name) != components.end()) return true;
-  }
-  return std::any_of(value.parts.begin(), value.parts.end(),
-                     [&](const program::Value& part) { return has_component(part, name); });
-}
-
-bool could_use(const program::Program& program, std::string_view tree) {
-  for (const program::Call& call : program.calls) {
-    if (call.call->number == program::kOutside) return true;
-    for (const program::Value& argument : call.arguments) {
-      if (has_component(argument, tree.substr(1))) return true;
-    }
-  }
-  return false;
-}
-
 void check_result(const program::Call& call, uint64_t result) {
   // These give whatever number the guest has put there.
   if (call.call->name == "rt_sigreturn" || call.call->number == program::kReturnTo) return;
@@ -77,11 +59,15 @@ void check_result(const program::Call& call, uint64_t result) {
   CHECK(is_linux_error);
 }
 
-// Gives all that the guest saw, if the program is to be run twice.
-std::vector<std::string> perform(const program::Program& program, std::span<const Step> steps,
-                                 bool traces) {
+struct Performance {
+  std::vector<std::string> seen;  // All that the guest saw, if the program is to be run twice.
+  Ending ending;
+};
+
+Performance perform(const program::Program& program, std::span<const Step> steps, bool traces) {
   std::vector<std::string> seen;
-  RunOptions options{.wants_tree = [&](std::string_view tree) { return could_use(program, tree); },
+  const UsedTrees trees(program);
+  RunOptions options{.wants_tree = [&](std::string_view tree) { return trees.has(tree); },
                      .traces = traces};
   if (settings.tally_path != nullptr) {
     options.on_start = [](const Step& step) { settings.tally.note_start(step); };
@@ -97,8 +83,8 @@ std::vector<std::string> perform(const program::Program& program, std::span<cons
       seen.push_back(fmt::format("line {}: {} {}", call.line, result, outputs_of(step, space)));
     }
   };
-  run(steps, options);
-  return seen;
+  const Ending ending = run(steps, options);
+  return {std::move(seen), ending};
 }
 
 void check_sameness(const std::vector<std::string>& first, const std::vector<std::string>& second) {
@@ -112,8 +98,11 @@ Outcome<void> test(std::string_view text) {
   const program::Program program = TRY(program::parse(text));
   const std::vector<Step> steps = TRY(program::lay_out(program));
   const auto first = perform(program, steps, !settings.is_thorough() && text.size() % 16 == 0);
-  if (settings.runs_twice) check_sameness(first, perform(program, steps, false));
-  if (settings.is_thorough()) perform(program, steps, true);
+  if (settings.runs_twice) check_sameness(first.seen, perform(program, steps, false).seen);
+  if (!settings.is_thorough()) return {};
+  // The tracer's own copies count against the machine's limit.
+  const Performance traced = perform(program, steps, true);
+  if (!traced.ending.copied_too_much) check_sameness(first.seen, traced.seen);
   return {};
 }
 
