@@ -48,20 +48,37 @@ std::vector<std::string> sites_in_hello(Cursor records) {
   return sites;
 }
 
-std::vector<std::string> sites_in_head(std::string_view text) {
-  std::vector<std::string> sites;
+void add_authority(std::vector<std::string>& sites, std::string_view authority) {
+  // An address has more than one spelling.
+  if (!authority.empty() && !authority.starts_with('['))
+    sites.push_back(plain(authority.substr(0, authority.find(':'))));
+}
+
+// Takes a request's head from `text`. False unless another request surely follows it.
+bool add_head(std::vector<std::string>& sites, std::string_view& text) {
   const std::string_view first = text.substr(0, text.find('\n'));
-  if (first.find(" HTTP/1.") == std::string_view::npos || first.starts_with("SSH-")) return sites;
-  for (size_t end = 0; (end = text.find('\n')) != std::string_view::npos;) {
-    const std::string_view line = trim(text.substr(0, end), "\r");
-    text.remove_prefix(end + 1);
-    if (line.empty()) break;
-    if (lower_case(line.substr(0, 5)) != "host:") continue;
-    const std::string_view value = trim(line.substr(5), " \t");
-    // An address has more than one spelling.
-    if (!value.empty() && !value.starts_with('['))
-      sites.push_back(plain(value.substr(0, value.find(':'))));
+  if (first.find(" HTTP/1.") == std::string_view::npos || first.starts_with("SSH-")) return false;
+  if (constexpr std::string_view kAbsolute = "GET http://"; first.starts_with(kAbsolute)) {
+    const std::string_view rest = first.substr(kAbsolute.size());
+    add_authority(sites, rest.substr(0, rest.find_first_of("/?# ")));
   }
+  bool is_plain = first.starts_with("GET ");
+  for (size_t end = 0; (end = text.find('\n')) != std::string_view::npos;) {
+    const std::string line = lower_case(trim(text.substr(0, end), "\r"));
+    text.remove_prefix(end + 1);
+    if (line.empty()) return is_plain;
+    if (line.starts_with("host:"))
+      add_authority(sites, trim(std::string_view(line).substr(5), " \t"));
+    for (const char* field : {"content-length", "transfer-encoding", "upgrade"}) {
+      if (line.starts_with(field)) is_plain = false;
+    }
+  }
+  return false;
+}
+
+std::vector<std::string> sites_in_requests(std::string_view text) {
+  std::vector<std::string> sites;
+  while (add_head(sites, text)) continue;
   return sites;
 }
 
@@ -94,9 +111,9 @@ std::string http_request(std::string_view site) {
   return "GET / HTTP/1.1\r\nHost: " + std::string(site) + "\r\n\r\n";
 }
 
-std::vector<std::string> first_sites(std::string_view stream) {
+std::vector<std::string> sites_named(std::string_view stream) {
   return stream.starts_with(kHandshake) ? sites_in_hello(Cursor(text_bytes(stream)))
-                                        : sites_in_head(stream);
+                                        : sites_in_requests(stream);
 }
 
 }  // namespace cordon::fuzz

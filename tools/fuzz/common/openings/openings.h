@@ -1,4 +1,4 @@
-// What a client says first, and whether that names a forbidden site, judged with none of the
+// What a client opens with, and whether that names a forbidden site, judged with none of the
 // gateway's own parsers.
 #pragma once
 
@@ -16,8 +16,9 @@ std::string client_hello(std::string_view site, size_t record_size = 1 << 14,
 std::string server_hello(bool asks_again);
 std::string http_request(std::string_view site);
 
-// The sites that a plain server would find in the first ClientHello, or the first request's Host
-// fields, as far as `stream` goes. They are in lower case, with no port and no final dot.
-std::vector<std::string> first_sites(std::string_view stream);
+// The sites that a plain server would find in the first ClientHello; or in the targets and Host
+// fields of requests, up to the first that may have a body or end HTTP. They are in lower case,
+// with no port and no final dot.
+std::vector<std::string> sites_named(std::string_view stream);
 
 }  // namespace cordon::fuzz

@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <sys/file.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
@@ -16,6 +17,7 @@
 #include "platform/base/log.h"
 #include "platform/jail/capabilities.h"
 #include "platform/jail/landlock.h"
+#include "platform/jail/user_namespace.h"
 #include "tools/fuzz/common/scratch/files.h"
 
 extern "C" {
@@ -67,31 +69,49 @@ void delegate(Job job) {
   _exit(2);
 }
 
-// A crash cannot remove its directory, so the next process takes that one over.
+// Where the host forbids it, a process can be left in a user namespace with no ids. So a child
+// tries first.
+void gain_right_to_chroot() {
+  const pid_t child = fork();
+  if (child == 0) _exit(jail::enter_own_user_namespace().ok() && chroot("/") == 0 ? 0 : 1);
+  int status = 1;
+  if (child > 0 && waitpid(child, &status, 0) == child && status == 0)
+    jail::enter_own_user_namespace().take();
+}
+
+// This is done before libFuzzer has started a thread.
+const uid_t kUser = [] {
+  const uid_t user = geteuid();
+  if (user != 0) gain_right_to_chroot();
+  return user;
+}();
+
+// A crash cannot remove its directory, so the next process does.
 class Directory {
  public:
   Directory() {
     // The code under test syncs whole file systems, which costs nothing in memory.
-    const char* base = access("/dev/shm", W_OK) == 0 ? "/dev/shm" : "/tmp";
+    const std::string base = access("/dev/shm", W_OK) == 0 ? "/dev/shm/" : "/tmp/";
+    const std::string prefix = "cordon-fuzz-" + std::to_string(kUser) + "-";
+    const UniqueFd listed(open(base.c_str(), O_PATH | O_CLOEXEC));
+    for (const std::string& name : list_directory(listed.get())) {
+      if (name.starts_with(prefix) && claim(base + name)) remove();
+    }
     constexpr int kSlots = 1024;
     for (int slot = 0; slot < kSlots; ++slot) {
-      path_ = std::string(base) + "/cordon-fuzz-" + std::to_string(geteuid()) + "-" +
-              std::to_string(slot);
-      if (claim()) return;
+      const std::string path = base + prefix + std::to_string(slot);
+      if (mkdir(path.c_str(), S_IRWXU) == 0 && claim(path)) return;
     }
-    give_up({std::string("cannot make a scratch directory in ") + base});
+    give_up({"cannot make a scratch directory in " + base});
   }
-  ~Directory() {
-    remove_contents(fd_.get());
-    rmdir(path_.c_str());
-  }
+  ~Directory() { remove(); }
 
   [[nodiscard]] int fd() const { return fd_.get(); }
   [[nodiscard]] const std::string& path() const { return path_; }
 
  private:
-  bool claim() {
-    mkdir(path_.c_str(), S_IRWXU);
+  bool claim(const std::string& path) {
+    path_ = path;
     fd_.reset(open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
     struct stat status {};
     return flock(fd(), LOCK_EX | LOCK_NB) == 0 && fstat(fd(), &status) == 0 &&
@@ -99,24 +119,27 @@ class Directory {
            status.st_nlink != 0;
   }
 
+  void remove() const {
+    remove_contents(fd_.get());
+    rmdir(path_.c_str());
+  }
+
   std::string path_;
   UniqueFd fd_;
 };
 
 Result<void> confine_this_thread(Scratch& scratch, uint64_t capabilities) {
-  if (unshare(CLONE_FS) != 0 || fchdir(scratch.directory) != 0 ||
-      prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) {
-    return Errno::last();
-  }
-  umask(0);
-  const bool has_own_root = chroot(".") == 0;
+  if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) return Errno::last();
+  const bool has_own_root =
+      unshare(CLONE_FS) == 0 && fchdir(scratch.directory) == 0 && chroot(".") == 0;
   if (has_own_root) scratch.path.clear();
   Result<jail::Ruleset> rules = jail::Ruleset::create(jail::Network::kNone);
-  if (!rules.ok() && !has_own_root) return rules.error();
-  if (rules.ok()) {
+  if (rules.ok() && rules->can_allow_moves()) {
     TRY(rules->allow(scratch.directory, jail::Access::kReadWrite));
     TRY(rules->allow(scratch.own_descriptors, jail::Access::kRead));
     TRY(rules->enforce());
+  } else if (!has_own_root) {
+    return rules.ok() ? Errno{EOPNOTSUPP} : rules.error();
   }
   return jail::drop_capabilities(capabilities);
 }
@@ -146,7 +169,8 @@ Scratch start(uint64_t capabilities) {
   Result<void> confined;
   delegate([&] { confined = confine_this_thread(scratch, capabilities); });
   if (!confined.ok()) {
-    give_up(failure("this target needs Landlock, or root, to confine itself", confined.error()));
+    give_up(failure("to confine itself, this target needs chroot or the Landlock of Linux 5.19",
+                    confined.error()));
   }
   return scratch;
 }
@@ -160,7 +184,9 @@ void run_confined(uint64_t capabilities, FunctionRef<void(const Scratch&)> work)
   delegate([&] {
     remove_contents(scratch.directory);
     const size_t descriptors = scratch.count_descriptors();
+    const mode_t usual = umask(0);
     work(scratch);
+    umask(usual);
     CHECK(scratch.count_descriptors() == descriptors);
   });
 }

@@ -2,7 +2,8 @@
 //
 // libFuzzer needs its corpus, its artifacts and its own program, so the process stays free. Inputs
 // run on one thread, which Landlock holds to a scratch directory. Landlock does not cover modes,
-// owners and times, so where it may, that thread also takes the directory for its root.
+// owners and times, so that thread also takes the directory for its root, if the process is root or
+// may have a user namespace.
 #pragma once
 
 #include <cstdint>

@@ -134,8 +134,8 @@ void Outside::check_stream(const Remote& remote) const {
 }
 
 void Outside::check_sites(std::string_view stream, uint16_t port) const {
-  if (port != 80 && port != 443) return;
-  for (const std::string& site : first_sites(stream)) {
+  if (port != 80 && port != 443 && port != 8080 && port != 8443) return;
+  for (const std::string& site : sites_named(stream)) {
     CHECK(promises_.allows_name(site, port) || net::IpAddress::parse(site));
   }
 }

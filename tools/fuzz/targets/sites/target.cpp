@@ -11,15 +11,16 @@
 // The conversation is held twice, in whole turns and in pieces. Beyond memory safety it checks:
 //
 // - The verdict does not depend on how the bytes were split. Nor do the bytes that reach the
-// server,
-//   except before a refusal on a port that is not the web's.
-// - The server never gets a first hello or request that names a forbidden site.
+//   server, except before a refusal on a port that is not the web's.
+// - The server never gets a request or a hello that names a forbidden site, as far as openings.h
+//   can tell. That goes for a second hello too, if the server has asked for one.
 // - A refusal is final, and so is the end of the check.
 #include <algorithm>
 
 #include "netstack/gateway/sites/site_check.h"
 #include "netstack/ip/address.h"
 #include "platform/base/check.h"
+#include "platform/base/cursor.h"
 #include "tools/fuzz/common/openings/openings.h"
 
 namespace cordon::fuzz {
@@ -102,15 +103,25 @@ class Conversation {
   std::string held_;
 };
 
-void check_sites(const Conversation& conversation, uint16_t port) {
-  // On other ports, only what opens as TLS or HTTP usually does is promised.
-  const std::string_view stream = conversation.delivered;
-  const bool is_usual = stream.starts_with("\x16\x03\x01") || stream.starts_with("GET /");
-  if (port != kWebPort && !is_usual) return;
-  for (const std::string& site : first_sites(stream)) {
+void check_sites(std::string_view stream) {
+  for (const std::string& site : sites_named(stream)) {
     const auto address = net::IpAddress::parse(site);
     CHECK(is_allowed(address ? address->text() : site));
   }
+}
+
+void check_delivered(std::string_view stream, uint16_t port,
+                     const std::vector<std::string>& turns) {
+  // On other ports, only what opens as TLS or HTTP usually does is promised.
+  const bool is_usual = stream.starts_with("\x16\x03\x01") || stream.starts_with("GET /");
+  if (port != kWebPort && !is_usual) return;
+  check_sites(stream);
+  if (turns.size() < 3 || turns[1] != server_hello(true) || !stream.starts_with(turns[0])) return;
+  Cursor header(text_bytes(turns[0]));
+  header.u24();
+  const size_t record_size = header.u16();
+  if (record_size != 0 && turns[0] == client_hello("good.test", record_size))
+    check_sites(stream.substr(turns[0].size()));
 }
 
 }  // namespace
@@ -123,8 +134,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const auto turns = turns_in(cordon::as_text(std::as_bytes(std::span(data, size)).subspan(2)));
   const Conversation whole(port, turns, kMostBytes);
   const Conversation split(port, turns, 1 + data[1] % 16);
-  check_sites(whole, port);
-  check_sites(split, port);
+  check_delivered(whole.delivered, port, turns);
+  check_delivered(split.delivered, port, turns);
   CHECK(whole.refused == split.refused);
   CHECK(whole.delivered == split.delivered || (whole.refused && port != kWebPort));
   return 0;
