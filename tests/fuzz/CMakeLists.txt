@@ -6,3 +6,6 @@ foreach(target IN LISTS targets)
   add_test(NAME fuzz.${name} COMMAND ${PROJECT_SOURCE_DIR}/tools/fuzz/run ${name} --check --no-build)
   set_tests_properties(fuzz.${name} PROPERTIES TIMEOUT 900)
 endforeach()
+
+add_test(NAME fuzz.runner COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/runner.sh ${PROJECT_SOURCE_DIR}/tools/fuzz/run)
+set_tests_properties(fuzz.runner PROPERTIES TIMEOUT 900)

@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from . import campaign, compare, coverage, finding, kept
-from .target import ROOT, Refusal, Target, build, names
+from .target import ROOT, Refusal, Target, build, names, stop_address_randomization
 from .terminal import say
 
 
@@ -38,6 +38,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("target", choices=about, metavar="TARGET")
+    add("input", type=Path, nargs="?", metavar="INPUT", help="only run this file")
     add("--time", type=duration, default="5m", help="how long to fuzz; 5m unless told")
     add("--jobs", type=positive, default=1, help="how many fuzzers to run at once")
     add("--seed", type=positive, default=0, help="for the fuzzer's randomness")
@@ -45,7 +46,6 @@ def parse_arguments() -> argparse.Namespace:
     add("--no-seeds", action="store_true", help="do not add the repository's inputs to the corpus")
     add("--no-build", action="store_true", help="use the fuzzer as it is")
     instead = parser.add_mutually_exclusive_group().add_argument
-    instead("input", type=Path, nargs="?", metavar="INPUT", help="only run this file")
     instead("--report", action="store_true", help="only report the coverage")
     instead("--keep", action="store_true", help="only pack the corpus into tests/fuzz")
     instead("--check", action="store_true", help="do as CI does: replay, and fuzz briefly")
@@ -53,7 +53,10 @@ def parse_arguments() -> argparse.Namespace:
     if len(sys.argv) == 1:
         parser.print_help()
         sys.exit(2)
-    return parser.parse_args()
+    options = parser.parse_intermixed_args()
+    if options.input and (options.report or options.keep or options.check or options.compare):
+        parser.error("INPUT does not go with --report, --keep, --check or --compare")
+    return options
 
 
 def check(name: str) -> bool:
@@ -76,6 +79,7 @@ def carry_out(options: argparse.Namespace) -> bool:
         return compare.compare(target, options.time, options.jobs)
     if not options.no_build:
         build("sanitize", target.binary.name)
+    stop_address_randomization()
     if options.check:
         return check(target.name)
     target.prepare(with_kept=options.keep or not options.no_seeds)

@@ -37,9 +37,9 @@ def by_syscall(tally: Path) -> tuple[str, list[str]]:
 
 def report(target: Target) -> None:
     raw, merged, tally = (target.work / name for name in ("raw.profile", "profile", "tally"))
-    passed, output = target.run(
-        "-runs=0", target.corpus, LLVM_PROFILE_FILE=str(raw), CORDON_FUZZ_TALLY=str(tally)
-    )
+    # The tally's memory would look like a leak, and have an input run and counted again.
+    options = ("-runs=0", "-detect_leaks=0", target.corpus)
+    passed, output = target.run(*options, LLVM_PROFILE_FILE=str(raw), CORDON_FUZZ_TALLY=str(tally))
     if not passed:
         raise Refusal(f"an input of the corpus fails, so there is no report:\n{output}")
     subprocess.run(["llvm-profdata", "merge", "-sparse", raw, "-o", merged], check=True)

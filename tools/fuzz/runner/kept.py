@@ -1,5 +1,6 @@
 """The corpus that the repository keeps, and what CI does with it."""
 
+import hashlib
 import io
 import re
 import tarfile
@@ -27,15 +28,33 @@ def replay(target: Target, directory: Path) -> tuple[str | None, dict[str, str]]
     return None, mistakes
 
 
+def run_whole(target: Target, *arguments: str | Path) -> None:
+    passed, output = target.run("-use_counters=0", *arguments)
+    if not passed:
+        raise Refusal(f"the corpus cannot be kept:\n{output}")
+
+
+def sift(target: Target, into: Path) -> None:
+    """Copies the inputs that reach an edge which no smaller one does."""
+    # A merge takes several times as long for each input. A fuzzer names those that it takes up.
+    with tempfile.TemporaryDirectory() as directory:
+        run_whole(target, "-runs=0", "-reduce_inputs=0", f"-features_dir={directory}", target.corpus)
+        useful = {path.name for path in Path(directory).iterdir()}
+    for path in target.corpus.iterdir():
+        contents = path.read_bytes()
+        if (name := hashlib.sha1(contents).hexdigest()) in useful:
+            (into / name).write_bytes(contents)
+
+
 def keep(target: Target) -> None:
     """Packs as few inputs as reach every edge that the corpus does."""
-    with tempfile.TemporaryDirectory() as directory:
-        passed, output = target.run(
-            "-set_cover_merge=1", "-use_counters=0", directory, target.corpus
-        )
+    say(f"Sifting {len(list(target.corpus.iterdir())):,} inputs, which can take minutes.")
+    with tempfile.TemporaryDirectory() as sifted, tempfile.TemporaryDirectory() as directory:
+        sift(target, Path(sifted))
+        run_whole(target, "-set_cover_merge=1", directory, sifted)
         failure, mistakes = replay(target, Path(directory))
-        if not passed or failure:
-            raise Refusal(f"the corpus cannot be kept:\n{failure or output}")
+        if failure:
+            raise Refusal(f"the corpus cannot be kept:\n{failure}")
         # In this order like inputs are neighbours, and pack well.
         inputs = sorted(
             path.read_bytes() for path in Path(directory).iterdir() if str(path) not in mistakes
@@ -63,6 +82,6 @@ def check(target: Target) -> bool:
     for packed in target.corpus.glob("kept-*"):
         packed.unlink()
     options = (f"-seed={BRIEF_SEED}", f"-runs={BRIEF_RUNS}", "-reload=0", "-verbosity=0")
-    passed, output = target.run(*options, target.corpus)
+    passed, output = target.run(*options, "-entropic_scale_per_exec_time=0", target.corpus)
     say(f"{count} kept inputs and {BRIEF_RUNS} runs pass" if passed else output)
     return passed

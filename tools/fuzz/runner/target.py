@@ -1,5 +1,6 @@
 """A fuzz target: its settings, its binary and its directories."""
 
+import ctypes
 import os
 import subprocess
 import tarfile
@@ -9,6 +10,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[3]
 TARGETS = ROOT / "tools/fuzz/targets"
 BINARIES = ROOT / "build/sanitize"
+CANNOT_RUN = 2  # A fuzzer's status when the host does not suit it.
 
 
 class Refusal(Exception):
@@ -17,6 +19,12 @@ class Refusal(Exception):
 
 def names() -> list[str]:
     return sorted(settings.parent.name for settings in TARGETS.glob("*/settings"))
+
+
+def stop_address_randomization() -> None:
+    """For children, if the host allows. libFuzzer learns from compared addresses."""
+    addr_no_randomize = 0x40000
+    ctypes.CDLL(None).personality(ctypes.c_ulong(addr_no_randomize))
 
 
 def build(preset: str, *targets: str) -> None:
@@ -82,7 +90,10 @@ class Target:
             stderr=subprocess.STDOUT,
             check=False,
         )
-        return done.returncode == 0, done.stdout.decode(errors="replace")
+        output = done.stdout.decode(errors="replace")
+        if done.returncode == CANNOT_RUN:
+            raise Refusal(output.strip().rpartition("\n")[2].removeprefix("cordon: "))
+        return done.returncode == 0, output
 
     def prepare(self, *, with_kept: bool) -> None:
         self.corpus.mkdir(parents=True, exist_ok=True)

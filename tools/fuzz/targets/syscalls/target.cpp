@@ -4,6 +4,7 @@
 //   CORDON_FUZZ_SHOW=1     prints each call's result
 //   CORDON_FUZZ_TWICE=1    runs each program twice, and fails if a result or an output differs
 //   CORDON_FUZZ_TALLY=F    writes to F, at the end, what came of each syscall
+//   CORDON_FUZZ_SEEK='rmdir ENOTEMPTY'    takes that error of that call for a finding
 //
 // With either of the first two, it says why an input is not a program, and runs each once more
 // under --strace, which must change nothing. Otherwise only some programs are traced, since that is
@@ -35,6 +36,7 @@ struct Settings {
   bool shows = getenv("CORDON_FUZZ_SHOW") != nullptr;
   bool runs_twice = getenv("CORDON_FUZZ_TWICE") != nullptr;
   const char* tally_path = getenv("CORDON_FUZZ_TALLY");
+  const char* sought = getenv("CORDON_FUZZ_SEEK");
   Tally tally;
 } settings;
 
@@ -57,6 +59,9 @@ void check_result(const program::Call& call, uint64_t result) {
   if (call.call->name == "rt_sigreturn" || call.call->number == program::kReturnTo) return;
   const bool is_linux_error = !is_error(result) || -result <= EHWPOISON;
   CHECK(is_linux_error);
+  if (settings.sought == nullptr || !is_error(result)) return;
+  const bool is_sought = settings.sought == call.call->name + spell_result(result).substr(2);
+  CHECK(!is_sought);
 }
 
 struct Performance {
