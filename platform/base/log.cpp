@@ -25,9 +25,11 @@ size_t printable_length(std::string_view text) {
   // The lowest two-byte characters are the C1 controls; lower codes in longer forms are overlong.
   const uint32_t lowest = length == 2 ? 0xa0 : length == 3 ? 0x800 : 0x10000;
   const bool surrogate = code >= 0xd800 && code <= 0xdfff;
+  const bool breaks_line = code == 0x2028 || code == 0x2029;
   const bool reorders_text =
       (code >= 0x202a && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
-  return code >= lowest && code <= 0x10ffff && !surrogate && !reorders_text ? length : 0;
+  return code >= lowest && code <= 0x10ffff && !surrogate && !breaks_line && !reorders_text ? length
+                                                                                            : 0;
 }
 
 std::string printable(std::string_view text) {

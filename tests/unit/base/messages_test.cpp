@@ -72,6 +72,7 @@ TEST(Channel, GivesUpOnAPeerThatStalls) {
 TEST(Printable, EscapesWhatCouldDriveATerminal) {
   EXPECT_EQ(printable("a\x1b[2J\n"), "a\\x1b[2J\\x0a");
   EXPECT_EQ(printable("\xc2\x9b\xff"), "\\xc2\\x9b\\xff");
+  EXPECT_EQ(printable("\u2028\u2029"), "\\xe2\\x80\\xa8\\xe2\\x80\\xa9");
   EXPECT_EQ(printable("na\xc3\xafve \xf0\x9f\x99\x82"), "na\xc3\xafve \xf0\x9f\x99\x82");
 }
 
