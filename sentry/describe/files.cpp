@@ -15,6 +15,7 @@
 
 #include <linux/close_range.h>
 #include <linux/openat2.h>
+#include <linux/random.h>
 
 #include <cstdio>
 
@@ -144,7 +145,8 @@ void define_file_types(Definer& define) {
 
 void define_file_variants(Definer& define) {
   define.flags("descriptor_flags", NAMED(FD_CLOEXEC));
-  define.flags("seals", NAMED(F_SEAL_SEAL, F_SEAL_SHRINK, F_SEAL_GROW, F_SEAL_WRITE));
+  define.flags("seals",
+               NAMED(F_SEAL_SEAL, F_SEAL_SHRINK, F_SEAL_GROW, F_SEAL_WRITE, F_SEAL_FUTURE_WRITE));
   const auto fcntl = [&](const std::string& changes, const Constants& commands) {
     define.variants("fcntl", "command=% " + changes, commands);
   };
@@ -170,7 +172,7 @@ void define_file_variants(Definer& define) {
 
   define.variants("ioctl", "request=% -argument", NAMED(FIOCLEX, FIONCLEX));
   define.variants("ioctl", "request=% argument:in(i32)", NAMED(FIONBIO, FIOASYNC));
-  define.variants("ioctl", "request=% argument:out(i32)", NAMED(FIONREAD, TIOCOUTQ));
+  define.variants("ioctl", "request=% argument:out(i32)", NAMED(FIONREAD, TIOCOUTQ, RNDGETENTCNT));
 }
 
 }  // namespace cordon::describe

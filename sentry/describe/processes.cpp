@@ -204,6 +204,8 @@ void define_process_variants(Definer& define) {
                   NAMED(FUTEX_WAIT, FUTEX_WAIT_PRIVATE));
   define.variants("futex", "operation=% -timeout -second_word -third_value",
                   NAMED(FUTEX_WAKE, FUTEX_WAKE_PRIVATE));
+  define.variants("futex", "operation=% -timeout -second_word",
+                  NAMED(FUTEX_WAKE_BITSET, FUTEX_WAKE_BITSET_PRIVATE));
   // For these the timeout is a second count.
   define.variants("futex", "operation=% timeout:u32",
                   NAMED(FUTEX_REQUEUE, FUTEX_REQUEUE_PRIVATE, FUTEX_CMP_REQUEUE,

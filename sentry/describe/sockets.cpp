@@ -113,18 +113,24 @@ void define_general_options(Definer& define) {
 void define_inet_options(Definer& define) {
   define.structure("Membership4", "group:ipv4 local:ipv4 interface");
   define.structure("Membership6", "group:ipv6 interface");
-  define.structure("Group", "interface _:pad[4] group:Address4 _:pad[112]");
+  define.structure("SourceMembership4", "group:ipv4 local:ipv4 source:ipv4");
+  define.structure("Group4", "interface _:pad[4] group:Address4 _:pad[112]");
+  define.structure("Group6", "interface _:pad[4] group:Address6 _:pad[100]");
+  define.structure("SourceGroup4",
+                   "interface _:pad[4] group:Address4 _:pad[112] source:Address4 _:pad[112]");
+  define.structure("SourceGroup6",
+                   "interface _:pad[4] group:Address6 _:pad[100] source:Address6 _:pad[100]");
   Options(define, "inet", "SOL_IP")
       .of("i32", NAMED(IP_TOS, IP_TTL, IP_RECVOPTS, IP_RETOPTS, IP_PKTINFO, IP_MTU_DISCOVER,
                        IP_RECVERR, IP_RECVTTL, IP_RECVTOS, IP_MTU, IP_FREEBIND, IP_RECVORIGDSTADDR,
                        IP_BIND_ADDRESS_NO_PORT, IP_RECVERR_RFC4884, IP_MULTICAST_TTL,
                        IP_MULTICAST_LOOP, IP_MULTICAST_ALL))
       .of("data", NAMED(IP_OPTIONS))
-      .of("Membership4",
-          NAMED(IP_MULTICAST_IF, IP_ADD_MEMBERSHIP, IP_DROP_MEMBERSHIP, IP_BLOCK_SOURCE,
-                IP_UNBLOCK_SOURCE, IP_ADD_SOURCE_MEMBERSHIP, IP_DROP_SOURCE_MEMBERSHIP))
-      .of("Group", NAMED(MCAST_JOIN_GROUP, MCAST_LEAVE_GROUP, MCAST_JOIN_SOURCE_GROUP,
-                         MCAST_LEAVE_SOURCE_GROUP));
+      .of("Membership4", NAMED(IP_MULTICAST_IF, IP_ADD_MEMBERSHIP, IP_DROP_MEMBERSHIP))
+      .of("SourceMembership4", NAMED(IP_BLOCK_SOURCE, IP_UNBLOCK_SOURCE, IP_ADD_SOURCE_MEMBERSHIP,
+                                     IP_DROP_SOURCE_MEMBERSHIP))
+      .of("Group4", NAMED(MCAST_JOIN_GROUP, MCAST_LEAVE_GROUP))
+      .of("SourceGroup4", NAMED(MCAST_JOIN_SOURCE_GROUP, MCAST_LEAVE_SOURCE_GROUP));
   Options(define, "inet", "SOL_IPV6")
       .of("i32",
           NAMED(IPV6_UNICAST_HOPS, IPV6_MULTICAST_IF, IPV6_MULTICAST_HOPS, IPV6_MULTICAST_LOOP,
@@ -132,7 +138,9 @@ void define_inet_options(Definer& define) {
                 IPV6_RECVERR_RFC4884, IPV6_FLOWINFO_SEND, IPV6_RECVPKTINFO, IPV6_RECVHOPLIMIT,
                 IPV6_RECVHOPOPTS, IPV6_RECVRTHDR, IPV6_RECVDSTOPTS, IPV6_RECVPATHMTU, IPV6_DONTFRAG,
                 IPV6_RECVTCLASS, IPV6_TCLASS, IPV6_RECVORIGDSTADDR, IPV6_FREEBIND))
-      .of("Membership6", NAMED(IPV6_JOIN_GROUP, IPV6_LEAVE_GROUP));
+      .of("Membership6", NAMED(IPV6_JOIN_GROUP, IPV6_LEAVE_GROUP))
+      .of("Group6", NAMED(MCAST_JOIN_GROUP, MCAST_LEAVE_GROUP))
+      .of("SourceGroup6", NAMED(MCAST_JOIN_SOURCE_GROUP, MCAST_LEAVE_SOURCE_GROUP));
   Options(define, "tcp", "SOL_TCP")
       .of("i32", NAMED(TCP_NODELAY, TCP_MAXSEG, TCP_CORK, TCP_KEEPIDLE, TCP_KEEPINTVL, TCP_KEEPCNT,
                        TCP_SYNCNT, TCP_LINGER2, TCP_DEFER_ACCEPT, TCP_WINDOW_CLAMP, TCP_QUICKACK,

@@ -77,6 +77,9 @@ Value decode_integer(const Catalog& catalog, const Type& type, uint64_t number) 
   if (type.role == Role::kInetAddress) {
     return inet_address(AF_INET, bytes_of(htonl(static_cast<uint32_t>(number))));
   }
+  // Ids have no sign, but for the -1 that leaves one as it is.
+  if ((type.name == "uid" || type.name == "gid") && static_cast<int64_t>(number) < -1)
+    return decode_integer(catalog, *catalog.find_type("u32"), static_cast<uint32_t>(number));
   const bool is_address = type.is_sort_of(*catalog.find_type("address"));
   if (is_address && number == 0) return {};
   if (is_address) return {Kind::kWord, fmt::format("{:#x}", number)};

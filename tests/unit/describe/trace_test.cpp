@@ -135,6 +135,10 @@ TEST_F(Trace, ShowsNoMoreOfAnAddressThanThereWasRoomFor) {
             "getsockname(3, {family=AF_INET, port=80}, [4] => [16]) = 0");
 }
 
+TEST_F(Trace, IdsHaveNoSignButForMinusOne) {
+  EXPECT_EQ(line("setreuid", {3'000'000'000, UINT32_MAX}, 0UL), "setreuid(3000000000, -1) = 0");
+}
+
 TEST_F(Trace, DecodesMessagesWithTheirControlMessages) {
   const uint64_t rights = uint64_t{SCM_RIGHTS} << 32 | SOL_SOCKET;
   const uint64_t credentials = uint64_t{SCM_CREDENTIALS} << 32 | SOL_SOCKET;
