@@ -12,6 +12,7 @@ TEST(Quantities, SizesAreReadAsPeopleTypeThem) {
                            "524288k", "536870912", "536870912B"}) {
     EXPECT_EQ(parse_size(text, kMiB).value_or(0), 512 * kMiB) << text;
   }
+  EXPECT_EQ(parse_size("1.5k", kKiB).value_or(0), 1536U);
   for (const char* text : {"", "m", "-1g", "+1g", "1,5G", "1.5.0G", "1e9", "0x10m", "1x", "1gg",
                            "inf", "nan", "512", "0", "99999999999999999999t"}) {
     EXPECT_FALSE(parse_size(text, kMiB).ok()) << text;

@@ -114,7 +114,7 @@ void add_rule_options(Parser& parser, SandboxOptions& options) {
 void add_limit_options(Parser& parser, sandbox::Limits& limits) {
   parser.option("-m,--memory", "SIZE", "Limit memory, as in 512m or 1.5G",
                 [&](const std::string& text) -> Outcome<void> {
-                  limits.memory = TRY(parse_size(text, kLeastMemory));
+                  limits.memory = page_down(TRY(parse_size(text, kLeastMemory)));
                   return {};
                 });
   parser.option("--cpus", "N", "Limit CPU time to that of N processors, as in 0.5",
@@ -129,7 +129,7 @@ void add_limit_options(Parser& parser, sandbox::Limits& limits) {
                 });
   parser.option("--disk", "SIZE", "Limit how much the command's files may grow",
                 [&](const std::string& text) -> Outcome<void> {
-                  limits.disk = TRY(parse_size(text, kLeastDisk));
+                  limits.disk = page_down(TRY(parse_size(text, kLeastDisk)));
                   return {};
                 });
   parser.option("--timeout", "TIME", "End everything after 90s, 2m or the like, with status 124",

@@ -68,7 +68,7 @@ Outcome<uint64_t> parse_size(std::string_view text, uint64_t least) {
   if (!number || !unit) return Failure{"expected a size such as 512m, 512MiB or 1.5G"};
   const double size = *number * *unit;
   if (size > static_cast<double>(kMost)) return Failure{"the most is " + spell_size(kMost)};
-  if (size >= static_cast<double>(least)) return page_down(static_cast<uint64_t>(size));
+  if (size >= static_cast<double>(least)) return static_cast<uint64_t>(size);
   return Failure{fmt::format("the least is {}{}", spell_size(least),
                              text.empty() ? "; a number with no unit is bytes" : "")};
 }
