@@ -37,8 +37,11 @@ class Writer {
     const UniqueFd parent = TRY(provide_parents(directory_of(change.path)));
     const std::string name = name_of(change.path);
     Result<void> done = draft(parent.get(), change);
-    // What a directory replaces has been removed, and the rename fails if it is back.
-    if (done.ok() && !change.is_directory()) done = check_unchanged(parent.get(), change);
+    // What a directory replaces has been removed.
+    if (done.ok()) {
+      done = change.is_directory() ? check_absent(parent.get(), name)
+                                   : check_unchanged(parent.get(), change);
+    }
     if (done.ok()) done = checked(renameat(parent.get(), kDraftName, parent.get(), name.c_str()));
     if (!done.ok()) remove_draft(parent.get());
     if (done.ok() && !change.after->key.empty()) linked_.emplace(change.after->key, change.path);
@@ -59,6 +62,12 @@ class Writer {
 
   static void remove_draft(int parent) {
     if (unlinkat(parent, kDraftName, 0) != 0) unlinkat(parent, kDraftName, AT_REMOVEDIR);
+  }
+
+  static Result<void> check_absent(int parent, const std::string& name) {
+    const Result<Status> now = status_at(parent, name);
+    if (now.failed_with(ENOENT)) return {};
+    return now.ok() ? kOvertaken : now.error();
   }
 
   // A file that takes the place of a directory comes after its removal.
