@@ -14,11 +14,14 @@ struct MeasuredUse {
 };
 
 uint64_t estimate_resident_size(Task& task) {
-  std::set<std::shared_ptr<Memory>> spaces;
+  // Not in the order of their addresses, or a fuzzer's run could not be repeated.
+  std::vector<std::shared_ptr<Memory>> spaces;
+  std::set<const Memory*> seen{nullptr};
   for (const auto& process : task.pids().processes()) {
-    if (!process->is_zombie()) spaces.insert(process->tasks().front()->resources.memory);
+    if (process->is_zombie()) continue;
+    const auto& memory = process->tasks().front()->resources.memory;
+    if (seen.insert(memory.get()).second) spaces.push_back(memory);
   }
-  spaces.erase(nullptr);
   uint64_t resident = 0;
   for (const auto& memory : spaces) resident += memory->resident_size(task);
   return resident;
