@@ -40,11 +40,27 @@ target_compile_definitions(cordon_options INTERFACE
 #                     already, so comparisons are not traced. And UBSan leaves pointers to ASan, since
 #                     checking them in every small function keeps those from being inlined.
 if(CORDON_SANITIZE)
+  # A list is named for what it holds, since the compiler cache does not look inside.
+  function(cordon_write_list name)
+    list(JOIN ARGN "\n" text)
+    string(MD5 hash "${text}")
+    file(WRITE ${PROJECT_BINARY_DIR}/${name}-${hash} "${text}\n")
+    set(${name} ${name}-${hash} PARENT_SCOPE)
+  endfunction()
+  # Libraries' lines are not reported, and a container's growth is nothing new. Counting them would
+  # take a sixth of a run's time.
+  cordon_write_list(uncounted "!src:/usr/*")
+  set(containers St6vector St12_Vector_base St8_Rb_tree St3map St5deque St11_Deque_base
+    St10_Hashtable St7__cxx11 St16_Sp_counted_base St12__shared_ptr 3fmt)
+  list(TRANSFORM containers REPLACE "(.+)" "fun:_ZN\\1*\nfun:_ZNK\\1*")
+  cordon_write_list(unguiding ${containers})
+
   set(hot $<BOOL:$<TARGET_PROPERTY:CORDON_HOT>>)
   set(leave_pointers_to_asan -fno-sanitize=null,alignment,object-size,pointer-overflow)
   set(guidance -fsanitize=fuzzer-no-link -fno-sanitize-coverage=stack-depth
-    $<${hot}:-fno-sanitize-coverage=trace-cmp> -fprofile-instr-generate -fcoverage-mapping)
-  target_compile_options(cordon_options INTERFACE -O1 -fno-omit-frame-pointer -Wno-sign-conversion
+    $<${hot}:-fno-sanitize-coverage=trace-cmp> -fsanitize-coverage-ignorelist=${unguiding}
+    -fprofile-instr-generate -fcoverage-mapping -fprofile-list=${uncounted})
+  target_compile_options(cordon_options INTERFACE -O2 -fno-omit-frame-pointer -Wno-sign-conversion
     "$<$<NOT:$<BOOL:$<TARGET_PROPERTY:CORDON_UNGUIDED>>>:${guidance}>"
     $<${hot}:${leave_pointers_to_asan}>)
   target_link_options(cordon_options INTERFACE -fprofile-instr-generate)

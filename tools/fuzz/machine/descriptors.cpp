@@ -35,6 +35,13 @@ Descriptors::~Descriptors() {
   current_descriptors = nullptr;
 }
 
+bool Descriptors::take_copy(size_t size) {
+  // A call that keeps giving way spends long on each byte, as typing at a terminal does.
+  if (host_.current() != nullptr && host_.current()->yields > 1) return false;
+  bytes_copied_ += size;
+  return !has_refused_copy();
+}
+
 uint64_t Descriptors::take_inode_number() {
   if (free_inode_numbers_.empty()) return ++last_inode_number_;
   const uint64_t number = free_inode_numbers_.back();

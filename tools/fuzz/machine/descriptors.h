@@ -59,11 +59,8 @@ class Descriptors {
   void free_inode_number(uint64_t number) { free_inode_numbers_.push_back(number); }
   // These bound a program's memory and time. Neither is ever given back.
   bool take_page() { return ++pages_taken_ <= 2048; }
-  bool take_copy(size_t size) {
-    bytes_copied_ += size;
-    return !has_refused_copy();
-  }
-  [[nodiscard]] bool has_refused_copy() const { return bytes_copied_ > 16 * kMiB; }
+  bool take_copy(size_t size);
+  [[nodiscard]] bool has_refused_copy() const { return bytes_copied_ > 6 * kMiB; }
 
   std::function<void()> on_change;  // Of any pair's events.
 

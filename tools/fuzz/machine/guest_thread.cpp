@@ -181,6 +181,7 @@ class GuestThread final : public platform::Context {
       return;
     }
     actor_->thread->turns_to_pause = actor_->thread->requests_to_failure = 0;
+    actor_->thread->yields = 0;
     stage_.note_return(*std::exchange(actor_->step, nullptr), result, space_);
     registers.rip = kIdle;
   }

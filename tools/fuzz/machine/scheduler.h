@@ -23,12 +23,13 @@ class Scheduler final : public platform::Host {
     // Each counts down, if it is not 0 already. Reaching 0 pauses the thread, or fails a request.
     uint32_t turns_to_pause = 0;
     uint32_t requests_to_failure = 0;
+    uint32_t yields = 0;  // In its present call.
   };
 
   Duration now(Clock clock) override;
   void fill_random(MutableBytes bytes) override;
   Result<void> start_thread(std::function<void()> body) override;
-  void yield() override {}
+  void yield() override { ++current_->yields; }
   void offer_turn() override;
   std::unique_ptr<platform::Parker> create_parker() override;
   std::unique_ptr<platform::Reactor> create_reactor() override;

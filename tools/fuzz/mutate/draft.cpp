@@ -10,6 +10,7 @@ using program::Value;
 using program::Variable;
 
 // Longer programs are slower, and find little more.
+constexpr size_t kUsualCalls = 14;
 constexpr size_t kMaxCalls = 24;
 constexpr size_t kMaxTasks = 14;
 
@@ -133,8 +134,12 @@ program::Program Draft::finish(Dice& dice) && {
         now ? Value{Value::Kind::kVariable, value.number, *now} : Value{.number = dice.below(6)};
   };
 
-  while (calls.size() > kMaxCalls) {
-    calls.erase(calls.begin() + static_cast<ptrdiff_t>(dice.below(calls.size())));
+  // Most changes add calls, so without this every program would soon be as long as it may.
+  const size_t most = dice.percent(75) ? kUsualCalls : kMaxCalls;
+  while (calls.size() > most) {
+    size_t index = dice.below(calls.size());
+    if (calls[index].result) index = dice.below(calls.size());  // Others may need it.
+    calls.erase(calls.begin() + static_cast<ptrdiff_t>(index));
   }
   size_t task_count = 0;
   for (program::Call& call : calls) {

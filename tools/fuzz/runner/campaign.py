@@ -32,7 +32,7 @@ def start(target: Target, number: int, arguments: list[str]) -> Job:
     with log.open("wb") as output:
         # Its own session, so that Ctrl-C comes only here.
         process = subprocess.Popen(
-            target.command("-print_final_stats=1", *arguments, target.corpus),
+            target.command("-print_final_stats=1", "-reload=30", *arguments, target.corpus),
             env=fuzzer_environment(stack_depth=2),
             stdin=subprocess.DEVNULL,
             stdout=output,

@@ -7,6 +7,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
+from .finding import readable
 from .target import Refusal, Target
 from .terminal import say
 
@@ -21,9 +22,12 @@ def replay(target: Target, directory: Path) -> tuple[str | None, dict[str, str]]
     inputs = sorted(directory.iterdir())
     mistakes: dict[str, str] = {}
     for first in range(0, len(inputs), BATCH):
-        passed, output = target.run(*inputs[first : first + BATCH], CORDON_FUZZ_TWICE="1")
+        # A program is run three times.
+        batch = inputs[first : first + BATCH]
+        passed, output = target.run("-timeout=60", *batch, CORDON_FUZZ_TWICE="1")
         if not passed:
-            return output[output.rfind("Running: ") :], mistakes
+            last = output[output.rfind("Running: ") :].removeprefix("Running: ")
+            return readable(last.replace(str(directory), str(target.corpus))), mistakes
         mistakes.update(MISTAKE.findall(output))
     return None, mistakes
 
@@ -31,7 +35,8 @@ def replay(target: Target, directory: Path) -> tuple[str | None, dict[str, str]]
 def run_whole(target: Target, *arguments: str | Path) -> None:
     passed, output = target.run("-use_counters=0", *arguments)
     if not passed:
-        raise Refusal(f"the corpus cannot be kept:\n{output}")
+        say(readable(output))
+        raise Refusal("the corpus cannot be kept, since the fuzzer failed")
 
 
 def sift(target: Target, into: Path) -> None:
@@ -54,7 +59,8 @@ def keep(target: Target) -> None:
         run_whole(target, "-set_cover_merge=1", directory, sifted)
         failure, mistakes = replay(target, Path(directory))
         if failure:
-            raise Refusal(f"the corpus cannot be kept:\n{failure}")
+            say(failure)
+            raise Refusal("the corpus cannot be kept, since an input fails")
         # In this order like inputs are neighbours, and pack well.
         inputs = sorted(
             path.read_bytes() for path in Path(directory).iterdir() if str(path) not in mistakes
