@@ -44,7 +44,7 @@ if(CORDON_SANITIZE)
   function(cordon_write_list name)
     list(JOIN ARGN "\n" text)
     string(MD5 hash "${text}")
-    file(WRITE ${PROJECT_BINARY_DIR}/${name}-${hash} "${text}\n")
+    file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/${name}-${hash} CONTENT "${text}\n")
     set(${name} ${name}-${hash} PARENT_SCOPE)
   endfunction()
   # Libraries' lines are not reported, and a container's growth is nothing new. Counting them would

@@ -1,6 +1,7 @@
 #include "tools/fuzz/mutate/generator.h"
 
 #include <algorithm>
+#include <set>
 
 #include "tools/fuzz/mutate/forms.h"
 #include "tools/fuzz/mutate/paths.h"
@@ -62,6 +63,17 @@ void Generator::add_any_call() {
 void Generator::add_call_that_takes(program::Variable variable) {
   const std::span forms = forms_that_take(draft_.sort_of(variable));
   if (forms.empty()) return add_any_call();
+  favourite_ = variable;
+  const Form& form = dice_.pick(forms);
+  add_call(*form.call, *form.signature);
+}
+
+void Generator::add_call_that_ends(program::Variable variable) {
+  static const std::set<std::string_view> kEndings{"close", "munmap", "kill", "timer_delete"};
+  std::vector<Form> forms;
+  std::ranges::copy_if(forms_that_take(draft_.sort_of(variable)), std::back_inserter(forms),
+                       [](const Form& form) { return kEndings.contains(form.call->name); });
+  if (forms.empty()) return add_call_that_takes(variable);
   favourite_ = variable;
   const Form& form = dice_.pick(forms);
   add_call(*form.call, *form.signature);

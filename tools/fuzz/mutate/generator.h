@@ -14,6 +14,8 @@ class Generator {
   // Each of these inserts, and moves on.
   void add_any_call();
   void add_call_that_takes(program::Variable variable);
+  // As close does a descriptor.
+  void add_call_that_ends(program::Variable variable);
   void add_call_on_paths();
   void add_recipe(const program::Program& recipe);
 

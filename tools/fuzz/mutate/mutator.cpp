@@ -35,7 +35,7 @@ class Mutator {
     if (roll < 82) return std::swap(calls()[index], dice_.pick(calls()));
     if (roll < 86) return change_task(index);
     if (roll < 91) return meddle(calls()[index].meddling);
-    race(index);
+    race(dice_.percent(50) ? index : add_user_of_result(index));
   }
 
   // Empty if it is too long.
@@ -155,6 +155,15 @@ class Mutator {
     return static_cast<uint32_t>(1 + dice_.below(dice_.percent(75) ? 3 : 16));
   }
 
+  // Gives the index of a new call on what the one at `index`, or one before it, has made.
+  size_t add_user_of_result(size_t index) {
+    while (index != 0 && !calls()[index].result) --index;
+    if (!calls()[index].result) return index;
+    Generator generator(draft_, dice_, index + 1, calls()[index].task);
+    generator.add_call_that_takes(*calls()[index].result);
+    return generator.position() - 1;
+  }
+
   // While the call is paused or blocked, another thread works on the same things.
   void race(size_t index) {
     const std::vector<program::Variable> variables = variables_of(index);
@@ -173,6 +182,8 @@ class Mutator {
       Call twin = dice_.percent(60) ? calls()[index] : dice_.pick(calls());
       twin.task = rival;
       calls().insert(at(index + 1), std::move(twin));
+    } else if (!variables.empty() && dice_.percent(50)) {
+      generator.add_call_that_ends(dice_.pick(variables));
     } else {
       do add_related_call(generator, variables);
       while (dice_.percent(25));
