@@ -71,4 +71,10 @@ assert any(r.get("of_event") == "write" for r in records)
 print(sum(r["event"] == "write" for r in records) + sum(r.get("count", 0) for r in records))'
 }
 
+test_a_file_shared_with_the_command_loses_no_line() {
+  inside 'echo first; /bin/true; echo second' --audit /dev/stdout >../out
+  prints $'first\nsecond' grep -v '^{"time": .*}$' ../out
+  prints 1 grep -c '^{"time": .*"event": "start"' ../out
+}
+
 run_tests

@@ -9,6 +9,7 @@
 
 #include "platform/base/arithmetic.h"
 #include "platform/base/host_io.h"
+#include "tools/cordon/cli/output_file.h"
 #include "tools/cordon/text/text.h"
 
 namespace cordon::cli {
@@ -43,13 +44,17 @@ Outcome<Audit> Audit::open(const std::string& path) {
   Audit audit;
   if (path.empty()) return audit;
   audit.path_ = path;
+  const std::string what = fmt::format("--audit '{}'", path);
   // An earlier guest may have left a link or a FIFO there. /dev/stderr is a link too.
   const int follow = is_kernel_tree(path) ? 0 : O_NOFOLLOW;
   const int flags = O_WRONLY | O_APPEND | O_CREAT | O_NOCTTY | O_CLOEXEC;
   audit.file_.reset(::open(path.c_str(), flags | O_NONBLOCK | follow, S_IRUSR | S_IWUSR));
   if (!audit.file_.valid() || fcntl(audit.file_.get(), F_SETFL, O_APPEND) != 0) {
-    return failure(fmt::format("--audit '{}'", path), Errno::last());
+    return failure(what, Errno::last());
   }
+  const struct stat status = TRY(host::status(audit.file_.get()).context(what));
+  UniqueFd shared = TRY(share_with_caller(path, status).context(what));
+  if (shared.valid()) audit.file_ = std::move(shared);
   return audit;
 }
 

@@ -74,10 +74,18 @@ std::string name_of(const OutputFile::Request& request) {
 
 }  // namespace
 
+Result<UniqueFd> share_with_caller(const std::string& path, const struct stat& file) {
+  if (!S_ISREG(file.st_mode)) return UniqueFd();
+  const std::optional<int> named = descriptor_named(path);
+  const std::optional<int> fd =
+      named && is_callers_output(*named) ? named : stream_writing_to(file);
+  return fd ? share_offset(*fd) : UniqueFd();
+}
+
 Outcome<std::unique_ptr<OutputFile>> OutputFile::open(Request request) {
   const std::string what = name_of(request);
-  std::optional<int> shared = descriptor_named(request.path);
-  if (shared && !is_callers_output(*shared)) return Failure{what + ": it is not open for writing"};
+  const std::optional<int> named = descriptor_named(request.path);
+  if (named && !is_callers_output(*named)) return Failure{what + ": it is not open for writing"};
 
   // An earlier guest may have left a link or a FIFO there. /dev/fd/N is a link too. A pipe is
   // opened anew, so that O_NONBLOCK does not reach its other writers.
@@ -91,13 +99,9 @@ Outcome<std::unique_ptr<OutputFile>> OutputFile::open(Request request) {
     return failure(what, error);
   }
   const struct stat status = TRY(host::status(file.get()).context(what));
-  bool is_replaced = false;
-  if (S_ISREG(status.st_mode)) {
-    // Writers with offsets of their own would overwrite each other.
-    if (!shared) shared = stream_writing_to(status);
-    if (shared) file = TRY(share_offset(*shared).context(what));
-    is_replaced = is_plain && !shared;
-  }
+  UniqueFd shared = TRY(share_with_caller(request.path, status).context(what));
+  const bool is_replaced = S_ISREG(status.st_mode) && is_plain && !shared.valid();
+  if (shared.valid()) file = std::move(shared);
   return std::make_unique<OutputFile>(std::move(request), std::move(file), status, is_replaced);
 }
 

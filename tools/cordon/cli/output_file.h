@@ -13,6 +13,11 @@
 
 namespace cordon::cli {
 
+// Writers with offsets of their own would overwrite each other. So this is a copy of the caller's
+// descriptor that `path` names, or of its stream that leads to `file`. Invalid if there is none, or
+// the file has no offset.
+Result<UniqueFd> share_with_caller(const std::string& path, const struct stat& file);
+
 // Where the launcher writes records of a run, such as packets. The first record that cannot be
 // written ends it. Any thread may use it.
 class OutputFile {
