@@ -61,6 +61,9 @@ void restore_saved_mask(Task& task) {
 
 void deliver_signals(Task& task, std::optional<InterruptedCall> call) {
   Process& process = task.process();
+  // A call may have been interrupted by a signal that it sent to its own process, as a background
+  // job's are. Left to another thread, that would have it restart until the other ran.
+  if (call) task.signals.chosen = true;
   if (!call) restore_saved_mask(task);
   while (!task.is_killed()) {
     if (process.is_stopped()) {

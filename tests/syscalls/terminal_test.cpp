@@ -525,6 +525,25 @@ TEST(Background, WriteStopsTheJobOnlyWithTostopButChangesAlwaysDo) {
   EXPECT_THAT(outcome(print), ExitsWith(0));
 }
 
+TEST(Background, AThreadTakesTheSignalThatItCausedIfTheFirstCannot) {
+  const Pty pty;
+  pty.take_control();
+  const pid_t job = spawn_job([&] {
+    catch_signal(SIGTTOU);
+    const Gate is_held, is_done;
+    const Thread other([&] {
+      is_held.wait();
+      EXPECT_THAT(sys(SYS_ioctl, pty.slave, TCXONC, TCOON), FailsWith(EINTR));
+      is_done.open();
+    });
+    if (sys(SYS_clone, CLONE_VFORK | SIGCHLD) != 0) return;
+    is_held.open();
+    is_done.wait();
+    _exit(0);
+  });
+  EXPECT_THAT(wait_for(job), ExitsWith(0));
+}
+
 TEST(TerminalEvents, OwnWritesAreNoNews) {
   block_signals(bit(SIGIO));
   const Pty pty;
