@@ -62,8 +62,9 @@ class Survey {
     Change change{pair};
     const Base base = bases_ ? bases_->of(pair) : plain_base(pair);
     if (pair.is_removal() && is_unseen(base, pair)) return spare(pair.path);
-    // The host may have come to need an object that the sandbox's git found no use for.
-    if (pair.before && is_git_object(view_, pair.path)) return spare(pair.path);
+    // The host may have come to need an object that the sandbox's git found no use for. A
+    // directory that cannot be read may hold new ones.
+    if (pair.before && pair.error == 0 && is_git_object(view_, pair.path)) return spare(pair.path);
     if (change.error == 0) {
       const Result<bool> changed = is_change(base, pair);
       if (!changed.value_or(true)) return;
