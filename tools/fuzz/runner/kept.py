@@ -43,7 +43,9 @@ def sift(target: Target, into: Path) -> None:
     """Copies the inputs that reach an edge which no smaller one does."""
     # A merge takes several times as long for each input. A fuzzer names those that it takes up.
     with tempfile.TemporaryDirectory() as directory:
-        run_whole(target, "-runs=0", "-reduce_inputs=0", f"-features_dir={directory}", target.corpus)
+        run_whole(
+            target, "-runs=0", "-reduce_inputs=0", f"-features_dir={directory}", target.corpus
+        )
         useful = {path.name for path in Path(directory).iterdir()}
     for path in target.corpus.iterdir():
         contents = path.read_bytes()
