@@ -49,8 +49,10 @@ test_the_report_has_files_and_syscalls() {
 
 test_an_interrupted_fuzzer_leaves_no_files_for_long() {
   local left=/dev/shm/cordon-fuzz-$EUID-left$$
-  mkdir -m 700 "$left"
-  touch "$left/file" input
+  # Any fuzzer may remove it once it has that name.
+  mkdir -m 700 "/dev/shm/left$$"
+  touch "/dev/shm/left$$/file" input
+  mv "/dev/shm/left$$" "$left"
   fuzz oci input
   [[ ! -e $left ]]
 }
