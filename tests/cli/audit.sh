@@ -77,4 +77,11 @@ test_a_file_shared_with_the_command_loses_no_line() {
   prints 1 grep -c '^{"time": .*"event": "start"' ../out
 }
 
+test_a_descriptor_that_does_not_append_is_appended_to() {
+  echo earlier >../log
+  inside true --audit /dev/fd/3 3<>../log
+  prints earlier grep -v '^{"time": .*}$' ../log
+  grep '"event": "exit"' ../log
+}
+
 run_tests

@@ -99,6 +99,8 @@ Outcome<void> Audit::finish(const AuditRecord& last) {
 }
 
 void Audit::write(const std::string& line) {
+  // A descriptor of the caller's may lack O_APPEND. A pipe has no end to seek.
+  ignore(host::seek(file_.get(), 0, SEEK_END));
   for (Bytes rest = text_bytes(line); !rest.empty() && !error_;) {
     const Result<size_t> written = host::write(file_.get(), rest);
     if (!written.ok()) error_ = written.error();
