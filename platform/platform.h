@@ -74,8 +74,8 @@ class Context {
   virtual CpuTime cpu_time() = 0;
 };
 
-// Changes to an address space. Ranges are whole pages of the guest range, and `protection` is made
-// of PROT_READ, PROT_WRITE and PROT_EXEC.
+// Changes to an address space. A range is one or more whole pages of the guest range, and
+// `protection` is made of PROT_READ, PROT_WRITE and PROT_EXEC.
 struct Map {
   Range range;
   uint32_t protection = 0;
