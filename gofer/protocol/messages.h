@@ -264,15 +264,66 @@ struct Consult {
   WIRE_FIELDS(root, intent);
 };
 
-// The one request that gets no answer.
+// Only the extended attributes of users, on directories and regular files, cross to the sentry.
+// Other names give EOPNOTSUPP.
+inline constexpr std::string_view kXattrPrefix = "user.";
+
+struct GetXattr {
+  using Reply = std::string;
+  Place file;
+  std::string name;
+
+  WIRE_FIELDS(file, name);
+};
+
+struct ListXattrs {
+  using Reply = std::vector<std::string>;
+  Place file;
+
+  WIRE_FIELDS(file);
+};
+
+struct SetXattr {
+  using Reply = Status;
+  Place file;
+  std::string name;
+  std::optional<std::string> value;  // Nothing removes it.
+  uint32_t flags = 0;                // XATTR_CREATE and XATTR_REPLACE.
+
+  WIRE_FIELDS(file, name, value, flags);
+};
+
+// Asks to hear of changes to a file, or to a directory's entries, until the handle is released.
+// What the gofer does itself is left out. The first success brings a socket, each packet of which
+// is a Change. ENOSPC or EMFILE if there is no room for more.
+struct Watch {
+  using Reply = Handle;
+  Place file;
+
+  WIRE_FIELDS(file);
+};
+
+struct Change {
+  static constexpr size_t kMaxSize = kMaxNameLength + 64;
+
+  Handle watch = 0;
+  uint32_t events = 0;  // As inotify gives them. IN_Q_OVERFLOW is for every watch.
+  uint32_t cookie = 0;
+  std::string name;
+
+  WIRE_FIELDS(watch, events, cookie, name);
+};
+
+// The one request that gets no answer. It takes pins and watches.
 struct Release {
   std::vector<Handle> pins;
 
   WIRE_FIELDS(pins);
 };
 
-using Request = std::variant<Lookup, Walk, GetStatus, SetStatus, List, Open, Create, Link, Remove,
-                             Rename, Sync, GetUsage, Consult, Release>;
+using Request =
+    std::variant<Lookup, Walk, GetStatus, SetStatus, List, Open, Create, Link, Remove, Rename, Sync,
+                 GetUsage, Consult, GetXattr, ListXattrs, SetXattr, Watch, Release>;
 
 // An error number, or the reply.
 template <class Reply>

@@ -2,6 +2,7 @@
 // by the gofer's mount namespace and by Landlock.
 
 #include <fcntl.h>
+#include <sys/inotify.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -47,10 +48,24 @@ Policy policy() {
       allow(SYS_fchownat, {arg(4).is_int(AT_EMPTY_PATH)}, "The guest's chown; a new file's owner."),
       allow(SYS_utimensat, {arg(3).is_int(AT_EMPTY_PATH)}, "The guest's utimensat."),
       allow(SYS_ftruncate, "Truncates a file that the guest does not have open."),
-      allow(SYS_fgetxattr, {arg(3).is(0)}, "Whether a file to be written has capabilities."),
+      allow(SYS_fgetxattr,
+            "The guest's getxattr; and whether a file to be written has capabilities."),
+      allow(SYS_flistxattr, "The guest's listxattr, and copy-up."),
+      allow(SYS_fsetxattr, "The guest's setxattr."),
+      allow(SYS_fremovexattr, "The guest's removexattr."),
       allow(SYS_fsync, "The guest's fsync of a directory."),
       allow(SYS_syncfs, "The guest's syncfs."),
       allow(SYS_getrandom, "Seeds malloc."),
+
+      allow(SYS_inotify_init1, {arg(0).is_int(IN_NONBLOCK | IN_CLOEXEC)},
+            "For the guest's first watch on a shared mount."),
+      allow(SYS_inotify_add_watch, "Watches a file, by /proc/self/fd."),
+      allow(SYS_inotify_rm_watch, "Ends a watch."),
+      allow(SYS_socketpair,
+            {arg(0).is_int(AF_UNIX), arg(1).is_int(SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC)},
+            "Makes the way by which changes reach the sentry."),
+      allow(SYS_poll, "Waits for a request or a change."),
+      allow(SYS_read, "Takes changes."),
 
       allow(SYS_brk, "The heap."),
       allow(SYS_mmap,

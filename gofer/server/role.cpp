@@ -15,7 +15,8 @@ namespace cordon::gofer {
 namespace {
 
 constexpr size_t kMaxPins = 65536;
-// The standard three, the channels, the two directories, and those of the request in hand.
+// The standard three, the channels, the two directories, the watcher's three, and those of the
+// request in hand.
 constexpr size_t kWorkingDescriptors = 32;
 
 // In a user namespace these reach only the caller's own files, whose modes the caller could change
@@ -43,12 +44,14 @@ Outcome<size_t> room_for_pins(const Config& config) {
 Outcome<Server::Resources> confine(const Config& config) {
   const size_t max_pins = TRY(room_for_pins(config));
   jail::Cell cell = TRY(jail::Cell::enter());
-  Server::Resources resources{
-      .reopener = Reopener(TRY(cell.admit("/proc/self/fd", jail::Access::kRead)
-                                   .context("the gofer needs /proc to be mounted"))),
-      .max_pins = max_pins,
-      .guard = {std::make_shared<Channel>(UniqueFd(jail::kFirstHandle + 1)), config.tells_of_writes,
-                config.asks}};
+  UniqueFd descriptors = TRY(cell.admit("/proc/self/fd", jail::Access::kRead)
+                                 .context("the gofer needs /proc to be mounted"));
+  const int own_descriptors = descriptors.get();
+  Server::Resources resources{.reopener = Reopener(std::move(descriptors)),
+                              .max_pins = max_pins,
+                              .guard = {std::make_shared<Channel>(UniqueFd(jail::kFirstHandle + 1)),
+                                        config.tells_of_writes, config.asks},
+                              .descriptor_prefix = ""};
   for (const Export& tree : config.exports) {
     const auto access = tree.writable ? jail::Access::kReadWrite : jail::Access::kRead;
     using enum jail::Cell::Submounts;
@@ -63,6 +66,8 @@ Outcome<Server::Resources> confine(const Config& config) {
 
   umask(0);
   TRY(std::move(cell).lock(needed_capabilities(config)));
+  // inotify takes only paths, and the cell has no /proc.
+  TRY(checked(fchdir(own_descriptors)).context("fchdir"));
   TRY(kFilter.install());
   return resources;
 }

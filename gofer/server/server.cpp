@@ -41,6 +41,24 @@ Result<void> check_permissions(const Tree& tree, const Status& file, uint32_t pe
   return {};
 }
 
+std::string last_name(const Place& place) { return place.names.empty() ? "" : place.names.back(); }
+
+// The entries that a request changes, with "" for the file itself. The sentry tells the guest of
+// those changes, so the host's word of them would be a second.
+template <class R>
+std::vector<std::string> names_changed_by(const R& request) {
+  if constexpr (std::is_same_v<R, Rename>) {
+    return {request.from.name, request.to.name, ""};
+  } else if constexpr (std::is_same_v<R, Create> || std::is_same_v<R, Link> ||
+                       std::is_same_v<R, Remove>) {
+    return {request.entry.name, ""};
+  } else if constexpr (std::is_same_v<R, SetStatus> || std::is_same_v<R, SetXattr>) {
+    return {last_name(request.file), ""};
+  } else {
+    return {};
+  }
+}
+
 bool is_device(const Status& file) { return file.type() == S_IFCHR || file.type() == S_IFBLK; }
 
 }  // namespace
@@ -51,12 +69,15 @@ Server::Server(Resources resources)
       users_(resources.users),
       groups_(resources.groups),
       max_pins_(resources.max_pins),
-      guard_(std::move(resources.guard)) {}
+      guard_(std::move(resources.guard)),
+      watcher_(std::move(resources.descriptor_prefix)) {}
 
 template <class R>
 Result<void> Server::answer(const Channel& channel, const R& request) {
   using Reply = typename R::Reply;
   Result<Reply> reply = handle(request);
+  if (const auto changed = names_changed_by(request); reply.ok() && !changed.empty())
+    watcher_.pass_on(changed);
   const UniqueFd enclosure = std::move(enclosure_);
   if (!reply.ok()) return channel.send(wire::encode(Answer<Reply>(reply.error().code)));
   const int fd = enclosure.get();
@@ -65,7 +86,10 @@ Result<void> Server::answer(const Channel& channel, const R& request) {
 }
 
 Result<void> Server::answer(const Channel& /*channel*/, const Release& request) {
-  for (const Handle pin : request.pins) pins_.erase(pin);
+  for (const Handle handle : request.pins) {
+    pins_.erase(handle);
+    watcher_.remove(handle);
+  }
   return {};
 }
 
@@ -77,6 +101,7 @@ Result<void> Server::serve(Channel& channel) {
   }
 
   const auto answer_next = [&]() -> Result<void> {
+    TRY(watcher_.work_until_readable(channel.fd()));
     const Channel::Message message = TRY(channel.receive());
     if (!message.fds.empty() || message.fds_lost || message.bytes.size() > kMaxRequestSize) {
       return Errno{EBADMSG};
@@ -145,15 +170,19 @@ Result<Status> Server::current_status(const HostFile& file) const {
   return shown(TRY(status_at(file.fd())));
 }
 
+Handle Server::new_handle() {
+  do {
+    ++last_handle_;
+  } while (!is_pin(last_handle_) || pins_.contains(last_handle_) || watcher_.has(last_handle_));
+  return last_handle_;
+}
+
 Held Server::hold(const Found& found, std::optional<Standing> standing) {
   // Some network file systems have nothing to say of a file that has just been removed.
   Held held{current_status(found.file).value_or(shown(found.file.status))};
   if (!standing || !has_room_for_pin()) return held;
-  do {
-    ++last_pin_;
-  } while (!is_pin(last_pin_) || pins_.contains(last_pin_));
-  pins_.emplace(last_pin_, Pin{found.tree, found.file.descriptor, std::move(*standing)});
-  held.pin = last_pin_;
+  held.pin = new_handle();
+  pins_.emplace(*held.pin, Pin{found.tree, found.file.descriptor, std::move(*standing)});
   return held;
 }
 
@@ -447,6 +476,19 @@ Result<Done> Server::handle(const Consult& request) {
   if (is_pin(request.root)) return Errno{EBADF};
   TRY(guard_.admit_private(trees_[request.root], request.intent));
   return Done{};
+}
+
+Result<Handle> Server::handle(const Watch& request) {
+  const auto [tree, file] = TRY(find(request.file, Access::kRead));
+  const bool is_directory = file.status.type() == S_IFDIR;
+  // A pin has no path by which to tell what is hidden in it.
+  if (TRY(tree->is_sealed(file)) ||
+      (is_directory ? is_pin(request.file.start) : file.status.type() != S_IFREG)) {
+    return Errno{EOPNOTSUPP};
+  }
+  const Handle handle = new_handle();
+  enclosure_ = TRY(watcher_.add(handle, *tree, request.file.names, file));
+  return handle;
 }
 
 }  // namespace cordon::gofer

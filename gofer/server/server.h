@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "gofer/server/guard.h"
+#include "gofer/server/watcher.h"
 #include "platform/base/channel.h"
 
 namespace cordon::gofer {
@@ -38,6 +39,7 @@ class Server {
     IdMap groups;
     size_t max_pins = 0;  // Each takes a descriptor. Past this, opening gives ENFILE.
     Guard::Options guard;
+    std::string descriptor_prefix = "/proc/self/fd/";  // See Watcher.
   };
 
   explicit Server(Resources resources);
@@ -74,6 +76,10 @@ class Server {
   Result<Done> handle(const Sync& request);
   Result<GetUsage::Reply> handle(const GetUsage& request);
   Result<Done> handle(const Consult& request);
+  Result<std::string> handle(const GetXattr& request);
+  Result<std::vector<std::string>> handle(const ListXattrs& request);
+  Result<Status> handle(const SetXattr& request);
+  Result<Handle> handle(const Watch& request);
 
   [[nodiscard]] bool is_pin(Handle handle) const { return handle >= trees_.size(); }
   [[nodiscard]] Result<Found> find(const Place& place, Access access) const;
@@ -86,6 +92,8 @@ class Server {
   // `found` is what is at `place`.
   [[nodiscard]] Standing standing(const Place& place, const Found& found) const;
   [[nodiscard]] Result<UniqueFd> open_for_writing(const HostFile& file) const;
+  // EOPNOTSUPP for a file that has no extended attributes to show.
+  [[nodiscard]] Result<UniqueFd> open_for_xattrs(const Found& found) const;
   Result<void> set_owner(const HostFile& file, std::optional<uint32_t> uid,
                          std::optional<uint32_t> gid) const;
   Result<HostFile> make(const Tree& tree, const HostFile& directory, const Create& request);
@@ -94,6 +102,7 @@ class Server {
   [[nodiscard]] Status shown(Status status) const;
   [[nodiscard]] Result<Status> current_status(const HostFile& file) const;
   [[nodiscard]] bool has_room_for_pin() const { return pins_.size() < max_pins_; }
+  Handle new_handle();
   // The file's current status, with a pin if it is given a standing and there is room.
   Held hold(const Found& found, std::optional<Standing> standing);
 
@@ -103,9 +112,11 @@ class Server {
   const IdMap groups_;
   const size_t max_pins_;
   Guard guard_;
+  Watcher watcher_;
   std::unordered_map<Handle, Pin> pins_;
-  Handle last_pin_ = 0;
-  UniqueFd enclosure_;  // What goes with the reply in hand. Only ever a regular file.
+  Handle last_handle_ = 0;
+  UniqueFd
+      enclosure_;  // What goes with the reply in hand. A regular file, or the watcher's socket.
 };
 
 }  // namespace cordon::gofer

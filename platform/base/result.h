@@ -61,7 +61,10 @@ class [[nodiscard]] Result {
   T* operator->() { return &**this; }
   const T* operator->() const { return &**this; }
   T take() { return std::move(**this); }
-  T value_or(T other) const { return ok() ? *value_ : std::move(other); }
+  T value_or(T other) const {
+    if (ok()) return *value_;
+    return other;
+  }
 
   // Says what was being done, for a person to read.
   Result<T, Failure> context(std::string_view what) && {

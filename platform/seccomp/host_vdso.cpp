@@ -40,6 +40,7 @@ HostVdso HostVdso::locate() {
   while (fgets(line.data(), line.size(), maps.get()) != nullptr) {
     Range range;
     int name_at = 0;
+    // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the kernel wrote these
     sscanf(line.data(), "%" SCNx64 "-%" SCNx64 " %*s %*s %*s %*s %n", &range.start.value,
            &range.end.value, &name_at);
     const std::string_view name = &line[static_cast<size_t>(name_at)];

@@ -104,6 +104,44 @@ struct OpenHow {
 };
 static_assert(sizeof(OpenHow) == 24);
 
+// For setxattrat and getxattrat.
+struct XattrArguments {
+  Address value;
+  uint32_t size = 0;
+  uint32_t flags = 0;
+};
+
+// For ustat.
+struct DeviceUsage {
+  uint64_t free_blocks = 0;
+  uint64_t free_files = 0;
+  std::array<uint64_t, 2> unused{};
+};
+
+// Linux's iocb.
+struct IoRequest {
+  uint64_t data;
+  uint32_t key;
+  uint32_t transfer_flags;
+  uint16_t operation;
+  int16_t priority;
+  Fd fd;
+  Address buffer;
+  uint64_t size;
+  int64_t offset;
+  uint64_t reserved;
+  uint32_t flags;
+  Fd counter;
+};
+static_assert(sizeof(IoRequest) == 64);
+
+struct IoEvent {
+  uint64_t data;
+  Address request;
+  int64_t result;
+  int64_t second_result = 0;
+};
+
 struct Utimbuf {
   int64_t accessed = 0;
   int64_t modified = 0;

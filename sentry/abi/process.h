@@ -87,4 +87,43 @@ struct SignalEvent {
 };
 static_assert(sizeof(SignalEvent) == 64);
 
+struct SchedulingAttributes {
+  static constexpr uint32_t kFirstSize = 48;
+  static constexpr uint64_t kResetOnFork = 0x01;
+  static constexpr uint64_t kKeepPolicy = 0x08;
+  static constexpr uint64_t kKeepParameters = 0x10;
+
+  uint32_t size;
+  int32_t policy;
+  uint64_t flags;
+  int32_t nice;
+  int32_t priority;
+  std::array<uint64_t, 3> deadline;
+  std::array<uint32_t, 2> utilization;
+};
+static_assert(sizeof(SchedulingAttributes) == 56);
+
+// An element of futex_waitv's array.
+struct FutexWaiter {
+  uint64_t value;
+  Address word;
+  uint32_t flags;
+  uint32_t reserved;
+};
+
+// Linux's timex.
+struct ClockDiscipline {
+  uint32_t modes;
+  uint32_t padding;
+  std::array<int64_t, 4> offset_and_errors;
+  int64_t status;
+  int64_t time_constant;
+  int64_t precision;
+  int64_t tolerance;
+  Timeval time;
+  int64_t tick;
+  std::array<int64_t, 14> pulse;
+};
+static_assert(sizeof(ClockDiscipline) == 208);
+
 }  // namespace cordon::sentry

@@ -99,7 +99,8 @@ void Container::send_processes() const {
   for (const auto& process : cohort_of(*init_)) {
     if (answer.entries.size() == control::Processes::kMaxEntries) break;
     const Task& leader = process->leader();
-    answer.entries.push_back({process->pid().value, process->parent_pid().value,
+    answer.entries.push_back({process->global_pid().outermost().value,
+                              process->parent_pid(init_->pids()).value,
                               leader.credentials().uid.effective, leader.settings.name});
   }
   // If the launcher has gone, the server will hear of it.

@@ -69,7 +69,7 @@ Links::Links(Kernel& kernel, uint64_t descriptor_limit, Send send)
       descriptor_limit_(descriptor_limit),
       send_(std::move(send)),
       network_(Network::of(kernel)),
-      sysctls_(NetSysctls::of(kernel)),
+      sysctls_(network_->sysctls),
       closing_alarm_(kernel, [this] { await_delivery(); }) {
   network_->on_unreachable = [this](net::TransportAddress destination) {
     if (!std::exchange(has_wanted_outside_, true)) send_(control::OutsideWanted{destination});

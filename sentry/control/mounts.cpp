@@ -15,6 +15,7 @@
 #include "sentry/fs/sys/sys.h"
 #include "sentry/fs/tmpfs/tmpfs.h"
 #include "sentry/kernel/task.h"
+#include "sentry/vfs/mount_namespace.h"
 #include "sentry/vfs/open.h"
 #include "sentry/vfs/operations.h"
 
@@ -46,7 +47,11 @@ class Builder {
   }
 
   Result<std::vector<PrivateTree>> finish() && {
-    for (const auto& [mount, flags] : final_flags_) mount->set_flags(flags);
+    for (const auto& [mount, flags] : final_flags_) {
+      mount->set_flags(flags);
+      // They are the user's policy, which no capability in the sandbox undoes.
+      mount->lock();
+    }
     for (const auto& [root, index] : guarded_) guard_overlay(*root, guard_for(index));
     for (PrivateTree& tree : private_trees_) {
       TRY(list_overlay_changes(task_, *tree.root, [&](const OverlayChange& change) {
@@ -183,7 +188,8 @@ class Builder {
   }
 
   Result<Path> show_again(const Path& target, const Path& source) {
-    const Path top = TRY(task_.namespaces().mounts->bind(target, source, source.mount->flags()));
+    const Path top =
+        TRY(task_.namespaces().mounts->bind(target, source, MountNamespace::Submounts::kLeftOut));
     final_flags_[top.mount] = final_flags_.at(source.mount);
     return top;
   }

@@ -30,12 +30,16 @@ Catalog::Catalog(void (*extend)(Definer&)) {
   define_file_types(define);
   define_process_types(define);
   define_delivered_signals(define);
+  define_ipc_types(define);
+  define_confinement_types(define);
   define_socket_types(define);
   define_netlink_types(define);
   for (const sentry::Syscall* row : sentry::SyscallTable().rows()) define.call(*row);
   define_file_variants(define);
   define_terminal_variants(define);
   define_process_variants(define);
+  define_ipc_variants(define);
+  define_confinement_variants(define);
   define_socket_variants(define);
   if (extend != nullptr) extend(define);
 }

@@ -88,12 +88,16 @@ class Definer {
 void define_file_types(Definer& define);
 void define_process_types(Definer& define);
 void define_delivered_signals(Definer& define);
+void define_ipc_types(Definer& define);
+void define_confinement_types(Definer& define);
 void define_socket_types(Definer& define);
 void define_netlink_types(Definer& define);
 // After the calls themselves.
 void define_file_variants(Definer& define);
 void define_terminal_variants(Definer& define);
 void define_process_variants(Definer& define);
+void define_ipc_variants(Definer& define);
+void define_confinement_variants(Definer& define);
 void define_socket_variants(Definer& define);
 
 }  // namespace cordon::describe

@@ -4,6 +4,7 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/file.h>
+#include <sys/inotify.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/signalfd.h>
@@ -13,7 +14,9 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include <linux/aio_abi.h>
 #include <linux/close_range.h>
+#include <linux/nsfs.h>
 #include <linux/openat2.h>
 #include <linux/random.h>
 
@@ -33,8 +36,9 @@ void define_basics(Definer& define) {
   define.resource("pid");
   define.resource("address:u64", {{"NULL", 0}});
   define.resource("dirfd:fd", NAMED(AT_FDCWD));
-  for (const char* sort : {"file:fd", "pipe:fd", "tty:fd", "epoll:fd", "timerfd:fd", "eventfd:fd",
-                           "signalfd:fd", "socket:fd"}) {
+  for (const char* sort :
+       {"file:fd", "pipe:fd", "tty:fd", "epoll:fd", "timerfd:fd", "eventfd:fd", "signalfd:fd",
+        "socket:fd", "pidfd:fd", "inotify:fd", "queue:fd", "ruleset:fd"}) {
     define.resource(sort);
   }
   for (const char* alias :
@@ -133,6 +137,28 @@ void define_polling(Definer& define) {
   define.structure("EpollEvent", "events:epoll_events data:x64");
 }
 
+void define_events_and_transfers(Definer& define) {
+  define.resource("watch");
+  define.flags(
+      "watch_flags",
+      NAMED(IN_ACCESS, IN_MODIFY, IN_ATTRIB, IN_CLOSE_WRITE, IN_CLOSE_NOWRITE, IN_OPEN,
+            IN_MOVED_FROM, IN_MOVED_TO, IN_CREATE, IN_DELETE, IN_DELETE_SELF, IN_MOVE_SELF,
+            IN_ONLYDIR, IN_DONT_FOLLOW, IN_EXCL_UNLINK, IN_MASK_CREATE, IN_MASK_ADD, IN_ONESHOT));
+  define.flags("splice_flags",
+               NAMED(SPLICE_F_MOVE, SPLICE_F_NONBLOCK, SPLICE_F_MORE, SPLICE_F_GIFT));
+  define.structure("XattrArguments", "value:in(data) size:u32=size(value) flags:xattr_flags");
+  define.structure("OutXattrArguments", "value:out(data) size:u32=size(value) flags:u32");
+  define.resource("io_context:x64");
+  define.choice("io_operation:u16", NAMED(IOCB_CMD_PREAD, IOCB_CMD_PWRITE, IOCB_CMD_FSYNC,
+                                          IOCB_CMD_FDSYNC, IOCB_CMD_PREADV, IOCB_CMD_PWRITEV));
+  define.flags("io_flags", NAMED(IOCB_FLAG_RESFD));
+  define.structure(
+      "IoRequest",
+      "data:x64 _:pad[4] transfer_flags operation:io_operation priority:i16 fd buffer:inout(data) "
+      "size:u64=size(buffer) offset _:pad[8] flags:io_flags counter:eventfd");
+  define.structure("IoEvent", "data:x64 request:x64 result:i64 second_result:i64");
+}
+
 }  // namespace
 
 void define_file_types(Definer& define) {
@@ -141,6 +167,7 @@ void define_file_types(Definer& define) {
   define_descriptor_flags(define);
   define_file_structs(define);
   define_polling(define);
+  define_events_and_transfers(define);
 }
 
 void define_file_variants(Definer& define) {
@@ -166,13 +193,18 @@ void define_file_variants(Definer& define) {
   fcntl("fd:file argument:inout(Flock)", NAMED(F_GETLK, F_OFD_GETLK));
   fcntl("fd:file argument:in(Flock)", NAMED(F_SETLK, F_SETLKW, F_OFD_SETLK, F_OFD_SETLKW));
   fcntl("fd:file argument:lock_type", NAMED(F_SETLEASE));
+  define.flags("directory_events", NAMED(DN_ACCESS, DN_MODIFY, DN_CREATE, DN_DELETE, DN_RENAME,
+                                         DN_ATTRIB, DN_MULTISHOT));
+  fcntl("fd:dirfd argument:directory_events", NAMED(F_NOTIFY));
   fcntl("fd:file argument:seals", NAMED(F_ADD_SEALS));
   fcntl("fd:pipe -argument", NAMED(F_GETPIPE_SZ));
   fcntl("fd:pipe argument:length", NAMED(F_SETPIPE_SZ));
 
-  define.variants("ioctl", "request=% -argument", NAMED(FIOCLEX, FIONCLEX));
+  define.variants("ioctl", "request=% -argument", NAMED(FIOCLEX, FIONCLEX, NS_GET_NSTYPE));
+  define.variants("ioctl", "request=% -argument result:fd", NAMED(NS_GET_USERNS, NS_GET_PARENT));
   define.variants("ioctl", "request=% argument:in(i32)", NAMED(FIONBIO, FIOASYNC));
-  define.variants("ioctl", "request=% argument:out(i32)", NAMED(FIONREAD, TIOCOUTQ, RNDGETENTCNT));
+  define.variants("ioctl", "request=% argument:out(i32)",
+                  NAMED(FIONREAD, TIOCOUTQ, RNDGETENTCNT, NS_GET_OWNER_UID));
 }
 
 }  // namespace cordon::describe

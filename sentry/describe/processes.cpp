@@ -12,6 +12,7 @@
 #include <linux/capability.h>
 #include <linux/futex.h>
 #include <linux/membarrier.h>
+#include <linux/mempolicy.h>
 
 #include <csignal>
 #include <ctime>
@@ -53,11 +54,16 @@ void define_memory(Definer& define) {
   define.alias("extent:u64");
   define.alias("page_offset:x64");
   define.resource("word:address");
-  define.flags("futex_operation",
-               NAMED(FUTEX_WAIT, FUTEX_WAKE, FUTEX_REQUEUE, FUTEX_CMP_REQUEUE, FUTEX_WAKE_OP,
-                     FUTEX_LOCK_PI, FUTEX_UNLOCK_PI, FUTEX_WAIT_BITSET, FUTEX_WAKE_BITSET,
-                     FUTEX_PRIVATE_FLAG, FUTEX_CLOCK_REALTIME),
-               FUTEX_PRIVATE_FLAG - 1);
+  define.flags(
+      "futex_operation",
+      NAMED(FUTEX_WAIT, FUTEX_WAKE, FUTEX_REQUEUE, FUTEX_CMP_REQUEUE, FUTEX_WAKE_OP, FUTEX_LOCK_PI,
+            FUTEX_UNLOCK_PI, FUTEX_TRYLOCK_PI, FUTEX_LOCK_PI2, FUTEX_WAIT_BITSET, FUTEX_WAKE_BITSET,
+            FUTEX_PRIVATE_FLAG, FUTEX_CLOCK_REALTIME),
+      FUTEX_PRIVATE_FLAG - 1);
+  define.flags("futex_flags", NAMED(FUTEX_32, FUTEX_PRIVATE_FLAG));
+  define.structure("FutexWaiter", "value:u64 word flags:futex_flags _:pad[4]");
+  define.choice("memory_policy",
+                NAMED(MPOL_DEFAULT, MPOL_PREFERRED, MPOL_BIND, MPOL_INTERLEAVE, MPOL_LOCAL));
   define.structure("RobustLock", "next:address owner:pid");
   define.structure("RobustList", "first:in(RobustLock) offset pending:in(RobustLock)");
 }
@@ -117,7 +123,7 @@ void define_lifecycle(Definer& define) {
   define.alias("wait_status:x32", Type::Role::kWaitStatus);
   define.flags("wait_flags", NAMED(WNOHANG, WSTOPPED, WEXITED, WCONTINUED, WNOWAIT, __WNOTHREAD,
                                    __WALL, __WCLONE));
-  define.choice("wait_kind", NAMED(P_ALL, P_PID, P_PGID));
+  define.choice("wait_kind", NAMED(P_ALL, P_PID, P_PGID, P_PIDFD));
   define.structure("ResourceUsage", "user:Timeval system:Timeval peak_kib:u64 counters:u64[13]");
   define.structure("ProcessTimes", "user:i64 system:i64 children_user:i64 children_system:i64");
 }
@@ -135,6 +141,10 @@ void define_settings(Definer& define) {
                NAMED(SCHED_OTHER, SCHED_FIFO, SCHED_RR, SCHED_BATCH, SCHED_IDLE, SCHED_DEADLINE,
                      SCHED_RESET_ON_FORK),
                7);
+  define.choice("io_subject",
+                {{"IOPRIO_WHO_PROCESS", 1}, {"IOPRIO_WHO_PGRP", 2}, {"IOPRIO_WHO_USER", 3}});
+  define.structure("SchedulingAttributes",
+                   "size:u32=size() policy flags:x64 nice:i32 priority:i32 _:pad[32]");
   define.flags("persona", NAMED(PER_LINUX, ADDR_NO_RANDOMIZE, READ_IMPLIES_EXEC, UNAME26));
   define.flags("random_flags", NAMED(GRND_NONBLOCK, GRND_RANDOM, GRND_INSECURE));
   define.choice("capability",
@@ -206,6 +216,10 @@ void define_process_variants(Definer& define) {
                   NAMED(FUTEX_WAKE, FUTEX_WAKE_PRIVATE));
   define.variants("futex", "operation=% -timeout -second_word",
                   NAMED(FUTEX_WAKE_BITSET, FUTEX_WAKE_BITSET_PRIVATE));
+  define.variants("futex", "operation=% -value -second_word -third_value",
+                  NAMED(FUTEX_LOCK_PI, FUTEX_LOCK_PI_PRIVATE));
+  define.variants("futex", "operation=% -value -timeout -second_word -third_value",
+                  NAMED(FUTEX_UNLOCK_PI, FUTEX_UNLOCK_PI_PRIVATE));
   // For these the timeout is a second count.
   define.variants("futex", "operation=% timeout:u32",
                   NAMED(FUTEX_REQUEUE, FUTEX_REQUEUE_PRIVATE, FUTEX_CMP_REQUEUE,

@@ -16,6 +16,7 @@ struct CloneRequest {
   Address parent_tid;
   Address child_tid;
   uint64_t tls = 0;
+  Address pidfd;
 };
 
 Result<Pid> clone_task(Task& parent, const CloneRequest& request);

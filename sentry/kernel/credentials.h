@@ -12,6 +12,9 @@
 namespace cordon::sentry {
 
 struct UserNamespace;
+namespace landlock {
+class Domain;
+}
 
 // Bit n is capability n.
 using CapabilitySet = uint64_t;
@@ -60,16 +63,26 @@ struct Credentials {
   CapabilitySet bounding = kAllCapabilities;
   uint32_t secure_bits = 0;
   bool no_new_privileges = false;
-  std::shared_ptr<UserNamespace> user_namespace;
+  std::shared_ptr<UserNamespace> user_namespace;  // Null only until a task is given these.
+  std::shared_ptr<const landlock::Domain> domain;
 
-  [[nodiscard]] bool has(int capability) const { return (effective >> capability & 1) != 0; }
+  // Over the whole sandbox, which a capability in an inner user namespace does not reach.
+  [[nodiscard]] bool has(int capability) const;
+  // In its own user namespace.
+  [[nodiscard]] bool has_own(int capability) const { return (effective >> capability & 1) != 0; }
+  [[nodiscard]] bool has_in(const UserNamespace& space, int capability) const;
+  // Over a file with these owners, which its own user namespace must have names for.
+  [[nodiscard]] bool has_over(Uid owner, Gid group, int capability) const;
   // By the file-system group or a supplementary one.
   [[nodiscard]] bool in_group(Gid group) const;
 
   // Adjusts the capabilities, as Linux does, for the user ids having changed from `old`.
   void follow_uid_change(const Ids& old);
-  // What a task becomes by running a program that is not set-user-id.
-  [[nodiscard]] Credentials after_exec() const;
+  // What a task becomes by running a program, whose set-id bits may give it these.
+  [[nodiscard]] Credentials after_exec(std::optional<Uid> user = {},
+                                       std::optional<Gid> group = {}) const;
+  // What it becomes by making or joining a user namespace.
+  [[nodiscard]] Credentials inside(std::shared_ptr<UserNamespace> space) const;
 };
 
 using CredentialsRef = std::shared_ptr<const Credentials>;

@@ -2,6 +2,9 @@
 
 #include <linux/futex.h>
 
+#include <algorithm>
+
+#include "platform/base/defer.h"
 #include "sentry/kernel/task.h"
 
 namespace cordon::sentry {
@@ -102,6 +105,30 @@ Result<void> Futex::wait(uint32_t expected, uint32_t bits, Deadline deadline) co
       task_, [&] { return !waiter.entry; }, deadline);
   if (waiter.entry) waiters_.erase(*waiter.entry);
   return result;
+}
+
+Result<size_t> Futex::wait_for_any(std::span<const Expectation> futexes, Deadline deadline) {
+  Task& task = futexes.front().futex.task_;
+  Waiters& all = futexes.front().futex.waiters_;
+  std::vector<Waiter> waiters;
+  waiters.reserve(futexes.size());  // The table points to them.
+  const Defer leave([&] {
+    for (const Waiter& waiter : waiters) {
+      if (waiter.entry) all.erase(*waiter.entry);
+    }
+  });
+  for (const auto& [futex, value, bits] : futexes) {
+    if (TRY(futex.load()) != value) return Errno{EAGAIN};
+    Waiter& waiter = waiters.emplace_back(Waiter{task, bits, futex.identity_.object});
+    waiter.entry = all.emplace(futex.key(), &waiter);
+  }
+  auto woken = waiters.end();
+  const auto any_is_woken = [&] {
+    woken = std::ranges::find_if(waiters, [](const Waiter& waiter) { return !waiter.entry; });
+    return woken != waiters.end();
+  };
+  TRY(wait_until(task, any_is_woken, deadline));
+  return static_cast<size_t>(woken - waiters.begin());
 }
 
 int32_t Futex::wake(int32_t count, uint32_t bits) const {

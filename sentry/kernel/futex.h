@@ -15,6 +15,8 @@ class Futex {
   // EINVAL if misaligned. One that is not `is_private` may be shared through a mapping.
   static Result<Futex> at(Task& task, Address address, bool is_private);
 
+  [[nodiscard]] Task& task() const { return task_; }
+  [[nodiscard]] bool is_same_as(const Futex& other) const { return key() == other.key(); }
   [[nodiscard]] Result<uint32_t> load() const;
   // Atomically replaces the word with `change` of it, unless that gives nothing. Returns the old
   // word.
@@ -22,6 +24,9 @@ class Futex {
 
   // EAGAIN unless the word is `expected`; otherwise as wait_until.
   Result<void> wait(uint32_t expected, uint32_t bits, Deadline deadline) const;
+  // The same for several at once. Gives the index of one that was woken.
+  struct Expectation;
+  static Result<size_t> wait_for_any(std::span<const Expectation> futexes, Deadline deadline);
   // Both take the longest waiters first, and return how many they took.
   int32_t wake(int32_t count, uint32_t bits = kAnyBit) const;
   int32_t requeue(const Futex& to, int32_t count) const;
@@ -39,6 +44,12 @@ class Futex {
   Address address_;
   Memory::WordIdentity identity_;
   Waiters& waiters_;
+};
+
+struct Futex::Expectation {
+  Futex futex;
+  uint32_t value;
+  uint32_t bits = kAnyBit;
 };
 
 // What a task does for other threads as it leaves. Faults end the work silently, as on Linux.

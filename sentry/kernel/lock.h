@@ -35,6 +35,7 @@ auto unlocked(Task& task, F action) {
 
 // The order of sleeping mutexes. A task may take one only if all that it holds rank lower.
 enum class LockRank : uint8_t {
+  kInheritingFutex,
   kFileOffset,
   kRename,
   kDirectory,

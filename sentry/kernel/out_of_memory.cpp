@@ -28,6 +28,14 @@ struct Candidate {
   uint64_t size = 0;
 };
 
+// A tracer can hold a process, and its memory, on the way out.
+bool is_leaving(const Process& process) {
+  return process.is_killed_outright() ||
+         (process.is_exiting() && std::ranges::none_of(process.tasks(), [](const Task* task) {
+            return task->tracee != nullptr;
+          }));
+}
+
 std::set<std::shared_ptr<Backing>> memory_files_of(Task& task) {
   std::set<std::shared_ptr<Backing>> files;
   const auto add = [&](const std::shared_ptr<Backing>& file) {
@@ -62,7 +70,7 @@ std::vector<Candidate> find_candidates(Kernel& kernel) {
   std::vector<Candidate> candidates;
   for (const auto& init : kernel.subsystem<Census>().inits) {
     for (const auto& process : init->pids().processes()) {
-      if (process->is_zombie() || process->is_exiting()) continue;
+      if (process->is_zombie() || is_leaving(*process)) continue;
       if (const auto& memory = process->tasks().front()->resources.memory) {
         candidates.push_back({process, memory});
       }
@@ -83,9 +91,9 @@ uint64_t freed_since(std::map<int32_t, uint64_t> measured,
 }
 
 void kill(Process& process) {
-  if (process.is_zombie() || process.is_exiting()) return;
-  process.kernel().notify({control::Notice::Kind::kKilledForMemory, process.pid().value,
-                           process.leader().settings.name});
+  if (process.is_zombie() || is_leaving(process)) return;
+  process.kernel().notify({control::Notice::Kind::kKilledForMemory,
+                           process.global_pid().outermost().value, process.leader().settings.name});
   process.begin_exit(WaitStatus::killed(SIGKILL));
 }
 

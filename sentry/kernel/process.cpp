@@ -5,6 +5,7 @@
 #include "sentry/abi/time.h"
 #include "sentry/kernel/process_timers.h"
 #include "sentry/kernel/task.h"
+#include "sentry/kernel/tracee.h"
 #include "sentry/syscalls/dispatch.h"
 
 namespace cordon::sentry {
@@ -32,24 +33,24 @@ int32_t WaitStatus::encoded() const {
   return 0xffff;
 }
 
-SignalInfo child_info(const Process& child, WaitStatus status) {
+SignalInfo child_info(const Task& viewer, const Task& child, WaitStatus status) {
   constexpr std::array kCodes{CLD_EXITED, CLD_KILLED, CLD_STOPPED, CLD_CONTINUED};
-  const platform::CpuTime time = child.cpu_time();
+  const platform::CpuTime time = child.process().cpu_time();
   return {.number = SIGCHLD,
-          .code = kCodes[static_cast<size_t>(status.kind)],
-          .pid = child.pid().value,
-          .uid = child.leader().credentials().uid.real,
+          .code = status.is_trap ? CLD_TRAPPED : kCodes[static_cast<size_t>(status.kind)],
+          .pid = child.global_tid().in(viewer.pids()).value,
+          .uid = viewer.users().uids.shown(child.credentials().uid.real),
           .value = static_cast<uint32_t>(status.value),
           .user_ticks = time.user / kClockTick,
           .system_ticks = time.system / kClockTick};
 }
 
-Process::Process(Kernel& kernel, Pid pid, std::shared_ptr<ProcessGroup> group,
+Process::Process(Kernel& kernel, GlobalPid pid, std::shared_ptr<ProcessGroup> group,
                  const Settings& settings, std::shared_ptr<SignalActions> actions)
     : settings(settings),
       actions(std::move(actions)),
       kernel_(kernel),
-      pid_(pid),
+      pid_(std::move(pid)),
       start_time_(kernel.uptime()) {
   join(std::move(group));
 }
@@ -85,9 +86,9 @@ void Process::adopt(const std::shared_ptr<Process>& child) {
 }
 
 void Process::add_task(const std::shared_ptr<Task>& task) {
-  if (task->tid() == pid_) leader_ = task;
+  if (task->global_tid() == pid_) leader_ = task;
   tasks_.push_back(task.get());
-  task->pids().add(task);
+  PidNamespace::add(task);
   ++kernel_.statistics().tasks_created;
 }
 
@@ -95,9 +96,11 @@ void Process::remove_task(Task& task, WaitStatus status) {
   kernel_.subsystem<Dispatcher>().note_exit(task, exit_status_.value_or(status));
   exited_tasks_cpu_time_ += task.cpu_time();
   std::erase(tasks_, &task);
-  if (&task != leader_.get()) {
-    task.pids().remove(task.tid());
-    task.slot_ = Charge(kernel_.task_slots());
+  if (&task != leader_.get() && task.tracee) {
+    ++traced_zombies_;
+    task.tracee->note_end(exit_status_.value_or(status));
+  } else if (&task != leader_.get()) {
+    release_thread(task);
   }
   if (tasks_.empty()) {
     if (!exit_status_) exit_status_ = status;
@@ -109,14 +112,28 @@ void Process::remove_task(Task& task, WaitStatus status) {
   if (tasks_.size() == 1) tasks_.front()->wake();
 }
 
+void Process::release_thread(Task& task) {
+  task.slot_ = Charge(kernel_.task_slots());
+  PidNamespace::remove(task.tid_);
+}
+
+void Process::release_traced(Task& task) {
+  if (&task != leader_.get()) {
+    --traced_zombies_;
+    release_thread(task);
+  }
+  if (is_zombie()) announce_end();
+}
+
 void Process::make_leader(Task& task) {
   if (&task == leader_.get()) return;
-  task.pids().remove(task.tid());
+  if (leader_->tracee) leader_->tracee->detach();
+  PidNamespace::remove(task.tid_);
   task.tid_ = pid_;
   task.creator = leader_->creator;
   leader_->slot_ = Charge(kernel_.task_slots());
   leader_ = task.shared_from_this();
-  task.pids().add(leader_);
+  PidNamespace::add(leader_);
 }
 
 void Process::note_exec() {
@@ -126,41 +143,51 @@ void Process::note_exec() {
 }
 
 void Process::begin_exit(WaitStatus status) {
+  if (status.kind == WaitStatus::Kind::kKilled && status.value == SIGKILL) {
+    is_killed_outright_ = true;
+    for (Task* task : tasks_) task->wake();
+  }
   if (exit_status_) return;
   exit_status_ = status;
   stopped_ = false;
-  unannounced_stop_.reset();
+  is_stop_announced_ = true;
   unreported_.reset();
   for (Task* task : tasks_) task->kill();
 }
 
 void Process::stop(Signal signal) {
   stopped_ = true;
-  unannounced_stop_ = signal;
+  is_stop_announced_ = false;
+  stop_signal_ = signal;
+  ++stop_count_;
   unreported_.reset();
   for (Task* task : tasks_) task->interrupt();
 }
 
 void Process::wait_while_stopped(Task& task) {
-  while (stopped_ && !task.is_killed()) {
+  while (stopped_ && !task.is_killed() && !task.tracee) {
     report_stop_if_complete(&task);
     task.sleep(kNoDeadline, Task::State::kStopped);
   }
 }
 
-// The parent hears of a stop once no task can still change anything.
 void Process::report_stop_if_complete(const Task* stopping) {
   const auto has_stopped = [&](const Task* task) {
     return task == stopping || task->state() == Task::State::kStopped;
   };
-  if (unannounced_stop_ && std::all_of(tasks_.begin(), tasks_.end(), has_stopped)) {
-    report({WaitStatus::Kind::kStopped, std::exchange(unannounced_stop_, std::nullopt)->number()});
-  }
+  if (is_stop_announced_ || !std::all_of(tasks_.begin(), tasks_.end(), has_stopped)) return;
+  is_stop_announced_ = true;
+  // A parent that is also the tracer hears of it as that.
+  if (leader_->tracee && &leader_->tracee->tracer().process() == parent_) return;
+  report({WaitStatus::Kind::kStopped, stop_signal_.number()});
 }
 
 void Process::resume() {
+  for (Task* task : tasks_) {
+    if (task->tracee) task->tracee->note_continuation();
+  }
   if (!std::exchange(stopped_, false)) return;
-  unannounced_stop_.reset();
+  is_stop_announced_ = true;
   for (Task* task : tasks_) task->wake();
   report({WaitStatus::Kind::kContinued, SIGCONT});
 }
@@ -175,31 +202,47 @@ void Process::become_zombie() {
   if (parent_ == nullptr) {
     // An init goes only after all its descendants.
     std::erase(group_->members_, this);
-    leader_->pids().remove(pid_);
+    PidNamespace::remove(pid_);
     leader_.reset();
     return;
   }
-  if (pid_ == kFirstPid) leader_->pids().close();
+  if (pid() == kFirstPid) pid_.space().close();
   give_children_away();
   if (ties_group_to_session()) hang_up_if_orphaned(*group_);
-  report(*exit_status_);
+  ending_.notify(kReadable);
+  announce_end();
+}
+
+// Tracers hear of it first, and of the leader's end last. Each comes back here when it lets go.
+void Process::announce_end() {
+  if (traced_zombies_ != 0) return;
+  const std::shared_ptr<Tracee> tracee = leader_->tracee;
+  if (!tracee) return report(*exit_status_);
+  if (&tracee->tracer().process() == parent_) return tracee->detach();
+  tracee->note_end(*exit_status_);
+}
+
+// The nearest subreaper in its namespace, or else that namespace's first process, or else the init.
+Process& Process::find_heir() const {
+  Process* above = parent_;
+  for (; above->parent_ != nullptr; above = above->parent_) {
+    if (above->is_subreaper && !above->is_exiting() && &above->pid_.space() == &pid_.space()) {
+      return *above;
+    }
+  }
+  const auto first = pid_.space().find_process(kFirstPid);
+  return first && !first->is_exiting() ? *first : *above;
 }
 
 void Process::give_children_away() {
-  Process* heir = parent_;
-  while (heir->parent_ != nullptr && !(heir->is_subreaper && !heir->is_exiting()))
-    heir = heir->parent_;
-  if (heir->parent_ == nullptr) {
-    const auto first = leader_->pids().find_process(kFirstPid);
-    if (first && !first->is_exiting()) heir = first.get();
-  }
+  Process* heir = &find_heir();
   for (const auto& child : std::exchange(children_, {})) {
     const bool was_tie = child->ties_group_to_session();
     heir->adopt(child);
     child->exit_signal = Signal(SIGCHLD);
     child->leader().creator = heir->tasks().front()->weak_from_this();
     if (was_tie) hang_up_if_orphaned(*child->group());
-    if (child->is_zombie()) child->report(*child->exit_status_);
+    if (child->is_zombie()) child->announce_end();
   }
 }
 
@@ -215,7 +258,7 @@ void Process::report(WaitStatus status) {
   if (is_sigchld && (ignored || (!is_zombie() && (action.flags & SA_NOCLDSTOP) != 0)))
     signal.reset();
   if (signal) {
-    SignalInfo info = child_info(*this, status);
+    SignalInfo info = child_info(parent.leader(), *leader_, status);
     info.number = signal->number();
     // A parent with a full queue can still find out by waiting.
     ignore(send_signal(parent, info));
@@ -239,9 +282,9 @@ void Process::release_child(Process& child) {
   std::erase(child.group_->members_, &child);
   child.parent_ = nullptr;
   child.observer = nullptr;
-  child.leader_->slot_ = Charge(kernel_.task_slots());
-  child.leader_->pids().remove(child.pid_);
+  release_thread(*child.leader_);
   kernel_.release_later(std::move(child.leader_));
+  child.ending_.notify(kReadable | kHangup);
 }
 
 }  // namespace cordon::sentry

@@ -15,13 +15,15 @@ namespace cordon::sentry {
 
 class Kernel;
 class ProcessTimers;
+struct UserNamespace;
 
 // What happened to a process, as wait reports it.
 struct WaitStatus {
   enum class Kind { kExited, kKilled, kStopped, kContinued };
 
   Kind kind;
-  int32_t value;  // The exit code or the signal.
+  int32_t value;  // The exit code or the signal. For a trap, a PTRACE_EVENT may lie above it.
+  bool is_trap = false;  // A stop that is reported to a tracer.
 
   static WaitStatus exited(int32_t code) { return {Kind::kExited, code & 0xff}; }
   static WaitStatus killed(Signal signal) { return {Kind::kKilled, signal.number()}; }
@@ -37,17 +39,21 @@ class Process : public std::enable_shared_from_this<Process> {
     Limits limits = default_limits();
     uint32_t personality = 0;
     bool dumpable = true;
+    // Where it last ran a program. If it cannot be dumped, a look inside takes privilege there.
+    std::shared_ptr<UserNamespace> home_users;
     bool huge_pages_disabled = false;
     bool left_terminal = false;  // By TIOCNOTTY. A new session clears it.
     int32_t oom_score_adjustment = 0;
   };
 
-  Process(Kernel& kernel, Pid pid, std::shared_ptr<ProcessGroup> group, const Settings& settings,
-          std::shared_ptr<SignalActions> actions);
+  Process(Kernel& kernel, GlobalPid pid, std::shared_ptr<ProcessGroup> group,
+          const Settings& settings, std::shared_ptr<SignalActions> actions);
   ~Process();
 
   [[nodiscard]] Kernel& kernel() const { return kernel_; }
-  [[nodiscard]] Pid pid() const { return pid_; }
+  // In its own namespace.
+  [[nodiscard]] Pid pid() const { return pid_.own(); }
+  [[nodiscard]] const GlobalPid& global_pid() const { return pid_; }
   // The task whose tid is the pid. It stays, even after it exits, until the process is reaped.
   [[nodiscard]] Task& leader() const {
     CHECK(!is_reaped());
@@ -58,7 +64,9 @@ class Process : public std::enable_shared_from_this<Process> {
   [[nodiscard]] const std::vector<Task*>& tasks() const { return tasks_; }
   // Null for an init.
   [[nodiscard]] Process* parent() const { return parent_; }
-  [[nodiscard]] Pid parent_pid() const { return parent_ != nullptr ? parent_->pid() : Pid{}; }
+  [[nodiscard]] Pid parent_pid(const PidNamespace& viewer) const {
+    return parent_ != nullptr ? parent_->pid_.in(viewer) : Pid{};
+  }
   [[nodiscard]] const std::vector<std::shared_ptr<Process>>& children() const { return children_; }
 
   [[nodiscard]] const std::shared_ptr<ProcessGroup>& group() const { return group_; }
@@ -78,6 +86,8 @@ class Process : public std::enable_shared_from_this<Process> {
   WaitQueue& signal_arrivals() { return signal_arrivals_; }
   // Notified when a child has something for wait to report.
   WaitQueue& child_changes() { return child_changes_; }
+  // Notified when it becomes a zombie, and when it is reaped.
+  WaitQueue& ending() { return ending_; }
   ProcessTimers& timers();
 
   [[nodiscard]] platform::CpuTime cpu_time() const;
@@ -87,9 +97,17 @@ class Process : public std::enable_shared_from_this<Process> {
 
   // A program that is pid 1 gets only the signals that it handles, and SIGKILL and SIGSTOP from
   // outside its namespace.
-  [[nodiscard]] bool is_shielded() const { return pid_.value == 1 && has_execed; }
+  [[nodiscard]] bool is_shielded() const {
+    return pid() == kFirstPid && (has_execed || pid_.space().parent());
+  }
   [[nodiscard]] bool is_stopped() const { return stopped_; }
+  // How often it has been stopped, and by which signal last.
+  [[nodiscard]] uint64_t stop_count() const { return stop_count_; }
+  [[nodiscard]] Signal stop_signal() const { return stop_signal_; }
   [[nodiscard]] bool is_exiting() const { return exit_status_.has_value(); }
+  [[nodiscard]] const std::optional<WaitStatus>& exit_status() const { return exit_status_; }
+  // Nothing can hold its exit up, not even a tracer.
+  [[nodiscard]] bool is_killed_outright() const { return is_killed_outright_; }
   [[nodiscard]] bool is_zombie() const { return tasks_.empty(); }
   // What wait has yet to report.
   [[nodiscard]] const std::optional<WaitStatus>& unreported() const { return unreported_; }
@@ -108,6 +126,10 @@ class Process : public std::enable_shared_from_this<Process> {
   void resume();
   // Keeps `task` here for as long as the process is stopped.
   void wait_while_stopped(Task& task);
+  // The parent hears of a stop once no task can still change anything.
+  void report_stop_if_complete(const Task* stopping);
+  // A tracer has let go of `task`, which has exited.
+  void release_traced(Task& task);
   // Consumes `child.unreported()`. A zombie is gone afterwards.
   void collect(Process& child);
 
@@ -122,16 +144,20 @@ class Process : public std::enable_shared_from_this<Process> {
   uint64_t group_signal_count = 0;
   // For a child of init: told of each stop and continuation, and of the end.
   std::function<void(WaitStatus)> observer;
+  // The tasks that its own are tracing.
+  std::vector<std::shared_ptr<Task>> tracees;
 
  private:
-  void report_stop_if_complete(const Task* stopping);
+  void release_thread(Task& task);
   void become_zombie();
+  void announce_end();
+  [[nodiscard]] Process& find_heir() const;
   void give_children_away();
   void report(WaitStatus status);
   void release_child(Process& child);
 
   Kernel& kernel_;
-  Pid pid_;
+  GlobalPid pid_;
   std::shared_ptr<ProcessGroup> group_;
   std::shared_ptr<Task> leader_;
   std::vector<Task*> tasks_;
@@ -139,17 +165,22 @@ class Process : public std::enable_shared_from_this<Process> {
   std::vector<std::shared_ptr<Process>> children_;
   WaitQueue signal_arrivals_;
   WaitQueue child_changes_;
+  WaitQueue ending_;
   std::unique_ptr<ProcessTimers> timers_;
   Duration start_time_;
   platform::CpuTime exited_tasks_cpu_time_;
   platform::CpuTime children_cpu_time_;
   bool stopped_ = false;
-  std::optional<Signal> unannounced_stop_;
+  bool is_stop_announced_ = true;
+  Signal stop_signal_ = SIGSTOP;
+  uint64_t stop_count_ = 0;
+  bool is_killed_outright_ = false;
+  size_t traced_zombies_ = 0;  // Not counting the leader.
   std::optional<WaitStatus> exit_status_;
   std::optional<WaitStatus> unreported_;
 };
 
-// What SIGCHLD and waitid say of `child`.
-SignalInfo child_info(const Process& child, WaitStatus status);
+// What SIGCHLD and waitid say to `viewer` of `child`: a process's leader, or a traced task.
+SignalInfo child_info(const Task& viewer, const Task& child, WaitStatus status);
 
 }  // namespace cordon::sentry

@@ -18,18 +18,26 @@ void erase_if_current(std::map<Pid, T*>& table, Pid id, const T* leaving) {
 
 }  // namespace
 
-Session::Session(std::shared_ptr<PidNamespace> pids, Pid id) : pids_(std::move(pids)), id_(id) {
-  pids_->sessions_[id_] = this;
+Session::Session(GlobalPid id) : id_(std::move(id)) {
+  id_.for_each([&](PidNamespace& level, Pid number) { level.sessions_[number] = this; });
 }
 
-Session::~Session() { erase_if_current(pids_->sessions_, id_, this); }
-
-ProcessGroup::ProcessGroup(std::shared_ptr<Session> session, Pid id)
-    : session_(std::move(session)), id_(id) {
-  session_->pids().groups_[id_] = this;
+Session::~Session() {
+  id_.for_each(
+      [&](PidNamespace& level, Pid number) { erase_if_current(level.sessions_, number, this); });
 }
 
-ProcessGroup::~ProcessGroup() { erase_if_current(session_->pids().groups_, id_, this); }
+std::shared_ptr<Process> Session::leader() const { return id_.space().find_process(id_.own()); }
+
+ProcessGroup::ProcessGroup(std::shared_ptr<Session> session, GlobalPid id)
+    : session_(std::move(session)), id_(std::move(id)) {
+  id_.for_each([&](PidNamespace& level, Pid number) { level.groups_[number] = this; });
+}
+
+ProcessGroup::~ProcessGroup() {
+  id_.for_each(
+      [&](PidNamespace& level, Pid number) { erase_if_current(level.groups_, number, this); });
+}
 
 bool ProcessGroup::is_orphaned() const {
   return std::none_of(members_.begin(), members_.end(), [](const Process* member) {

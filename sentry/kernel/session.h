@@ -4,10 +4,10 @@
 #include <vector>
 
 #include "sentry/abi/types.h"
+#include "sentry/kernel/pids.h"
 
 namespace cordon::sentry {
 
-class PidNamespace;
 class Process;
 class ProcessGroup;
 
@@ -25,30 +25,30 @@ class ControllingTerminal {
 
 class Session {
  public:
-  Session(std::shared_ptr<PidNamespace> pids, Pid id);
+  explicit Session(GlobalPid id);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session();
 
-  [[nodiscard]] Pid id() const { return id_; }
-  [[nodiscard]] PidNamespace& pids() const { return *pids_; }
+  [[nodiscard]] const GlobalPid& id() const { return id_; }
+  // Null once it has been reaped.
+  [[nodiscard]] std::shared_ptr<Process> leader() const;
 
   std::shared_ptr<ControllingTerminal> terminal;
 
  private:
-  std::shared_ptr<PidNamespace> pids_;
-  Pid id_;
+  GlobalPid id_;
 };
 
 // Keeps its number reserved while anything refers to it, even with no members.
 class ProcessGroup : public std::enable_shared_from_this<ProcessGroup> {
  public:
-  ProcessGroup(std::shared_ptr<Session> session, Pid id);
+  ProcessGroup(std::shared_ptr<Session> session, GlobalPid id);
   ProcessGroup(const ProcessGroup&) = delete;
   ProcessGroup& operator=(const ProcessGroup&) = delete;
   ~ProcessGroup();
 
-  [[nodiscard]] Pid id() const { return id_; }
+  [[nodiscard]] const GlobalPid& id() const { return id_; }
   [[nodiscard]] const std::shared_ptr<Session>& session() const { return session_; }
   // Zombies included.
   [[nodiscard]] const std::vector<Process*>& members() const { return members_; }
@@ -59,7 +59,7 @@ class ProcessGroup : public std::enable_shared_from_this<ProcessGroup> {
   friend class Process;
 
   std::shared_ptr<Session> session_;
-  Pid id_;
+  GlobalPid id_;
   std::vector<Process*> members_;
 };
 

@@ -4,6 +4,7 @@
 
 #include "sentry/kernel/signal_frame.h"
 #include "sentry/kernel/task.h"
+#include "sentry/kernel/tracee.h"
 #include "sentry/syscalls/dispatch.h"
 
 namespace cordon::sentry {
@@ -11,6 +12,7 @@ namespace {
 
 // `handler` is null if none is about to run.
 void settle(Task& task, const InterruptedCall& call, const SignalAction* handler) {
+  task.call_number = -1;
   const bool restart =
       call.how != EINTR && (handler == nullptr || call.how == kRestartAlways ||
                             (call.how == kInterrupted && (handler->flags & SA_RESTART) != 0));
@@ -49,6 +51,8 @@ void run_handler(Task& task, const SignalInfo& info, const SignalAction& action)
   task.signals.saved.reset();
   const SignalSet itself = (action.flags & SA_NODEFER) != 0 ? SignalSet{} : SignalSet::of({signal});
   set_blocked_signals(task, task.signals.blocked | action.mask | itself);
+  task.call_number = -1;
+  if (task.tracee) task.tracee->note_handler_entry();
 }
 
 void restore_saved_mask(Task& task) {
@@ -59,6 +63,16 @@ void restore_saved_mask(Task& task) {
 
 }  // namespace
 
+std::optional<InterruptedCall> InterruptedCall::of(const Task& task) {
+  for (const Errno how :
+       {Errno{EINTR}, kInterrupted, kRestartAlways, kInterruptedOnce, kResumeLater}) {
+    if (task.call_number >= 0 && task.registers.rax == static_cast<uint64_t>(-how.code)) {
+      return InterruptedCall{static_cast<int32_t>(task.call_number), how};
+    }
+  }
+  return std::nullopt;
+}
+
 void deliver_signals(Task& task, std::optional<InterruptedCall> call) {
   Process& process = task.process();
   // A call may have been interrupted by a signal that it sent to its own process, as a background
@@ -66,16 +80,26 @@ void deliver_signals(Task& task, std::optional<InterruptedCall> call) {
   if (call) task.signals.chosen = true;
   if (!call) restore_saved_mask(task);
   while (!task.is_killed()) {
-    if (process.is_stopped()) {
-      process.wait_while_stopped(task);
+    if (task.must_stop()) {
+      if (!task.tracee) {
+        process.wait_while_stopped(task);
+        continue;
+      }
+      task.tracee->stop_for_trap();
+      call = InterruptedCall::of(task);
       continue;
     }
-    const auto info = dequeue_signal(task, deliverable_signals(task));
+    auto info = dequeue_signal(task, deliverable_signals(task));
     if (!info) {
-      if (!call) break;
-      settle(task, *std::exchange(call, std::nullopt), nullptr);
+      if (!call && !task.signals.saved) break;
+      if (call) settle(task, *std::exchange(call, std::nullopt), nullptr);
       restore_saved_mask(task);
       continue;
+    }
+    if (task.tracee) {
+      info = task.tracee->stop_for_signal(*info);
+      call = InterruptedCall::of(task);
+      if (!info) continue;
     }
     task.kernel().subsystem<Dispatcher>().note_signal(task, *info);
     const SignalAction action = process.action(info->signal());

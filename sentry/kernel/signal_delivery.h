@@ -13,6 +13,9 @@ class Task;
 struct InterruptedCall {
   int32_t number;
   Errno how;
+
+  // As the task's registers have it, which is where a tracer reads and changes it.
+  static std::optional<InterruptedCall> of(const Task& task);
 };
 
 // Takes signals, stopping or setting up handlers as they require, and settles whether `call`

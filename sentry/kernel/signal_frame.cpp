@@ -122,17 +122,22 @@ Result<void> push_signal_frame(Task& task, const SignalInfo& info, const SignalA
   return {};
 }
 
+void set_registers(Task& task, Registers wanted) {
+  wanted.rflags = (task.registers.rflags & ~kUserFlags) | (wanted.rflags & kUserFlags);
+  wanted.cs |= 3;
+  wanted.ss |= 3;
+  task.registers = wanted;
+}
+
 Result<void> pop_signal_frame(Task& task) {
-  Registers& registers = task.registers;
+  Registers registers = task.registers;
   UserContext context{};
   TRY(task.copy_in({registers.rsp}, mutable_bytes_of(context)));
   set_blocked_signals(task, context.blocked);
 
-  const uint64_t old_flags = registers.rflags;
   copy_bytes(mutable_bytes_of(registers), context.registers);
-  registers.rflags = (old_flags & ~kUserFlags) | (registers.rflags & kUserFlags);
-  registers.cs |= 3;
-  registers.ss |= 3;
+  set_registers(task, registers);
+  task.call_number = -1;
   task.context().load_fp(TRY(read_fp_state(task, context.fp_state)));
   // Linux too keeps the present stack if the saved one is refused.
   ignore(set_signal_stack(task, context.stack));

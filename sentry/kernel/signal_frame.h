@@ -1,6 +1,7 @@
 // The frames that signal handlers run on, and the alternate stack that may hold them.
 #pragma once
 
+#include "platform/base/cpu_state.h"
 #include "sentry/abi/signal.h"
 
 namespace cordon::sentry {
@@ -12,6 +13,8 @@ class Task;
 Result<void> push_signal_frame(Task& task, const SignalInfo& info, const SignalAction& action);
 // For rt_sigreturn. On failure the task's state is spoiled.
 Result<void> pop_signal_frame(Task& task);
+// Takes registers that the guest has chosen, but for the flags and the privilege that it may not.
+void set_registers(Task& task, Registers wanted);
 
 // As sigaltstack reports and sets it.
 SignalStack get_signal_stack(const Task& task);

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "sentry/kernel/task.h"
+#include "sentry/security/landlock.h"
 #include "sentry/syscalls/dispatch.h"
 
 namespace cordon::sentry {
@@ -80,17 +81,17 @@ Result<void> enqueue(Process& process, PendingSignals& pending, const SignalInfo
   return {};
 }
 
-// For a signal that ends the process as it is sent, and so is never delivered.
-void die_of(Task& taker, const SignalInfo& info) {
-  taker.kernel().subsystem<Dispatcher>().note_signal(taker, info);
-  taker.process().begin_exit(WaitStatus::killed(info.signal()));
+// A sender whose pid the receiver cannot see is in an outer namespace.
+bool comes_from_outside(const SignalInfo& info) {
+  return info.code == SI_KERNEL ||
+         (info.pid == 0 && (info.code == SI_USER || info.code == SI_TKILL));
 }
 
 // `task` is null for a signal to the whole process.
 Result<bool> send(Process& process, Task* task, const SignalInfo& info, SignalSource* source) {
   const Signal signal = info.signal();
   if (process.is_exiting() || process.is_zombie() || process.parent() == nullptr) return false;
-  if (process.is_shielded() && kUnblockableSignals.has(signal) && info.code != SI_KERNEL) {
+  if (process.is_shielded() && kUnblockableSignals.has(signal) && !comes_from_outside(info)) {
     return false;
   }
   if (signal == SIGKILL) {
@@ -100,9 +101,11 @@ Result<bool> send(Process& process, Task* task, const SignalInfo& info, SignalSo
   if (task != nullptr && task->state() == Task::State::kExited) return false;
   apply_job_control(process, signal);
 
-  // A blocked signal is kept, since its action may change before it is let in.
+  // A blocked signal is kept, since its action may change before it is let in. A tracer sees all.
   const Task& nominal = task != nullptr ? *task : *process.tasks().front();
-  if (has_no_effect(process, signal) && !nominal.signals.blocked.has(signal)) return false;
+  if (has_no_effect(process, signal) && !nominal.signals.blocked.has(signal) && !nominal.tracee) {
+    return false;
+  }
   PendingSignals& pending = task != nullptr ? task->signals.pending : process.pending;
   if (!signal.is_realtime() && pending.set().has(signal) && source == nullptr) return false;
   TRY(enqueue(process, pending, info, source));
@@ -114,7 +117,8 @@ Result<bool> send(Process& process, Task* task, const SignalInfo& info, SignalSo
   if (taker == nullptr) taker = choose_task(process, signal);
   if (taker == nullptr || !wants(*taker, signal)) return true;
   if (process.action(signal).handler == SignalAction::kDefault &&
-      default_action(process, signal) == DefaultAction::kTerminate && !process.is_stopped()) {
+      default_action(process, signal) == DefaultAction::kTerminate && !process.is_stopped() &&
+      !taker->tracee) {
     die_of(*taker, info);
   } else {
     taker->signals.chosen |= task == nullptr;
@@ -149,6 +153,12 @@ std::optional<SignalInfo> PendingSignals::take(SignalSet wanted) {
   forget_unless_queued(info.signal());
   if (source != nullptr) source->on_dequeue(info);
   return info;
+}
+
+std::vector<SignalInfo> PendingSignals::queued() const {
+  std::vector<SignalInfo> all;
+  for (const Entry& entry : queue_) all.push_back(entry.info);
+  return all;
 }
 
 void PendingSignals::discard(SignalSet unwanted) {
@@ -191,7 +201,7 @@ Result<void> send_signal(const Task& sender, ProcessGroup& target, std::optional
     if (!info) continue;
     ++member->group_signal_count;
     // With SI_USER it cannot fail.
-    ignore(send_signal(*member, *info));
+    ignore(send_signal(*member, for_receiver(*info, sender, member->leader())));
   }
   return result;
 }
@@ -213,23 +223,44 @@ void raise_signal(ProcessGroup& target, Signal signal) {
 }
 
 void force_signal(Task& task, const SignalInfo& info) {
-  if (blocks_or_ignores(task, info.signal()) || has_no_effect(task.process(), info.signal())) {
-    die_of(task, info);
-  } else {
-    // A standard signal always has room.
-    ignore(send_signal(task, info));
+  const Signal signal = info.signal();
+  if (blocks_or_ignores(task, signal) || has_no_effect(task.process(), signal)) {
+    if (!task.tracee || (task.process().is_shielded() && signal != SIGTRAP))
+      return die_of(task, info);
+    // The tracer is to see it first.
+    (*task.process().actions)[signal.index()].handler = SignalAction::kDefault;
+    set_blocked_signals(task, task.signals.blocked & ~SignalSet::of({signal}));
   }
+  // A standard signal always has room.
+  ignore(send_signal(task, info));
+}
+
+void die_of(Task& taker, const SignalInfo& info) {
+  taker.kernel().subsystem<Dispatcher>().note_signal(taker, info);
+  taker.process().begin_exit(WaitStatus::killed(info.signal()));
 }
 
 SignalInfo signal_from(const Task& sender, Signal signal, int32_t code) {
   return {.number = signal.number(),
           .code = code,
           .pid = sender.process().pid().value,
-          .uid = sender.credentials().uid.real};
+          .uid = sender.users().uids.shown(sender.credentials().uid.real)};
+}
+
+SignalInfo for_receiver(SignalInfo info, const Task& sender, const Task& receiver) {
+  if (&sender.pids() != &receiver.pids()) {
+    info.pid = sender.process().global_pid().in(receiver.pids()).value;
+  }
+  if (&sender.users() != &receiver.users()) {
+    info.uid = receiver.users().uids.shown(sender.credentials().uid.real);
+  }
+  return info;
 }
 
 bool may_signal(const Task& sender, const Task& target, int signal) {
-  if (&sender.process() == &target.process() || sender.credentials().has(CAP_KILL)) return true;
+  if (&sender.process() == &target.process()) return true;
+  if (!landlock::may_signal(sender.credentials(), target.credentials())) return false;
+  if (sender.credentials().has_in(target.users(), CAP_KILL)) return true;
   if (signal == SIGCONT && sender.process().session() == target.process().session()) return true;
   const Credentials::Ids& ours = sender.credentials().uid;
   const Credentials::Ids& theirs = target.credentials().uid;

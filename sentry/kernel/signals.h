@@ -4,6 +4,7 @@
 #include <list>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "platform/base/budget.h"
 #include "sentry/abi/signal.h"
@@ -32,6 +33,8 @@ class PendingSignals {
   void add(const SignalInfo& info, std::optional<Charge> charge, SignalSource* source);
   // Takes the signal of `wanted` that Linux would deliver first.
   std::optional<SignalInfo> take(SignalSet wanted);
+  // In the order of their arrival.
+  [[nodiscard]] std::vector<SignalInfo> queued() const;
   void discard(SignalSet unwanted);
   // Removes what `source` has queued, without telling it.
   void withdraw(const SignalSource& source);
@@ -74,12 +77,17 @@ void raise_signal(ProcessGroup& target, Signal signal);
 // For a fault: if the signal is blocked or ignored, it kills.
 void force_signal(Task& task, const SignalInfo& info);
 
+// Ends the process as if by that signal, whatever its action is.
+void die_of(Task& taker, const SignalInfo& info);
+
 // For kill. Fails with ESRCH if the group is empty, and with EPERM if `sender` may signal none of
 // it.
 Result<void> send_signal(const Task& sender, ProcessGroup& target, std::optional<SignalInfo> info);
 
 // The info of a signal that `sender` sends with kill (SI_USER) or tkill (SI_TKILL).
 SignalInfo signal_from(const Task& sender, Signal signal, int32_t code);
+// Puts the sender's pid and uid in terms of the receiver's namespaces, where those differ.
+SignalInfo for_receiver(SignalInfo info, const Task& sender, const Task& receiver);
 // Whether Linux lets `sender` signal `target`. `signal` may be 0.
 bool may_signal(const Task& sender, const Task& target, int signal);
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "sentry/ipc/ipc_namespace.h"
 #include "sentry/kernel/census.h"
 #include "sentry/kernel/exec.h"
 #include "sentry/kernel/process_timers.h"
@@ -74,12 +75,15 @@ Result<void, Refusal> start_command(Task& task, SpawnRequest& request) {
 }
 
 Namespaces complete(Kernel& kernel, Namespaces spaces, std::string host_name) {
-  if (!spaces.pids) spaces.pids = std::make_shared<PidNamespace>(kernel.unique_id());
+  const auto origin = [&] { return Namespace::Origin::outside(kernel); };
+  if (!spaces.pids) spaces.pids = std::make_shared<PidNamespace>(origin());
+  spaces.pids_for_children = spaces.pids;
   if (!spaces.uts) {
-    spaces.uts =
-        std::make_shared<UtsNamespace>(UtsNamespace{kernel.unique_id(), std::move(host_name)});
+    spaces.uts = std::make_shared<UtsNamespace>(origin());
+    spaces.uts->host_name = std::move(host_name);
   }
-  if (!spaces.ipc) spaces.ipc = std::make_shared<IpcNamespace>(IpcNamespace{kernel.unique_id()});
+  if (!spaces.ipc) spaces.ipc = std::make_shared<IpcNamespace>(origin());
+  spaces.cgroups = std::make_shared<Namespace>(Namespace::Kind::kCgroups, origin());
   spaces.cohort = std::make_shared<Cohort>();
   return spaces;
 }
@@ -90,14 +94,14 @@ std::shared_ptr<Task> create_init(Kernel& kernel, InitOptions options) {
   Charge slot(kernel.task_slots());
   Namespaces spaces = complete(kernel, std::move(options.shared), std::move(options.host_name));
   const std::shared_ptr<PidNamespace> pids = spaces.pids;
-  const Pid pid = options.is_hidden ? Pid{} : pids->allocate();
-  auto group = std::make_shared<ProcessGroup>(std::make_shared<Session>(pids, pid), pid);
-  auto process = std::make_shared<Process>(kernel, pid, std::move(group), Process::Settings{},
+  const GlobalPid pid = options.is_hidden ? GlobalPid(pids, {Pid{}}) : pids->allocate();
+  const std::shared_ptr<UserNamespace>& users = UserNamespace::first(kernel);
+  auto group = std::make_shared<ProcessGroup>(std::make_shared<Session>(pid), pid);
+  auto process = std::make_shared<Process>(kernel, pid, std::move(group),
+                                           Process::Settings{.home_users = users},
                                            std::make_shared<SignalActions>());
   const Credentials root{
-      .effective = kAllCapabilities,
-      .permitted = kAllCapabilities,
-      .user_namespace = std::make_shared<UserNamespace>(UserNamespace{kernel.unique_id()})};
+      .effective = kAllCapabilities, .permitted = kAllCapabilities, .user_namespace = users};
   Task::Resources resources{.fds = std::make_shared<FdTable>(kernel),
                             .credentials = std::make_shared<const Credentials>(root),
                             .namespaces = std::move(spaces)};
@@ -111,7 +115,7 @@ std::shared_ptr<Task> create_init(Kernel& kernel, InitOptions options) {
 Result<void> run_as_init(Task& init, std::function<void(Task&)> work) {
   Kernel& kernel = init.kernel();
   // The launcher's requests must be served even when the guest has all the tasks that it may.
-  const auto task = std::make_shared<Task>(kernel, Charge(kernel.task_slots()), Pid{},
+  const auto task = std::make_shared<Task>(kernel, Charge(kernel.task_slots()), GlobalPid(),
                                            init.process().shared_from_this(), init.resources);
   return task->start([work = std::move(work)](Task& self) {
     work(self);
@@ -124,18 +128,18 @@ Result<std::shared_ptr<Process>> spawn(Task& init, SpawnRequest request) {
   if (init.pids().is_closed()) return Errno{ESRCH};
   Kernel& kernel = init.kernel();
   Charge slot = TRY(Charge::of(kernel.task_slots(), 1));
-  const Pid pid = init.pids().allocate();
+  const GlobalPid pid = init.pids().allocate();
 
   auto actions = std::make_shared<SignalActions>();
   for (size_t index = 0; index < actions->size(); ++index) {
     if (((request.ignored_signals & ~kUnblockableSignals).bits >> index & 1) == 0) continue;
     (*actions)[index].handler = SignalAction::kIgnore;
   }
-  auto session = request.leads_session ? std::make_shared<Session>(init.namespaces().pids, pid)
-                                       : init.process().session();
+  auto session = request.leads_session ? std::make_shared<Session>(pid) : init.process().session();
   auto process = std::make_shared<Process>(
       kernel, pid, std::make_shared<ProcessGroup>(std::move(session), pid),
       Process::Settings{.limits = request.limits,
+                        .home_users = init.credentials().user_namespace,
                         .oom_score_adjustment = request.oom_score_adjustment},
       std::move(actions));
   process->observer = std::move(request.on_change);

@@ -4,18 +4,41 @@
 
 #include "sentry/kernel/census.h"
 #include "sentry/kernel/futex.h"
+#include "sentry/kernel/inheriting_futex.h"
 #include "sentry/kernel/signal_delivery.h"
+#include "sentry/kernel/tracee.h"
 #include "sentry/mm/memory.h"
+#include "sentry/security/landlock.h"
 #include "sentry/syscalls/dispatch.h"
 
 namespace cordon::sentry {
 
-Task::Task(Kernel& kernel, Charge slot, Pid tid, std::shared_ptr<Process> process,
+namespace {
+
+constexpr uint64_t kTrapFlag = 0x100;
+
+// For one who goes by `uid` and `gid`, and by those `capabilities`.
+bool may_look_into(const Task& task, const Task& target, Uid uid, Gid gid,
+                   CapabilitySet capabilities) {
+  if (&target.process() == &task.process()) return true;
+  const Credentials& ours = task.credentials();
+  const Credentials& theirs = target.credentials();
+  const Process::Settings& settings = target.process().settings;
+  if (!landlock::may_reach(ours, theirs)) return false;
+  if (!settings.dumpable && !ours.has_in(*settings.home_users, CAP_SYS_PTRACE)) return false;
+  if (ours.has_in(target.users(), CAP_SYS_PTRACE)) return true;
+  return theirs.uid.are_all(uid) && theirs.gid.are_all(gid) && !target.is_gaining_privilege &&
+         ours.user_namespace == theirs.user_namespace && (theirs.permitted & ~capabilities) == 0;
+}
+
+}  // namespace
+
+Task::Task(Kernel& kernel, Charge slot, GlobalPid tid, std::shared_ptr<Process> process,
            Resources resources)
     : resources(std::move(resources)),
       kernel_(kernel),
       slot_(std::move(slot)),
-      tid_(tid),
+      tid_(std::move(tid)),
       call_id_(kernel.unique_id()),
       process_(std::move(process)),
       parker_(kernel.host().create_parker()) {}
@@ -24,13 +47,15 @@ Task::~Task() = default;
 
 void Task::set_credentials(Credentials credentials) {
   const Credentials& old = *resources.credentials;
+  if (!credentials.user_namespace) credentials.user_namespace = old.user_namespace;
   const auto acts_as = [](const Credentials::Ids& ids) {
     return std::pair(ids.effective, ids.filesystem);
   };
   // Its memory may hold what the new identity should not see.
   if (acts_as(old.uid) != acts_as(credentials.uid) ||
       acts_as(old.gid) != acts_as(credentials.gid) ||
-      (credentials.permitted & ~old.permitted) != 0) {
+      (credentials.user_namespace == old.user_namespace &&
+       (credentials.permitted & ~old.permitted) != 0)) {
     process_->settings.dumpable = false;
     parent_death_signal.reset();
   }
@@ -39,10 +64,12 @@ void Task::set_credentials(Credentials credentials) {
 
 bool Task::may_inspect(const Task& target) const {
   const Credentials& ours = credentials();
-  const Credentials& theirs = target.credentials();
-  if (&target.process() == &process() || ours.has(CAP_SYS_PTRACE)) return true;
-  return theirs.uid.are_all(ours.uid.filesystem) && theirs.gid.are_all(ours.gid.filesystem) &&
-         target.process().settings.dumpable && (theirs.permitted & ~ours.effective) == 0;
+  return may_look_into(*this, target, ours.uid.filesystem, ours.gid.filesystem, ours.effective);
+}
+
+bool Task::may_trace(const Task& target) const {
+  const Credentials& ours = credentials();
+  return may_look_into(*this, target, ours.uid.real, ours.gid.real, ours.permitted);
 }
 
 Result<void> Task::copy_in(Address from, MutableBytes into) const {
@@ -85,8 +112,10 @@ void Task::interrupt() {
 }
 
 bool Task::needs_attention() const {
-  return killed_ || process_->is_stopped() || !deliverable_signals(*this).empty();
+  return killed_ || must_stop() || !deliverable_signals(*this).empty();
 }
+
+bool Task::must_stop() const { return tracee ? tracee->has_trap() : process_->is_stopped(); }
 
 void Task::kill() {
   if (std::exchange(killed_, true)) return;
@@ -137,6 +166,7 @@ Result<void> Task::start(std::function<void(Task&)> prologue) {
       const std::shared_ptr<Task> task = std::move(work->task);
       if (work->prologue) std::exchange(work->prologue, nullptr)(*task);
       task->run();
+      stop_for_exit(*task, task->process().exit_status().value_or(task->exit_status_));
       task->finish();
       task->free_abandoned_space();
     }
@@ -169,8 +199,11 @@ void Task::run() {
     const platform::Stop stop = run_guest();
     if (killed_) return;
     call_id_ = kernel_.unique_id();
+    call_number = stop.reason == Reason::kSyscall || stop.reason == Reason::kForeignSyscall
+                      ? stop.syscall_number
+                      : -1;
     switch (stop.reason) {
-      case Reason::kSyscall: interrupted = dispatcher.dispatch(*this, stop.syscall_number); break;
+      case Reason::kSyscall: interrupted = dispatcher.dispatch(*this); break;
       case Reason::kForeignSyscall: dispatcher.refuse_foreign(*this); break;
       case Reason::kInterrupted: break;
       case Reason::kDied: process_->begin_exit(WaitStatus::killed(SIGKILL)); break;
@@ -188,8 +221,13 @@ void Task::run() {
 }
 
 platform::Stop Task::run_guest() {
+  // The guest and its tracer see the flag only if the guest set it.
+  const bool lends_trap_flag =
+      tracee && tracee->is_stepping() && (registers.rflags & kTrapFlag) == 0;
+  if (lends_trap_flag) registers.rflags |= kTrapFlag;
   state_ = State::kInGuest;
   const platform::Stop stop = unlocked(*this, [&] { return context_->run(registers); });
+  if (lends_trap_flag) registers.rflags &= ~kTrapFlag;
   state_ = State::kInKernel;
   woken_ = false;
   return stop;
@@ -227,8 +265,9 @@ void Task::signal_orphans() {
     }
     for (const Task* task : child->tasks()) {
       if (!task->parent_death_signal) continue;
+      const SignalInfo info = signal_from(*this, *task->parent_death_signal, SI_USER);
       // With SI_USER it cannot fail.
-      ignore(send_signal(*child, signal_from(*this, *task->parent_death_signal, SI_USER)));
+      ignore(send_signal(*child, for_receiver(info, *this, *task)));
     }
   }
 }
@@ -243,7 +282,10 @@ void Task::finish() {
   signals.pending.discard(~SignalSet{});
   resources.fds.reset();
   resources.fs.reset();
-  resources.namespaces.mounts.reset();
+  resources.semaphore_undo.reset();
+  resources.namespaces = {.pids = namespaces().pids, .cohort = namespaces().cohort};
+  release_tracees(*this);
+  note_exit_to_lock_waiters(kernel_);
   // Its files must be closed before its parent hears of the exit.
   kernel_.release_doomed();
   // A nameless task never joined its process.

@@ -12,24 +12,29 @@
 #include "sentry/kernel/namespaces.h"
 #include "sentry/kernel/process.h"
 #include "sentry/kernel/signals.h"
+#include "sentry/kernel/user_namespace.h"
 
 namespace cordon::sentry {
 
 class FdTable;
 class Memory;
+class SemaphoreUndo;
+class SyscallFilter;
+class Tracee;
 struct FsContext;
 
 // One guest thread, and the host thread that serves its calls.
 class Task : public std::enable_shared_from_this<Task> {
  public:
-  // What clone shares or copies. A task that has exited keeps only credentials and namespaces, and
-  // an init has no memory, so check before using another task's.
+  // What clone shares or copies. A task that has exited keeps only its credentials, pid
+  // namespace and cohort, and an init has no memory, so check before using another task's.
   struct Resources {
     std::shared_ptr<Memory> memory;
     std::shared_ptr<FdTable> fds;
     std::shared_ptr<FsContext> fs;
     CredentialsRef credentials;
     Namespaces namespaces;
+    std::shared_ptr<SemaphoreUndo> semaphore_undo;  // Made when first needed.
   };
 
   // Small things that calls get and set, and that a new task starts with.
@@ -37,8 +42,13 @@ class Task : public std::enable_shared_from_this<Task> {
     std::string name;  // At most 15 bytes.
     int32_t nice = 0;
     int32_t policy = 0;
+    bool resets_policy_on_fork = false;
+    uint16_t io_priority = 0;
+    uint32_t memory_policy = 0;
     uint64_t timer_slack = 50'000;
-    std::vector<bool> excluded_cpus;  // Empty: none.
+    uint64_t default_timer_slack = 50'000;
+    std::shared_ptr<const SyscallFilter> filter;  // The newest.
+    std::vector<bool> excluded_cpus;              // Empty: none.
   };
 
   // What to do when the task leaves its address space.
@@ -50,11 +60,14 @@ class Task : public std::enable_shared_from_this<Task> {
 
   enum class State { kInKernel, kInGuest, kSleeping, kStopped, kExited };
 
-  Task(Kernel& kernel, Charge slot, Pid tid, std::shared_ptr<Process> process, Resources resources);
+  Task(Kernel& kernel, Charge slot, GlobalPid tid, std::shared_ptr<Process> process,
+       Resources resources);
   ~Task();
 
   [[nodiscard]] Kernel& kernel() const { return kernel_; }
-  [[nodiscard]] Pid tid() const { return tid_; }
+  // In its own namespace.
+  [[nodiscard]] Pid tid() const { return tid_.own(); }
+  [[nodiscard]] const GlobalPid& global_tid() const { return tid_; }
   [[nodiscard]] Process& process() const { return *process_; }
   // Differs for each syscall, and grows as Kernel::unique_id does.
   [[nodiscard]] uint64_t call_id() const { return call_id_; }
@@ -66,9 +79,11 @@ class Task : public std::enable_shared_from_this<Task> {
   [[nodiscard]] const Credentials& credentials() const { return *resources.credentials; }
   [[nodiscard]] const Namespaces& namespaces() const { return resources.namespaces; }
   [[nodiscard]] PidNamespace& pids() const { return *resources.namespaces.pids; }
+  [[nodiscard]] UserNamespace& users() const { return *credentials().user_namespace; }
   void set_credentials(Credentials credentials);
-  // Linux's ptrace access check: whether this task may look into `target`, as through /proc.
+  // Linux's ptrace access check. /proc goes by the file-system ids, and syscalls by the real ones.
   [[nodiscard]] bool may_inspect(const Task& target) const;
+  [[nodiscard]] bool may_trace(const Task& target) const;
 
   // Copies to and from this task's memory, on its own thread. These never give up the kernel lock,
   // and also work without it. They fail with EFAULT, perhaps after copying a part.
@@ -83,6 +98,8 @@ class Task : public std::enable_shared_from_this<Task> {
   void interrupt();
   // Has a signal to take, or must stop or exit.
   [[nodiscard]] bool needs_attention() const;
+  // Its process is stopped, or its tracer wants to hear from it.
+  [[nodiscard]] bool must_stop() const;
   // Makes the task exit at its next boundary, without running more guest code.
   void kill();
   [[nodiscard]] bool is_killed() const { return killed_; }
@@ -118,6 +135,10 @@ class Task : public std::enable_shared_from_this<Task> {
   std::weak_ptr<Task> creator;
   // The last exception, for signal frames.
   platform::Stop::Fault last_fault{};
+  // The call by which it entered the kernel, or -1. A tracer may change it.
+  int64_t call_number = -1;
+  std::shared_ptr<Tracee> tracee;     // Null unless it is being traced.
+  bool is_gaining_privilege = false;  // It is in the middle of starting a set-id program.
 
  private:
   friend class Process;
@@ -130,7 +151,7 @@ class Task : public std::enable_shared_from_this<Task> {
 
   Kernel& kernel_;
   Charge slot_;
-  Pid tid_;
+  GlobalPid tid_;
   uint64_t call_id_;
   std::shared_ptr<Process> process_;
   std::unique_ptr<platform::Context> context_;

@@ -18,6 +18,12 @@ void Backing::move_shared_mappings(Task& task, const std::shared_ptr<Backing>& s
   Futex::wake_all_in(task.kernel(), this);
 }
 
+size_t Backing::shared_mapping_count() const {
+  size_t count = 0;
+  for (const auto& [id, sharer] : sharers_) count += sharer.mappings;
+  return count;
+}
+
 BackingUse::BackingUse(std::shared_ptr<Backing> backing, Memory* sharer, bool may_write)
     : backing_(std::move(backing)), sharer_(backing_ ? sharer : nullptr), writer_(may_write) {
   if (sharer_ == nullptr) return;

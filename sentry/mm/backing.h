@@ -27,6 +27,7 @@ class Backing : public std::enable_shared_from_this<Backing> {
   // Whether a shared mapping exists that is writable or could be made so.
   [[nodiscard]] bool is_mapped_for_writing() const { return writers_ != 0; }
   [[nodiscard]] bool is_mapped_shared() const { return !sharers_.empty(); }
+  [[nodiscard]] size_t shared_mapping_count() const;
 
   // For copy-up: makes every shared mapping of this show `successor`, which has the same contents.
   // Takes kAddressSpace.

@@ -30,6 +30,8 @@ class Cursor {
   void skip(size_t size);
   // Makes `remaining()` at most `size`.
   void limit(size_t size);
+  // For a guest's buffers: they are in `space` instead, which must outlive the cursor.
+  void redirect(platform::AddressSpace& space) { space_ = &space; }
 
  protected:
   explicit Cursor(size_t size) : size_(size) {}

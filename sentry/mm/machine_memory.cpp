@@ -17,7 +17,7 @@ uint64_t estimate_resident_size(Task& task) {
   // Not in the order of their addresses, or a fuzzer's run could not be repeated.
   std::vector<std::shared_ptr<Memory>> spaces;
   std::set<const Memory*> seen{nullptr};
-  for (const auto& process : task.pids().processes()) {
+  for (const auto& process : task.pids().outermost().processes()) {
     if (process->is_zombie()) continue;
     const auto& memory = process->tasks().front()->resources.memory;
     if (seen.insert(memory.get()).second) spaces.push_back(memory);

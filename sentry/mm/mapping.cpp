@@ -15,8 +15,8 @@ Mapping Mapping::slice(Range part) const {
 bool Mapping::continues_into(const Mapping& next) const {
   const auto nature = [](const Mapping& mapping) {
     return std::tie(mapping.protection, mapping.shared, mapping.may_write, mapping.may_execute,
-                    mapping.locked, mapping.dont_fork, mapping.wipe_on_fork, mapping.role,
-                    mapping.file, mapping.backing.get());
+                    mapping.locked, mapping.dont_fork, mapping.wipe_on_fork, mapping.sealed,
+                    mapping.role, mapping.file, mapping.backing.get());
   };
   return range.end == next.range.start && nature(*this) == nature(next) &&
          (!backing.get() || offset_of(range.end) == next.offset);

@@ -23,6 +23,7 @@ struct Mapping {
   bool locked = false;
   bool dont_fork = false;
   bool wipe_on_fork = false;
+  bool sealed = false;
   Role role = Role::kNone;
   std::shared_ptr<File> file;  // Null if anonymous.
   BackingUse backing;          // Empty if anonymous and private.

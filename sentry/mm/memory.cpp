@@ -151,6 +151,21 @@ Result<void> Memory::check_growth(const Task& task, uint64_t size, const Mapping
   return {};
 }
 
+Result<void> Memory::check_unsealed(Range range) const {
+  bool is_sealed = false;
+  table_.for_each(range, [&](const Mapping& mapping) { is_sealed |= mapping.sealed; });
+  if (is_sealed) return Errno{EPERM};
+  return {};
+}
+
+Result<void> Memory::seal(Task& task, Range range) {
+  const SleepingMutex::Guard guard(task, mutex_, LockRank::kAddressSpace);
+  if (table_.mapped_prefix(range) != range) return Errno{ENOMEM};
+  TRY(make_room_in_table());
+  table_.update(range, [](Mapping& mapping) { mapping.sealed = true; });
+  return {};
+}
+
 // Any one change splits at most two mappings.
 Result<void> Memory::make_room_in_table(size_t more) {
   const size_t count = table_.entries().size() + more;
@@ -170,6 +185,7 @@ Result<Address> Memory::map(Task& task, const MapRequest& request) {
 Result<Address> Memory::map_held(Task& task, const MapRequest& request) {
   using When = platform::Pin::When;
   const Mapping mapping = make_mapping(request, TRY(place(request)));
+  TRY(check_unsealed(mapping.range));
   uint64_t replaced = 0;
   table_.for_each(mapping.range, [&](const Mapping& old) {
     replaced += old.range.clipped_to(mapping.range).size();
@@ -204,6 +220,7 @@ Result<void> Memory::unmap(Task& task, Range range) {
 Result<void> Memory::unmap_held(Task& task, Range range) {
   range = range.clipped_to(guest_range());
   if (range.empty() || table_.is_free(range)) return {};
+  TRY(check_unsealed(range));
   const Mapping* first = table_.find(range.start);
   if (first != nullptr && first->range.start < range.start && range.end < first->range.end) {
     TRY(make_room_in_table());
@@ -216,6 +233,7 @@ Result<void> Memory::unmap_held(Task& task, Range range) {
 // Like Linux, changes what it can up to the first hole or refusal.
 Result<void> Memory::protect(Task& task, Range range, uint32_t protection) {
   const SleepingMutex::Guard guard(task, mutex_, LockRank::kAddressSpace);
+  TRY(check_unsealed(range));
   Range allowed = table_.mapped_prefix(range);
   Result<void> result = allowed == range ? Result<void>() : Errno{ENOMEM};
   bool differs = false;

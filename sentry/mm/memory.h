@@ -10,6 +10,8 @@
 
 namespace cordon::sentry {
 
+class IoContext;
+
 // Where exec put things.
 struct ProgramImage {
   std::shared_ptr<File> executable;
@@ -83,9 +85,16 @@ class Memory : public std::enable_shared_from_this<Memory> {
   bool grow_down(Task& task, Address address);
   Result<void> advise(Task& task, Range range, int advice);
   Result<void> sync(Task& task, Range range, bool wait, bool invalidate);
+  // From now on the calls that would unmap, move or protect any of it give EPERM.
+  Result<void> seal(Task& task, Range range);
   Result<void> set_locked(Task& task, Range range, platform::Pin::When when);
   Result<void> set_all_locked(Task& task, platform::Pin::When when);
   Result<void> residency(Task& task, Address start, MutableBytes pages);
+
+  // For debuggers: copies within one page, even if its protection does not allow that. The writes
+  // of a shared mapping would reach its file, so those must be allowed. EFAULT.
+  Result<void> force_read(Task& task, Address from, MutableBytes into);
+  Result<void> force_write(Task& task, Address to, Bytes from);
 
   // EFAULT unless the word is mapped.
   Result<WordIdentity> identify(Address word);
@@ -100,6 +109,8 @@ class Memory : public std::enable_shared_from_this<Memory> {
   platform::Pin::When lock_future_mappings = platform::Pin::When::kNever;
   // The kinds of membarrier that the program has said it will use.
   uint32_t registered_barriers = 0;
+  // Those of io_setup, by the addresses that name them. A fork has none.
+  std::map<Address, std::shared_ptr<IoContext>> io_contexts;
 
  private:
   // Nothing can end a change that brings pages in, so none is larger than this.
@@ -111,6 +122,8 @@ class Memory : public std::enable_shared_from_this<Memory> {
   Result<Address> place(const MapRequest& request) const;
   Result<void> check_growth(const Task& task, uint64_t size, const Mapping& like) const;
   Result<void> check_locking(const Task& task, uint64_t more) const;
+  Result<void> check_unsealed(Range range) const;
+  Result<void> force(Task& task, Address address, uint32_t access, FunctionRef<bool()> copy);
   Result<void> make_room_in_table(size_t more = 2);
   Result<void> apply(Task& task, const platform::Change& change);
   Result<void> apply_in_steps(Task& task, Range range, FunctionRef<platform::Change(Range)> change);

@@ -69,7 +69,14 @@ Result<void> Memory::advise_part(Task& task, const Mapping& part, int advice) {
       [[fallthrough]];
     case MADV_DONTNEED:
       if (part.locked) return Errno{EINVAL};
-      return apply(task, platform::Discard{part.range});
+      [[fallthrough]];
+    case MADV_DONTNEED_LOCKED:
+      if (part.sealed && private_anonymous && (part.protection & PROT_WRITE) == 0)
+        return Errno{EPERM};
+      if (!part.locked) return apply(task, platform::Discard{part.range});
+      TRY(apply(task, platform::Pin{part.range, When::kNever}));
+      TRY(apply(task, platform::Discard{part.range}));
+      return apply(task, platform::Pin{part.range, When::kOnTouch});
     case MADV_POPULATE_READ:
     case MADV_POPULATE_WRITE: {
       const bool writing = advice == MADV_POPULATE_WRITE;
@@ -164,6 +171,31 @@ uint64_t Memory::resident_size(Task& task) {
   const auto held = shared_from_this();
   const auto peak = unlocked(task, [&] { return space_->peak_resident_size(); });
   return std::min(peak.value_or(0), table_.mapped_size());
+}
+
+// The page is opened up for the length of the copy. Other threads could use that, but only on
+// memory of their own, which they could as well have protected anew themselves.
+Result<void> Memory::force(Task& task, Address address, uint32_t access, FunctionRef<bool()> copy) {
+  if (copy()) return {};
+  const SleepingMutex::Guard guard(task, mutex_, LockRank::kAddressSpace);
+  const Mapping* mapping = table_.find(address);
+  if (mapping == nullptr || (mapping->shared && access == PROT_WRITE)) return Errno{EFAULT};
+  const uint32_t protection = mapping->protection;
+  const Address start{page_down(address.value)};
+  const Range page{start, start + kPageSize};
+  TRY(apply(task, platform::Protect{page, protection | PROT_READ | access}));
+  const bool is_copied = copy();
+  TRY(apply(task, platform::Protect{page, protection}));
+  if (!is_copied) return Errno{EFAULT};
+  return {};
+}
+
+Result<void> Memory::force_read(Task& task, Address from, MutableBytes into) {
+  return force(task, from, PROT_READ, [&] { return space_->read(from, into) == into.size(); });
+}
+
+Result<void> Memory::force_write(Task& task, Address to, Bytes from) {
+  return force(task, to, PROT_WRITE, [&] { return space_->write(to, from) == from.size(); });
 }
 
 }  // namespace cordon::sentry

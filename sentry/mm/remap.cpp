@@ -8,9 +8,11 @@ Result<Address> Memory::remap(Task& task, const RemapRequest& request) {
   const SleepingMutex::Guard guard(task, mutex_, LockRank::kAddressSpace);
   const Range from = request.from;
   if (table_.find(from.start) == nullptr) return Errno{EFAULT};
+  TRY(check_unsealed({from.start, std::max(from.end, from.start + kPageSize)}));
   if (request.destination) {
     const auto to = Range::sized(*request.destination, request.new_size);
     if (!to || to->end > guest_range().end || to->overlaps(from)) return Errno{EINVAL};
+    TRY(check_unsealed(*to));
   }
   if (request.new_size > from.size()) return resize_or_move(task, request);
 

@@ -23,18 +23,20 @@ Result<void> add_files(const Task& task, Bytes data, std::vector<FileRef>& files
   return {};
 }
 
-Result<PeerCredentials> check_claim(const Task& task, Bytes data) {
+Result<Sender> check_claim(const Task& task, Bytes data) {
   const PeerCredentials claim = load<PeerCredentials>(data).value_or(PeerCredentials{});
-  if (data.size() != sizeof(claim) || claim.uid == kNoId || claim.gid == kNoId) {
-    return Errno{EINVAL};
-  }
+  if (data.size() != sizeof(claim)) return Errno{EINVAL};
+  const Uid uid = TRY(task.users().uids.accept(claim.uid));
+  const Gid gid = TRY(task.users().gids.accept(claim.gid));
   const Credentials& own = task.credentials();
-  const bool allowed = (claim.pid == task.process().pid() || own.has(CAP_SYS_ADMIN)) &&
-                       (own.uid.includes(claim.uid) || own.has(CAP_SETUID)) &&
-                       (own.gid.includes(claim.gid) || own.has(CAP_SETGID));
+  const bool allowed =
+      (claim.pid == task.process().pid() || own.has_in(*task.pids().owner, CAP_SYS_ADMIN)) &&
+      (own.uid.includes(uid) || own.has_own(CAP_SETUID)) &&
+      (own.gid.includes(gid) || own.has_own(CAP_SETGID));
   if (!allowed) return Errno{EPERM};
-  if (!task.pids().find_task(claim.pid)) return Errno{ESRCH};
-  return claim;
+  const auto named = task.pids().find_task(claim.pid);
+  if (!named) return Errno{ESRCH};
+  return Sender{named->global_tid(), uid, gid};
 }
 
 // Lays control messages out in the guest's buffer. As on Linux, one that does not fit is cut short,
@@ -87,6 +89,13 @@ class ControlWriter {
 
 }  // namespace
 
+Sender Sender::nobody() { return {{}, kOverflowId, kOverflowId}; }
+
+PeerCredentials Sender::as_seen_by(const Task& viewer) const {
+  if (uid == kNoId) return {};
+  return {pid.in(viewer.pids()), viewer.users().uids.shown(uid), viewer.users().gids.shown(gid)};
+}
+
 Result<Ancillary> Ancillary::read(const Task& task, Iovec buffer) {
   if (buffer.size == 0) return Ancillary{};
   if (buffer.size > kMaxControlSize) return Errno{ENOBUFS};
@@ -115,7 +124,7 @@ Result<Ancillary> Ancillary::read(const Task& task, Iovec buffer) {
 Ancillary::Written Ancillary::write(Task& task, Iovec buffer, CloseOnExec close_on_exec) const {
   ControlWriter writer(task, buffer);
   for (const ControlMessage& other : others) writer.add(other.level, other.type, other.data);
-  if (credentials) writer.add(SOL_SOCKET, SCM_CREDENTIALS, bytes_of(*credentials));
+  if (credentials) writer.add(SOL_SOCKET, SCM_CREDENTIALS, bytes_of(credentials->as_seen_by(task)));
   writer.add_files(files, close_on_exec);
   return writer.written();
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "sentry/abi/socket.h"
+#include "sentry/kernel/pids.h"
 #include "sentry/vfs/fd_table.h"
 
 namespace cordon::sentry {
@@ -23,10 +24,22 @@ struct ControlMessage {
   ByteString data;
 };
 
+// Who is at the other end, as the kernel keeps it.
+struct Sender {
+  GlobalPid pid;
+  Uid uid = kNoId;  // kNoId if nobody is.
+  Gid gid = kNoId;
+
+  // For a message that was sent before anyone asked for credentials.
+  static Sender nobody();
+  [[nodiscard]] PeerCredentials as_seen_by(const Task& viewer) const;
+  bool operator==(const Sender&) const = default;
+};
+
 struct Ancillary {
-  std::vector<FileRef> files;                  // SCM_RIGHTS
-  std::optional<PeerCredentials> credentials;  // SCM_CREDENTIALS
-  std::vector<ControlMessage> others;          // For the socket's family to interpret.
+  std::vector<FileRef> files;          // SCM_RIGHTS
+  std::optional<Sender> credentials;   // SCM_CREDENTIALS
+  std::vector<ControlMessage> others;  // For the socket's family to interpret.
 
   template <Plain T>
   void add(int32_t level, int32_t type, const T& value) {

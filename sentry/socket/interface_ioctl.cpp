@@ -8,6 +8,7 @@
 #include "sentry/abi/netlink.h"
 #include "sentry/kernel/task.h"
 #include "sentry/socket/interfaces.h"
+#include "sentry/socket/network.h"
 
 namespace cordon::sentry {
 namespace {
@@ -47,9 +48,9 @@ std::string_view name_in(const InterfaceRequest& entry) {
 }
 
 // A name such as "lo:1" labels an address of that interface.
-Result<const net::Interface*> link_named_in(Kernel& kernel, const InterfaceRequest& entry) {
+Result<const net::Interface*> link_named_in(const Network& network, const InterfaceRequest& entry) {
   const std::string_view label = name_in(entry);
-  const net::Interface* link = find_interface(kernel, label.substr(0, label.find(':')));
+  const net::Interface* link = find_interface(network, label.substr(0, label.find(':')));
   if (link == nullptr) return Errno{ENODEV};
   return link;
 }
@@ -61,7 +62,7 @@ Result<void> list_addresses(Task& task, Address argument) {
   constexpr auto kEntrySize = static_cast<int32_t>(sizeof(InterfaceRequest));
   const bool has_buffer = !list.requests.is_null();
   int32_t size = 0;
-  for (const net::Interface& interface : interfaces_of(task.kernel())) {
+  for (const net::Interface& interface : interfaces_of(*Network::of(task))) {
     for (const net::IpRange& own : interface.addresses) {
       if (!own.address.is_v4() || (has_buffer && size + kEntrySize > list.size)) continue;
       InterfaceRequest entry;
@@ -75,15 +76,16 @@ Result<void> list_addresses(Task& task, Address argument) {
   return task.copy_out(argument, bytes_of(size));
 }
 
-Result<void> name_link(Kernel& kernel, uint32_t /*request*/, InterfaceRequest& entry) {
-  const net::Interface* interface = find_interface(kernel, load<uint32_t>(entry.value).value_or(0));
+Result<void> name_link(const Network& network, uint32_t /*request*/, InterfaceRequest& entry) {
+  const net::Interface* interface =
+      find_interface(network, load<uint32_t>(entry.value).value_or(0));
   if (interface == nullptr) return Errno{ENODEV};
   set_name(entry, *interface);
   return {};
 }
 
-Result<void> describe_link(Kernel& kernel, uint32_t request, InterfaceRequest& entry) {
-  const net::Interface* link = TRY(link_named_in(kernel, entry));
+Result<void> describe_link(const Network& network, uint32_t request, InterfaceRequest& entry) {
+  const net::Interface* link = TRY(link_named_in(network, entry));
   switch (request) {
     case SIOCGIFINDEX: set_value(entry, link->index); break;
     case SIOCGIFFLAGS: set_value(entry, static_cast<uint16_t>(interface_flags(*link))); break;
@@ -98,8 +100,8 @@ Result<void> describe_link(Kernel& kernel, uint32_t request, InterfaceRequest& e
   return {};
 }
 
-Result<void> describe_address(Kernel& kernel, uint32_t request, InterfaceRequest& entry) {
-  const net::Interface* link = TRY(link_named_in(kernel, entry));
+Result<void> describe_address(const Network& network, uint32_t request, InterfaceRequest& entry) {
+  const net::Interface* link = TRY(link_named_in(network, entry));
   const auto own = std::find_if(link->addresses.begin(), link->addresses.end(),
                                 [](const net::IpRange& range) { return range.address.is_v4(); });
   if (own == link->addresses.end() || name_in(entry) != link->name) return Errno{EADDRNOTAVAIL};
@@ -113,17 +115,25 @@ Result<void> describe_address(Kernel& kernel, uint32_t request, InterfaceRequest
   return {};
 }
 
+Result<void> confirm_flags(const Network& network, uint32_t /*request*/, InterfaceRequest& entry) {
+  const net::Interface* link = TRY(link_named_in(network, entry));
+  if (!changes_nothing(*link, load<uint16_t>(entry.value).value_or(0), UINT16_MAX))
+    return Errno{EOPNOTSUPP};
+  return {};
+}
+
 Result<void> dispatch(Task& task, uint32_t request, Address argument) {
   const auto fill_in = [&](auto describe) -> Result<void> {
     InterfaceRequest entry;
     TRY(task.copy_in(argument, mutable_bytes_of(entry)));
-    TRY(describe(task.kernel(), request, entry));
+    TRY(describe(*Network::of(task), request, entry));
     return task.copy_out(argument, bytes_of(entry));
   };
   if (request == SIOCGIFCONF) return list_addresses(task, argument);
   if (request == SIOCGIFNAME) return fill_in(name_link);
   if (is_among(kAboutLink, request)) return fill_in(describe_link);
   if (is_among(kAboutAddress, request)) return fill_in(describe_address);
+  if (request == SIOCSIFFLAGS && may_configure_network(task)) return fill_in(confirm_flags);
   if (is_among(kChanges, request)) return refuse_network_change(task);
   return Errno{ENOTTY};
 }

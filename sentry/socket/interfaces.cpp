@@ -31,23 +31,33 @@ void add_routes(std::vector<RouteEntry>& routes, const net::Interface& interface
 
 }  // namespace
 
+bool may_configure_network(const Task& task) {
+  return task.credentials().has_in(*Network::of(task)->owner, CAP_NET_ADMIN);
+}
+
+bool changes_nothing(const net::Interface& interface, uint32_t flags, uint32_t mask) {
+  constexpr uint32_t kSettable =
+      IFF_UP | IFF_DEBUG | IFF_NOARP | IFF_PROMISC | IFF_ALLMULTI | IFF_MULTICAST;
+  return ((flags ^ interface_flags(interface)) & mask & kSettable) == 0;
+}
+
 Errno refuse_network_change(const Task& task) {
-  return {task.credentials().has(CAP_NET_ADMIN) ? EOPNOTSUPP : EPERM};
+  return {may_configure_network(task) ? EOPNOTSUPP : EPERM};
 }
 
-std::span<const net::Interface> interfaces_of(Kernel& kernel) {
-  return Network::of(kernel)->stack().interfaces();
+std::span<const net::Interface> interfaces_of(const Network& network) {
+  return network.stack().interfaces();
 }
 
-const net::Interface* find_interface(Kernel& kernel, uint32_t index) {
-  for (const net::Interface& interface : interfaces_of(kernel)) {
+const net::Interface* find_interface(const Network& network, uint32_t index) {
+  for (const net::Interface& interface : interfaces_of(network)) {
     if (interface.index == index) return &interface;
   }
   return nullptr;
 }
 
-const net::Interface* find_interface(Kernel& kernel, std::string_view name) {
-  for (const net::Interface& interface : interfaces_of(kernel)) {
+const net::Interface* find_interface(const Network& network, std::string_view name) {
+  for (const net::Interface& interface : interfaces_of(network)) {
     if (interface.name == name) return &interface;
   }
   return nullptr;
@@ -92,11 +102,11 @@ std::optional<net::IpAddress> broadcast_of(const net::IpRange& range) {
   return range.last();
 }
 
-std::vector<NeighbourEntry> neighbours_of(Kernel& kernel, uint8_t family) {
+std::vector<NeighbourEntry> neighbours_of(const Network& network, uint8_t family) {
   std::vector<NeighbourEntry> entries;
-  for (const net::Interface& interface : interfaces_of(kernel)) {
+  for (const net::Interface& interface : interfaces_of(network)) {
     size_t position = 0;
-    for (const net::Neighbour& neighbour : Network::of(kernel)->stack().neighbours(interface)) {
+    for (const net::Neighbour& neighbour : network.stack().neighbours(interface)) {
       const bool is_permanent = position++ < interface.neighbours.size();
       if (family_of(neighbour.address) == family)
         entries.push_back({neighbour, &interface, is_permanent});
@@ -117,9 +127,9 @@ uint8_t RouteEntry::origin() const {
   return is_implied || type != RTN_UNICAST ? RTPROT_KERNEL : RTPROT_BOOT;
 }
 
-std::vector<RouteEntry> routes_of(Kernel& kernel, uint8_t family) {
+std::vector<RouteEntry> routes_of(const Network& network, uint8_t family) {
   std::vector<RouteEntry> routes;
-  for (const net::Interface& interface : interfaces_of(kernel)) {
+  for (const net::Interface& interface : interfaces_of(network)) {
     for (const net::RouteRule& rule : interface.routes) {
       if (family_of(rule.destination.address) != family) continue;
       routes.push_back(
@@ -134,9 +144,9 @@ std::vector<RouteEntry> routes_of(Kernel& kernel, uint8_t family) {
   return routes;
 }
 
-void list_inet_sockets(Kernel& kernel, net::Protocol protocol, uint8_t family,
+void list_inet_sockets(const Network& network, net::Protocol protocol, uint8_t family,
                        FunctionRef<void(const net::Listing&)> visit) {
-  Network::of(kernel)->stack().list(protocol, [&](const net::Listing& listing) {
+  network.stack().list(protocol, [&](const net::Listing& listing) {
     const bool is_idle = protocol == net::Protocol::kTcp && listing.state == net::TcpState::kClosed;
     if (listing.is_v6 == (family == AF_INET6) && !is_idle) visit(listing);
   });

@@ -8,13 +8,17 @@
 
 namespace cordon::sentry {
 
-class Kernel;
+class Network;
 class Task;
 
 // SIOCGIFCONF and its kind, which a socket of any family answers. ENOTTY for other requests.
 Result<uint64_t> interface_ioctl(Task& task, uint32_t request, Address argument);
 
-// Nothing can be configured: EPERM without CAP_NET_ADMIN, and EOPNOTSUPP with it.
+// Nothing can be configured: EPERM without CAP_NET_ADMIN, and EOPNOTSUPP with it. But loopback is
+// up from the start, even in a new namespace, so asking for the flags or the address that it has
+// succeeds.
+bool may_configure_network(const Task& task);
+bool changes_nothing(const net::Interface& interface, uint32_t flags, uint32_t mask);
 Errno refuse_network_change(const Task& task);
 
 // Interfaces. These references are good for as long as the kernel lock is held.
@@ -22,10 +26,10 @@ Errno refuse_network_change(const Task& task);
 // What Linux shows by default.
 inline constexpr uint32_t kTransmitQueueLength = 1000;
 
-std::span<const net::Interface> interfaces_of(Kernel& kernel);
+std::span<const net::Interface> interfaces_of(const Network& network);
 // Null if there is none.
-const net::Interface* find_interface(Kernel& kernel, uint32_t index);
-const net::Interface* find_interface(Kernel& kernel, std::string_view name);
+const net::Interface* find_interface(const Network& network, uint32_t index);
+const net::Interface* find_interface(const Network& network, std::string_view name);
 
 inline bool is_loopback(const net::Interface& interface) {
   return interface.index == net::Interface::kLoopback;
@@ -53,7 +57,7 @@ struct NeighbourEntry {
   bool is_permanent;
 };
 
-std::vector<NeighbourEntry> neighbours_of(Kernel& kernel, uint8_t family);
+std::vector<NeighbourEntry> neighbours_of(const Network& network, uint8_t family);
 
 // Routes.
 
@@ -71,12 +75,12 @@ struct RouteEntry {
 };
 
 // The routes that Linux would have for these interfaces, in AF_INET or AF_INET6.
-std::vector<RouteEntry> routes_of(Kernel& kernel, uint8_t family);
+std::vector<RouteEntry> routes_of(const Network& network, uint8_t family);
 
 // Endpoints.
 
 // Those of one family that Linux would list, which leaves out TCP that is only bound.
-void list_inet_sockets(Kernel& kernel, net::Protocol protocol, uint8_t family,
+void list_inet_sockets(const Network& network, net::Protocol protocol, uint8_t family,
                        FunctionRef<void(const net::Listing&)> visit);
 // One of the addresses in `listing`, as its socket's family spells it: 4 bytes or 16.
 Bytes spelled_by(const net::Listing& listing, const net::IpAddress& address);

@@ -2,6 +2,7 @@
 
 #include "sentry/kernel/event_loop.h"
 #include "sentry/kernel/kernel.h"
+#include "sentry/kernel/task.h"
 
 namespace cordon::sentry {
 namespace {
@@ -35,7 +36,8 @@ class LoopWatch final : public net::Environment::Watch {
 };
 
 struct Owner {
-  explicit Owner(Kernel& kernel) : network(std::make_shared<Network>(kernel)) {}
+  explicit Owner(Kernel& kernel)
+      : network(std::make_shared<Network>(kernel, Namespace::Origin::outside(kernel))) {}
 
   std::shared_ptr<Network> network;
 };
@@ -46,7 +48,14 @@ const std::shared_ptr<Network>& Network::of(Kernel& kernel) {
   return kernel.subsystem<Owner>().network;
 }
 
-Network::Network(Kernel& kernel) : kernel_(kernel), stack_(net::Stack::create(*this)) {}
+const std::shared_ptr<Network>& Network::of(const Task& task) {
+  return task.namespaces().network ? task.namespaces().network : of(task.kernel());
+}
+
+Network::Network(Kernel& kernel, Origin origin)
+    : Namespace(Kind::kNetwork, std::move(origin)),
+      kernel_(kernel),
+      stack_(net::Stack::create(*this)) {}
 
 Duration Network::now() { return kernel_.monotonic(); }
 

@@ -1,23 +1,34 @@
 #pragma once
 
 #include "netstack/endpoints/uplink.h"
+#include "sentry/kernel/namespace.h"
+#include "sentry/socket/inet/sysctls.h"
+#include "sentry/socket/unix/realm.h"
 
 namespace cordon::sentry {
 
 class Kernel;
 class Task;
 
-// The sandbox's network, which all its containers share. It is made on first use, and its timers
-// and watches are the event loop's.
-class Network final : public net::Environment {
+// A network namespace. Its timers and watches are the event loop's.
+class Network final : public net::Environment, public Namespace {
  public:
+  static constexpr uint64_t kCost = 16384;
+
+  // The sandbox's own, which all its containers share and which is made on first use. Only this
+  // one has links; any other has only loopback.
+  //
   // Hold the reference for as long as an endpoint: a socket in flight may outlast the kernel's own.
   static const std::shared_ptr<Network>& of(Kernel& kernel);
+  static const std::shared_ptr<Network>& of(const Task& task);
 
-  explicit Network(Kernel& kernel);
+  Network(Kernel& kernel, Origin origin);
 
+  [[nodiscard]] Kernel& kernel() const { return kernel_; }
   [[nodiscard]] net::Stack& stack() const { return *stack_; }
 
+  NetSysctls sysctls;
+  UnixRealm unix_sockets;
   // Told of each note_unreachable.
   std::function<void(net::TransportAddress)> on_unreachable;
   // Set if the guests' services have ports on the host too. It waits for that port, which is kept

@@ -51,7 +51,7 @@ Result<SocketRef> create_socket(Task& task, SocketKind kind) {
   constexpr int32_t kTypes = SOCK_PACKET + 1;
   if (kind.family < 0 || kind.family >= kFamilies) return Errno{EAFNOSUPPORT};
   if (kind.type >= kTypes) return Errno{EINVAL};
-  if (kind.family == AF_UNIX) return create_unix_socket(task.kernel(), kind);
+  if (kind.family == AF_UNIX) return create_unix_socket(task, kind);
   if (kind.is_internet()) return create_inet_socket(task, kind);
   if (kind.family == AF_NETLINK) return create_netlink_socket(task.kernel(), kind);
   return Errno{EAFNOSUPPORT};
@@ -155,7 +155,6 @@ Result<ByteString> Socket::get_option(int32_t level, int32_t name) {
       return to_byte_string(Timeval::from(options_.send_timeout.value_or(Duration())));
     case SO_RCVTIMEO:
       return to_byte_string(Timeval::from(options_.receive_timeout.value_or(Duration())));
-    case SO_PEERCRED: return to_byte_string(peer_credentials());
     default: return to_byte_string(TRY(get_number(name)));
   }
 }

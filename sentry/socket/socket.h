@@ -131,7 +131,7 @@ class Socket : public std::enable_shared_from_this<Socket> {
   // These handle SOL_SOCKET. A family overrides them to add its own levels.
   virtual Result<void> set_option(Task& task, int32_t level, int32_t name, const Source& value);
   virtual Result<ByteString> get_option(int32_t level, int32_t name);
-  [[nodiscard]] virtual PeerCredentials peer_credentials() const { return {}; }
+  [[nodiscard]] virtual Sender peer_credentials() const { return {}; }
 
   // The ioctls that give a number, or ENOTTY. FIONREAD and SIOCOUTQ come from the two below.
   [[nodiscard]] virtual Result<size_t> measure(uint32_t request) const;

@@ -1,8 +1,5 @@
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <sys/xattr.h>
-
-#include <linux/limits.h>
 
 #include "sentry/abi/file.h"
 #include "sentry/syscalls/path_arguments.h"
@@ -39,10 +36,15 @@ Result<void> sys_fchmod(Task& task, Fd fd, uint32_t mode) {
   return change_mode(task, TRY(place_of_open_file(task, fd)), mode);
 }
 
+Result<void> give_away(Task& task, const Path& file, Uid uid, Gid gid) {
+  const Uid owner = TRY(task.users().uids.accept_if_given(uid));
+  return change_owner(task, file, owner, TRY(task.users().gids.accept_if_given(gid)));
+}
+
 Result<void> sys_fchownat(Task& task, Fd directory, InString path, Uid uid, Gid gid,
                           AtFlags flags) {
   TRY(flags.known_or(EINVAL));
-  return change_owner(task, TRY(resolve_argument(task, directory, path, flags.bits)), uid, gid);
+  return give_away(task, TRY(resolve_argument(task, directory, path, flags.bits)), uid, gid);
 }
 
 Result<void> sys_chown(Task& task, InString path, Uid uid, Gid gid) {
@@ -54,7 +56,7 @@ Result<void> sys_lchown(Task& task, InString path, Uid uid, Gid gid) {
 }
 
 Result<void> sys_fchown(Task& task, Fd fd, Uid uid, Gid gid) {
-  return change_owner(task, TRY(place_of_open_file(task, fd)), uid, gid);
+  return give_away(task, TRY(place_of_open_file(task, fd)), uid, gid);
 }
 
 // A null path stands for the descriptor itself.
@@ -98,70 +100,6 @@ Result<void> sys_utime(Task& task, InString path, In<Utimbuf> in) {
   return set_times(task, kCurrentDirectory, path, times, {0});
 }
 
-// Each call on extended attributes comes in three forms, which differ in how they name the file.
-struct ByPath {
-  using Argument = InString;
-  static Result<Path> find(Task& task, InString path) {
-    return resolve_argument(task, kCurrentDirectory, path);
-  }
-};
-
-struct ByLink {
-  using Argument = InString;
-  static Result<Path> find(Task& task, InString path) {
-    return resolve_argument(task, kCurrentDirectory, path, AT_SYMLINK_NOFOLLOW);
-  }
-};
-
-struct ByDescriptor {
-  using Argument = Fd;
-  static Result<Path> find(const Task& task, Fd fd) { return place_of_open_file(task, fd); }
-};
-
-Result<std::string> read_attribute_name(const Task& task, InString name) {
-  Result<std::string> text = name.read(task, XATTR_NAME_MAX + 1);
-  if (text.failed_with(ENAMETOOLONG) || (text.ok() && text->empty())) return Errno{ERANGE};
-  return text;
-}
-
-template <class By>
-Result<void> sys_setxattr(Task& task, typename By::Argument file, InString name, InBytes value,
-                          Flags<XATTR_CREATE | XATTR_REPLACE> flags) {
-  TRY(TRY(By::find(task, file)).mount->check_writable());
-  TRY(flags.known_or(EINVAL));
-  TRY(read_attribute_name(task, name));
-  if (value.size > XATTR_SIZE_MAX) return Errno{E2BIG};
-  TRY(In<std::byte>{value.address}.read_array(task, value.size));
-  return Errno{EOPNOTSUPP};
-}
-
-template <class By>
-Result<size_t> sys_getxattr(Task& task, typename By::Argument file, InString name,
-                            OutBytes /*value*/) {
-  TRY(By::find(task, file));
-  TRY(read_attribute_name(task, name));
-  return Errno{EOPNOTSUPP};
-}
-
-template <class By>
-Result<size_t> sys_listxattr(Task& task, typename By::Argument file, OutBytes /*names*/) {
-  TRY(By::find(task, file));
-  return size_t{0};
-}
-
-template <class By>
-Result<void> sys_removexattr(Task& task, typename By::Argument file, InString name) {
-  TRY(TRY(By::find(task, file)).mount->check_writable());
-  TRY(read_attribute_name(task, name));
-  return Errno{EOPNOTSUPP};
-}
-
-template <auto Handler>
-constexpr Syscall xattr_syscall(int32_t number, const char* name, const char* parameters) {
-  return syscall<Handler>(number, name, parameters)
-      .partial("No file system has extended attributes.");
-}
-
 }  // namespace
 
 std::span<const Syscall> attribute_syscalls() {
@@ -173,22 +111,6 @@ std::span<const Syscall> attribute_syscalls() {
       syscall<sys_lchown>(94, "lchown", "path uid gid"),
       syscall<sys_umask>(95, "umask", "mask:mode").returns("mode"),
       syscall<sys_utime>(132, "utime", "path times"),
-      xattr_syscall<sys_setxattr<ByPath>>(188, "setxattr",
-                                          "path name:in(xattr_name) value size flags:xattr_flags"),
-      xattr_syscall<sys_setxattr<ByLink>>(189, "lsetxattr",
-                                          "path name:in(xattr_name) value size flags:xattr_flags"),
-      xattr_syscall<sys_setxattr<ByDescriptor>>(
-          190, "fsetxattr", "fd name:in(xattr_name) value size flags:xattr_flags"),
-      xattr_syscall<sys_getxattr<ByPath>>(191, "getxattr", "path name:in(xattr_name) value size"),
-      xattr_syscall<sys_getxattr<ByLink>>(192, "lgetxattr", "path name:in(xattr_name) value size"),
-      xattr_syscall<sys_getxattr<ByDescriptor>>(193, "fgetxattr",
-                                                "fd name:in(xattr_name) value size"),
-      xattr_syscall<sys_listxattr<ByPath>>(194, "listxattr", "path names size"),
-      xattr_syscall<sys_listxattr<ByLink>>(195, "llistxattr", "path names size"),
-      xattr_syscall<sys_listxattr<ByDescriptor>>(196, "flistxattr", "fd names size"),
-      xattr_syscall<sys_removexattr<ByPath>>(197, "removexattr", "path name:in(xattr_name)"),
-      xattr_syscall<sys_removexattr<ByLink>>(198, "lremovexattr", "path name:in(xattr_name)"),
-      xattr_syscall<sys_removexattr<ByDescriptor>>(199, "fremovexattr", "fd name:in(xattr_name)"),
       syscall<sys_utimes>(235, "utimes", "path times:in(Timeval[2])"),
       syscall<sys_fchownat>(260, "fchownat", "dirfd path uid gid flags:at_flags"),
       syscall<sys_futimesat>(261, "futimesat", "dirfd path times:in(Timeval[2])"),

@@ -6,11 +6,14 @@
 #include <linux/sockios.h>
 
 #include "sentry/abi/file.h"
+#include "sentry/fs/events/dnotify.h"
+#include "sentry/security/landlock.h"
 #include "sentry/socket/socket_file.h"
 #include "sentry/syscalls/row.h"
 #include "sentry/tty/terminal_file.h"
 #include "sentry/vfs/fd_table.h"
 #include "sentry/vfs/file_locks.h"
+#include "sentry/vfs/leases.h"
 #include "sentry/vfs/permissions.h"
 #include "sentry/vfs/signal_owner.h"
 
@@ -81,9 +84,9 @@ void set_flag(File& file, uint32_t flag, bool on) {
 // A terminal with no owner signals its foreground group, or failing that the caller.
 Result<void> choose_owner(const Task& task, const File& file, SignalOwner& owner) {
   const auto* terminal = dynamic_cast<const TerminalFile*>(&file);
-  if (terminal == nullptr || owner.id() != Pid{}) return {};
+  if (terminal == nullptr || owner.id(task.pids()) != Pid{}) return {};
   if (const auto group = terminal->foreground())
-    return owner.set(task, OwnerKind::kGroup, group->id());
+    return owner.set(task, OwnerKind::kGroup, group->id().in(task.pids()));
   return owner.set(task, OwnerKind::kProcess, task.process().pid());
 }
 
@@ -129,7 +132,7 @@ Result<uint64_t> control_signals(Task& task, File& file, int command, uint64_t a
       return zero_unless(number < 0 ? owner.set(task, OwnerKind::kGroup, Pid{-number})
                                     : owner.set(task, OwnerKind::kProcess, Pid{number}));
     case F_GETOWN: {
-      const int64_t id = owner.id().value;
+      const int64_t id = owner.id(task.pids()).value;
       return static_cast<uint64_t>(owner.kind() == OwnerKind::kGroup ? -id : id);
     }
     case F_SETOWN_EX: {
@@ -138,8 +141,8 @@ Result<uint64_t> control_signals(Task& task, File& file, int command, uint64_t a
       return zero_unless(owner.set(task, static_cast<OwnerKind>(wanted.kind), wanted.id));
     }
     case F_GETOWN_EX:
-      return zero_unless(
-          Out<FileOwner>{{argument}}.write(task, {static_cast<int32_t>(owner.kind()), owner.id()}));
+      return zero_unless(Out<FileOwner>{{argument}}.write(
+          task, {static_cast<int32_t>(owner.kind()), owner.id(task.pids())}));
     case F_SETSIG:
       if (number != 0) TRY(Signal::from(number));
       owner.signal = number;
@@ -174,7 +177,7 @@ Result<RangeLock> decode_lock(Task& task, File& file, const Flock& given, bool o
                    .type = static_cast<LockType>(given.type),
                    .first = static_cast<uint64_t>(first),
                    .last = static_cast<uint64_t>(*last),
-                   .pid = owned_by_file ? Pid{-1} : task.process().pid()};
+                   .pid = owned_by_file ? GlobalPid() : task.process().global_pid()};
 }
 
 Result<void> get_lock(Task& task, File& file, InOut<Flock> argument, bool owned_by_file) {
@@ -188,7 +191,7 @@ Result<void> get_lock(Task& task, File& file, InOut<Flock> argument, bool owned_
             .whence = SEEK_SET,
             .start = static_cast<int64_t>(held->first),
             .length = static_cast<int64_t>(length),
-            .pid = held->pid};
+            .pid = held->pid == GlobalPid() ? Pid{-1} : held->pid.in(task.pids())};
   }
   return argument.out().write(task, lock);
 }
@@ -228,8 +231,12 @@ Result<uint64_t> control_open_file(Task& task, Fd fd, int command, uint64_t argu
     case F_GETOWN_EX:
     case F_SETSIG:
     case F_GETSIG: return control_signals(task, *file, command, argument);
-    // F_SETLEASE is refused, so no file has one.
-    case F_GETLEASE: return uint64_t{F_UNLCK};
+    case F_SETLEASE:
+      if (static_cast<uint32_t>(argument) > F_UNLCK) return Errno{EINVAL};
+      return zero_unless(Leases::set(task, *file, fd, static_cast<LockType>(argument)));
+    case F_GETLEASE: return static_cast<uint64_t>(Leases::get(*file));
+    case F_NOTIFY:
+      return zero_unless(notify_by_signal(task, *file, fd, static_cast<uint32_t>(argument)));
     default: return file->control(task, command, argument);
   }
 }
@@ -293,6 +300,10 @@ Result<uint64_t> sys_ioctl(Task& task, Fd fd, uint32_t request, Address argument
     }
     default: break;
   }
+  if (file->inode().type() == FileType::kCharacterDevice &&
+      (file->rights & landlock::kControlDevice) == 0) {
+    return Errno{EACCES};
+  }
   return file->ioctl(task, request, argument);
 }
 
@@ -306,7 +317,7 @@ std::span<const Syscall> descriptor_syscalls() {
       syscall<sys_dup>(32, "dup", "fd"),
       syscall<sys_dup2>(33, "dup2", "oldfd newfd"),
       syscall<sys_fcntl>(72, "fcntl", "fd command argument")
-          .partial("No leases, F_NOTIFY or write hints."),
+          .partial("No write hints. The host's own programs do not break a lease."),
       syscall<sys_flock>(73, "flock", "fd:file operation:flock_flags"),
       syscall<sys_dup3>(292, "dup3", "oldfd newfd flags:dup_flags"),
       syscall<sys_close_range>(436, "close_range", "first:fd last:fd flags:close_flags"),

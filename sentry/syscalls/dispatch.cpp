@@ -1,9 +1,13 @@
 #include "sentry/syscalls/dispatch.h"
 
+#include <linux/audit.h>
+
 #include <fmt/core.h>
 
 #include "sentry/control/notice.h"
 #include "sentry/kernel/task.h"
+#include "sentry/kernel/tracee.h"
+#include "sentry/security/syscall_filter.h"
 #include "sentry/trace/tracer.h"
 
 namespace cordon::sentry {
@@ -17,13 +21,27 @@ bool was_interrupted(Errno error) {
 }
 
 void tell_of_unsupported(const Task& task, const std::string& name) {
-  task.kernel().notify(
-      {control::Notice::Kind::kUnsupported, task.process().pid().value, task.settings.name, name});
+  task.kernel().notify({control::Notice::Kind::kUnsupported,
+                        task.process().global_pid().outermost().value, task.settings.name, name});
 }
 
 }  // namespace
 
-std::optional<InterruptedCall> Dispatcher::dispatch(Task& task, int32_t number) {
+std::optional<InterruptedCall> Dispatcher::dispatch(Task& task) {
+  if (!task.tracee && !task.settings.filter) return invoke(task);
+
+  // The filters judge the call as the tracer has left it.
+  task.registers.rax = static_cast<uint64_t>(-ENOSYS);
+  bool is_made = !task.tracee || (task.tracee->stop_before_call() && task.call_number != -1);
+  if (is_made && task.settings.filter) is_made = SyscallFilter::admit(task, AUDIT_ARCH_X86_64);
+  const auto interrupted = is_made ? invoke(task) : std::nullopt;
+  if (!task.tracee || task.is_killed()) return interrupted;
+  task.tracee->stop_after_call();
+  return InterruptedCall::of(task);
+}
+
+std::optional<InterruptedCall> Dispatcher::invoke(Task& task) {
+  const auto number = static_cast<int32_t>(task.call_number);
   Registers& registers = task.registers;
   const SyscallArguments arguments{registers.rdi, registers.rsi, registers.rdx,
                                    registers.r10, registers.r8,  registers.r9};
@@ -34,9 +52,9 @@ std::optional<InterruptedCall> Dispatcher::dispatch(Task& task, int32_t number) 
   };
   const Result<uint64_t> result = tracer_ ? tracer_->trace(task, number, arguments, run) : run();
 
+  registers.rax = result.ok() ? *result : static_cast<uint64_t>(-result.error().code);
   if (!result.ok() && was_interrupted(result.error()))
     return InterruptedCall{number, result.error()};
-  registers.rax = result.ok() ? *result : static_cast<uint64_t>(-result.error().code);
   return std::nullopt;
 }
 
@@ -61,6 +79,7 @@ Errno Dispatcher::refuse(const Task& task, int32_t number, const Syscall* row) {
 }
 
 void Dispatcher::refuse_foreign(Task& task) {
+  if (task.settings.filter && !SyscallFilter::admit(task, AUDIT_ARCH_I386)) return;
   if (!std::exchange(reported_foreign_, true)) {
     task.kernel().log(fmt::format("{} made a 32-bit syscall; only x86-64 is implemented (ENOSYS)",
                                   task.settings.name));

@@ -15,8 +15,9 @@ struct WaitStatus;
 // Runs the call that a task has stopped at.
 class Dispatcher {
  public:
-  // Puts the result in the task's registers, unless the call was interrupted.
-  std::optional<InterruptedCall> dispatch(Task& task, int32_t number);
+  // Puts the result in the task's registers. If the call was interrupted, that is not yet the last
+  // word.
+  std::optional<InterruptedCall> dispatch(Task& task);
   // For a call by the 32-bit convention.
   void refuse_foreign(Task& task);
 
@@ -27,6 +28,7 @@ class Dispatcher {
   void note_exit(const Task& task, WaitStatus status);
 
  private:
+  std::optional<InterruptedCall> invoke(Task& task);
   Errno refuse(const Task& task, int32_t number, const Syscall* row);
 
   SyscallTable table_;

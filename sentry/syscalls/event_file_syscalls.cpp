@@ -3,9 +3,12 @@
 #include <sys/timerfd.h>
 
 #include "sentry/fs/events/event_files.h"
+#include "sentry/fs/events/inotify.h"
+#include "sentry/syscalls/path_arguments.h"
 #include "sentry/syscalls/row.h"
 #include "sentry/vfs/fd_table.h"
 #include "sentry/vfs/open.h"
+#include "sentry/vfs/permissions.h"
 
 namespace cordon::sentry {
 namespace {
@@ -81,6 +84,32 @@ Result<Fd> sys_signalfd(Task& task, Fd fd, In<SignalSet> signals, uint64_t size)
   return sys_signalfd4(task, fd, signals, size, {});
 }
 
+Result<Fd> sys_inotify_init1(Task& task, Flags<kOpenFlags> requested) {
+  const auto flags = TRY(requested.known_or(EINVAL));
+  return add_file<Inotify>(task, "inotify", flags.bits, std::ref(task.kernel().heap()));
+}
+
+Result<Fd> sys_inotify_init(Task& task) { return sys_inotify_init1(task, {}); }
+
+using WatchFlags =
+    Flags<IN_ALL_EVENTS | IN_UNMOUNT | IN_Q_OVERFLOW | IN_IGNORED | IN_ONLYDIR | IN_DONT_FOLLOW |
+          IN_EXCL_UNLINK | IN_MASK_CREATE | IN_MASK_ADD | IN_ISDIR | IN_ONESHOT>;
+
+Result<int32_t> sys_inotify_add_watch(Task& task, Fd fd, InString path, WatchFlags mask) {
+  if (!mask.known_or(EINVAL).ok() || mask.bits == 0) return Errno{EINVAL};
+  const auto inotify = TRY(get_file<Inotify>(task, fd));
+  if (mask.has(IN_MASK_ADD) && mask.has(IN_MASK_CREATE)) return Errno{EINVAL};
+  const Path file = TRY(resolve_argument(task, kCurrentDirectory, path,
+                                         mask.has(IN_DONT_FOLLOW) ? AT_SYMLINK_NOFOLLOW : 0));
+  if (mask.has(IN_ONLYDIR) && file.inode().type() != FileType::kDirectory) return Errno{ENOTDIR};
+  TRY(check_access(task, file.inode(), kMayRead));
+  return inotify->add(task, file.dentry, mask.bits);
+}
+
+Result<void> sys_inotify_rm_watch(Task& task, Fd fd, int32_t watch) {
+  return TRY(get_file<Inotify>(task, fd))->remove(watch);
+}
+
 }  // namespace
 
 std::span<const Syscall> event_file_syscalls() {
@@ -96,6 +125,13 @@ std::span<const Syscall> event_file_syscalls() {
       syscall<sys_signalfd4>(289, "signalfd4", "fd:signalfd mask mask_size flags:signalfd_flags")
           .returns("signalfd"),
       syscall<sys_eventfd2>(290, "eventfd2", "count flags:eventfd_flags").returns("eventfd"),
+      syscall<sys_inotify_init>(253, "inotify_init", "").returns("inotify"),
+      syscall<sys_inotify_add_watch>(254, "inotify_add_watch", "fd:inotify path mask:watch_flags")
+          .returns("watch")
+          .partial("No IN_UNMOUNT. On a shared mount the host's changes are reported, but not its "
+                   "opens and reads, and the guest's own writes may be reported twice."),
+      syscall<sys_inotify_rm_watch>(255, "inotify_rm_watch", "fd:inotify watch"),
+      syscall<sys_inotify_init1>(294, "inotify_init1", "flags:eventfd_flags").returns("inotify"),
   };
   return kRows;
 }

@@ -1,7 +1,9 @@
 #include <linux/futex.h>
 
+#include "sentry/abi/process.h"
 #include "sentry/kernel/clock.h"
 #include "sentry/kernel/futex.h"
+#include "sentry/kernel/inheriting_futex.h"
 #include "sentry/syscalls/row.h"
 #include "sentry/syscalls/waiting.h"
 
@@ -31,8 +33,9 @@ Result<std::optional<Deadline>> read_deadline(Task& task, In<Timespec> in, uint3
   if (!timeout) return std::optional<Deadline>();
   const Duration time = *timeout;
   if ((operation & FUTEX_CMD_MASK) == FUTEX_WAIT) return task.kernel().monotonic() + time;
-  return (operation & FUTEX_CLOCK_REALTIME) != 0 ? Clock::realtime(task.kernel()).deadline_for(time)
-                                                 : time;
+  const bool is_real =
+      (operation & FUTEX_CLOCK_REALTIME) != 0 || (operation & FUTEX_CMD_MASK) == FUTEX_LOCK_PI;
+  return is_real ? Clock::realtime(task.kernel()).deadline_for(time) : time;
 }
 
 int32_t signed_12_bits(uint32_t field) { return static_cast<int32_t>(field << 20) >> 20; }
@@ -68,7 +71,9 @@ Result<uint64_t> sys_futex(Task& task, Address address, uint32_t operation, uint
                            In<Timespec> timeout, Address second, uint32_t third) {
   const bool is_private = (operation & FUTEX_PRIVATE_FLAG) != 0;
   const uint32_t command = operation & static_cast<uint32_t>(FUTEX_CMD_MASK);
-  if ((operation & FUTEX_CLOCK_REALTIME) != 0 && command != FUTEX_WAIT_BITSET) return Errno{ENOSYS};
+  if ((operation & FUTEX_CLOCK_REALTIME) != 0 && command != FUTEX_WAIT_BITSET &&
+      command != FUTEX_LOCK_PI2)
+    return Errno{ENOSYS};
   const uint32_t bits = command == FUTEX_WAIT || command == FUTEX_WAKE ? Futex::kAnyBit : third;
   switch (command) {
     case FUTEX_WAIT:
@@ -99,8 +104,70 @@ Result<uint64_t> sys_futex(Task& task, Address address, uint32_t operation, uint
       const int32_t woken = first.wake(at_least_one(value));
       return woken + (holds ? changed.wake(at_least_one(timeout.address.value)) : 0);
     }
+    case FUTEX_LOCK_PI:
+    case FUTEX_LOCK_PI2: {
+      const Deadline deadline = TRY(read_deadline(task, timeout, operation)).value_or(kNoDeadline);
+      TRY(lock_futex(TRY(Futex::at(task, address, is_private)), deadline));
+      return 0U;
+    }
+    case FUTEX_TRYLOCK_PI:
+      TRY(lock_futex(TRY(Futex::at(task, address, is_private)), std::nullopt));
+      return 0U;
+    case FUTEX_UNLOCK_PI: TRY(unlock_futex(TRY(Futex::at(task, address, is_private)))); return 0U;
     default: return Errno{ENOSYS};
   }
+}
+
+// The newer calls. Their flags give the size of the word, and only 32 bits are offered.
+Result<Futex::Expectation> decode(Task& task, const FutexWaiter& waiter,
+                                  uint64_t bits = Futex::kAnyBit) {
+  if ((waiter.flags & ~uint32_t{FUTEX_PRIVATE_FLAG}) != FUTEX_32 || waiter.reserved != 0 ||
+      waiter.value > UINT32_MAX || bits > UINT32_MAX || bits == 0) {
+    return Errno{EINVAL};
+  }
+  return Futex::Expectation{
+      TRY(Futex::at(task, waiter.word, (waiter.flags & FUTEX_PRIVATE_FLAG) != 0)),
+      static_cast<uint32_t>(waiter.value), static_cast<uint32_t>(bits)};
+}
+
+Result<Deadline> read_deadline_by(Task& task, In<Timespec> in, int32_t clock) {
+  if (in.is_null()) return kNoDeadline;
+  if (clock != CLOCK_MONOTONIC && clock != CLOCK_REALTIME) return Errno{EINVAL};
+  return *TRY(read_deadline(
+      task, in, FUTEX_WAIT_BITSET | (clock == CLOCK_REALTIME ? FUTEX_CLOCK_REALTIME : 0)));
+}
+
+Result<size_t> sys_futex_waitv(Task& task, In<FutexWaiter> in, uint32_t count, Flags<0> flags,
+                               In<Timespec> timeout, int32_t clock) {
+  if (flags.bits != 0 || count == 0 || count > FUTEX_WAITV_MAX || in.is_null())
+    return Errno{EINVAL};
+  const Deadline deadline = TRY(read_deadline_by(task, timeout, clock));
+  std::vector<Futex::Expectation> futexes;
+  for (const FutexWaiter& waiter : TRY(in.read_array(task, count)))
+    futexes.push_back(TRY(decode(task, waiter)));
+  return Futex::wait_for_any(futexes, deadline);
+}
+
+Result<int32_t> sys_futex_wake(Task& task, Address word, uint64_t bits, int32_t count,
+                               uint32_t flags) {
+  const auto named = TRY(decode(task, {0, word, flags}, bits));
+  return count == 0 ? 0 : named.futex.wake(std::max(count, 1), named.bits);
+}
+
+Result<void> sys_futex_wait(Task& task, Address word, uint64_t value, uint64_t bits, uint32_t flags,
+                            In<Timespec> timeout, int32_t clock) {
+  const auto named = TRY(decode(task, {value, word, flags}, bits));
+  return named.futex.wait(named.value, named.bits, TRY(read_deadline_by(task, timeout, clock)));
+}
+
+Result<int32_t> sys_futex_requeue(Task& task, In<FutexWaiter> pair, Flags<0> flags, int32_t to_wake,
+                                  int32_t to_move) {
+  if (flags.bits != 0 || pair.is_null() || to_wake < 0 || to_move < 0) return Errno{EINVAL};
+  const auto from = TRY(decode(task, TRY(pair.read(task))));
+  const auto to = TRY(decode(task, TRY(pair[1].read(task))));
+  if (TRY(from.futex.load()) != from.value) return Errno{EAGAIN};
+  const int32_t woken = from.futex.wake(to_wake);
+  return woken + from.futex.requeue(to.futex, to_move);
 }
 
 Result<void> sys_set_robust_list(Task& task, Address head, uint64_t size) {
@@ -111,7 +178,7 @@ Result<void> sys_set_robust_list(Task& task, Address head, uint64_t size) {
 
 Result<void> sys_get_robust_list(Task& task, Pid tid, Out<Address> head, Out<uint64_t> size) {
   const auto target = TRY(find_task_or_self(task, tid));
-  if (!task.may_inspect(*target)) return Errno{EPERM};
+  if (!task.may_trace(*target)) return Errno{EPERM};
   TRY(size.write(task, kRobustListHeadSize));
   return head.write(task, target->exit_duties.robust_list);
 }
@@ -128,11 +195,20 @@ std::span<const Syscall> futex_syscalls() {
       syscall<sys_futex>(
           202, "futex",
           "word operation:futex_operation value timeout second_word:word third_value:x32")
-          .partial("No priority inheritance."),
+          .partial("No requeueing to a priority-inheriting futex. Those lock and hand over, but "
+                   "the host does the scheduling."),
       syscall<sys_set_tid_address>(218, "set_tid_address", "word"),
       syscall<sys_set_robust_list>(273, "set_robust_list",
                                    "head:in(RobustList) size:u64=size(head)"),
       syscall<sys_get_robust_list>(274, "get_robust_list", "tid head:out(x64) size"),
+      syscall<sys_futex_waitv>(
+          449, "futex_waitv",
+          "waiters:in(FutexWaiter[]) count:u32=count(waiters) flags timeout clock"),
+      syscall<sys_futex_wake>(454, "futex_wake", "word bits:x32 count flags:futex_flags"),
+      syscall<sys_futex_wait>(455, "futex_wait",
+                              "word value bits:x32 flags:futex_flags timeout clock"),
+      syscall<sys_futex_requeue>(456, "futex_requeue",
+                                 "pair:in(FutexWaiter[2]) flags to_wake to_move"),
   };
   return kRows;
 }

@@ -31,6 +31,18 @@
   GROUP(event_file_syscalls)         \
   GROUP(socket_syscalls)             \
   GROUP(message_syscalls)            \
+  GROUP(xattr_syscalls)              \
+  GROUP(confinement_syscalls)        \
+  GROUP(mount_syscalls)              \
+  GROUP(namespace_syscalls)          \
+  GROUP(inspection_syscalls)         \
+  GROUP(ptrace_syscalls)             \
+  GROUP(numa_syscalls)               \
+  GROUP(copy_syscalls)               \
+  GROUP(splice_syscalls)             \
+  GROUP(aio_syscalls)                \
+  GROUP(ipc_syscalls)                \
+  GROUP(queue_syscalls)              \
   GROUP(unsupported_syscalls)
 // clang-format on
 

@@ -13,11 +13,13 @@ constexpr uint32_t kMaxGroups = 65536;
 
 struct User {
   static constexpr auto kIds = &Credentials::uid;
+  static constexpr auto kMap = &UserNamespace::uids;
   static constexpr int kCapability = CAP_SETUID;
 };
 
 struct Group {
   static constexpr auto kIds = &Credentials::gid;
+  static constexpr auto kMap = &UserNamespace::gids;
   static constexpr int kCapability = CAP_SETGID;
 };
 
@@ -26,11 +28,16 @@ Ids ids_of(const Task& task) {
   return task.credentials().*Kind::kIds;
 }
 
+template <class Kind>
+const IdMap& map_of(const Task& task) {
+  return task.users().*Kind::kMap;
+}
+
 // `allowed` says whether the change needs no capability.
 template <class Kind>
 Result<void> change_ids(Task& task, const Ids& ids, bool allowed) {
   Credentials next = task.credentials();
-  if (!allowed && !next.has(Kind::kCapability)) return Errno{EPERM};
+  if (!allowed && !next.has_own(Kind::kCapability)) return Errno{EPERM};
   next.*Kind::kIds = ids;
   next.follow_uid_change(task.credentials().uid);
   task.set_credentials(std::move(next));
@@ -41,34 +48,35 @@ uint32_t or_unchanged(uint32_t wanted, uint32_t old) { return wanted == kNoId ? 
 
 template <class Kind>
 Result<uint32_t> sys_get_real(Task& task) {
-  return ids_of<Kind>(task).real;
+  return map_of<Kind>(task).shown(ids_of<Kind>(task).real);
 }
 
 template <class Kind>
 Result<uint32_t> sys_get_effective(Task& task) {
-  return ids_of<Kind>(task).effective;
+  return map_of<Kind>(task).shown(ids_of<Kind>(task).effective);
 }
 
 template <class Kind>
 Result<void> sys_get_three(Task& task, Out<uint32_t> real, Out<uint32_t> effective,
                            Out<uint32_t> saved) {
   const Ids ids = ids_of<Kind>(task);
-  TRY(real.write(task, ids.real));
-  TRY(effective.write(task, ids.effective));
-  return saved.write(task, ids.saved);
+  TRY(real.write(task, map_of<Kind>(task).shown(ids.real)));
+  TRY(effective.write(task, map_of<Kind>(task).shown(ids.effective)));
+  return saved.write(task, map_of<Kind>(task).shown(ids.saved));
 }
 
 template <class Kind>
 Result<void> sys_set_one(Task& task, uint32_t id) {
-  if (id == kNoId) return Errno{EINVAL};
+  id = TRY(map_of<Kind>(task).accept(id));
   const Ids old = ids_of<Kind>(task);
-  const bool privileged = task.credentials().has(Kind::kCapability);
+  const bool privileged = task.credentials().has_own(Kind::kCapability);
   return change_ids<Kind>(task, privileged ? Ids::all(id) : Ids{old.real, id, old.saved, id},
                           id == old.real || id == old.saved);
 }
 
 template <class Kind>
 Result<void> sys_set_two(Task& task, uint32_t real, uint32_t effective) {
+  for (uint32_t* id : {&real, &effective}) *id = TRY(map_of<Kind>(task).accept_if_given(*id));
   const Ids old = ids_of<Kind>(task);
   Ids next{or_unchanged(real, old.real), or_unchanged(effective, old.effective), old.saved};
   if (real != kNoId || (effective != kNoId && effective != old.real)) next.saved = next.effective;
@@ -80,6 +88,8 @@ Result<void> sys_set_two(Task& task, uint32_t real, uint32_t effective) {
 
 template <class Kind>
 Result<void> sys_set_three(Task& task, uint32_t real, uint32_t effective, uint32_t saved) {
+  for (uint32_t* id : {&real, &effective, &saved})
+    *id = TRY(map_of<Kind>(task).accept_if_given(*id));
   const Ids old = ids_of<Kind>(task);
   Ids next{or_unchanged(real, old.real), or_unchanged(effective, old.effective),
            or_unchanged(saved, old.saved)};
@@ -92,27 +102,34 @@ Result<void> sys_set_three(Task& task, uint32_t real, uint32_t effective, uint32
 template <class Kind>
 Result<uint32_t> sys_set_filesystem(Task& task, uint32_t id) {
   const Ids old = ids_of<Kind>(task);
+  id = map_of<Kind>(task).accept(id).value_or(kNoId);
   // The call has no way to report a refusal.
   if (id != kNoId)
     ignore(change_ids<Kind>(task, {old.real, old.effective, old.saved, id}, old.includes(id)));
-  return old.filesystem;
+  return map_of<Kind>(task).shown(old.filesystem);
 }
 
 Result<size_t> sys_getgroups(Task& task, int32_t count, Out<Gid> out) {
   const std::span<const Gid> groups = task.credentials().groups.ids();
   if (count == 0) return groups.size();
   if (count < 0 || static_cast<size_t>(count) < groups.size()) return Errno{EINVAL};
-  TRY(out.write_array(task, groups));
+  std::vector<Gid> shown;
+  shown.reserve(groups.size());
+  for (const Gid group : groups) shown.push_back(task.users().gids.shown(group));
+  TRY(out.write_array(task, shown));
   return groups.size();
 }
 
 Result<void> sys_setgroups(Task& task, uint32_t count, In<Gid> in) {
   Credentials next = task.credentials();
-  if (!next.has(CAP_SETGID)) return Errno{EPERM};
+  // Leaving a group can gain access, so a user namespace may forbid it.
+  if (!next.has_own(CAP_SETGID) || !task.users().allows_setgroups ||
+      task.users().gids.runs().empty())
+    return Errno{EPERM};
   if (count > kMaxGroups) return Errno{EINVAL};
   Charge charge = TRY(Charge::of(task.kernel().heap(), count * sizeof(Gid)));
   std::vector<Gid> ids = TRY(in.read_array(task, count));
-  if (std::find(ids.begin(), ids.end(), kNoId) != ids.end()) return Errno{EINVAL};
+  for (Gid& id : ids) id = TRY(task.users().gids.accept(id));
   next.groups = GroupList(std::move(ids), std::move(charge));
   task.set_credentials(std::move(next));
   return {};
@@ -159,7 +176,8 @@ Result<void> sys_capset(Task& task, InOut<CapabilityHeader> in, In<CapabilityDat
   next.permitted = whole(&CapabilityData::permitted);
   next.inheritable = whole(&CapabilityData::inheritable);
   next.ambient &= next.permitted & next.inheritable;
-  const CapabilitySet may_add = old.has(CAP_SETPCAP) ? old.bounding : old.bounding & old.permitted;
+  const CapabilitySet may_add =
+      old.has_own(CAP_SETPCAP) ? old.bounding : old.bounding & old.permitted;
   if ((next.inheritable & ~old.inheritable & ~may_add) != 0 ||
       (next.permitted & ~old.permitted) != 0 || (next.effective & ~next.permitted) != 0) {
     return Errno{EPERM};

@@ -130,6 +130,52 @@ Result<void> sys_mprotect(Task& task, Address start, uint64_t size,
   return task.memory().protect(task, range, protection.bits & kProtections);
 }
 
+// There are no protection keys, as on a processor without them.
+Result<void> sys_pkey_mprotect(Task& task, Address start, uint64_t size, uint32_t protection,
+                               int32_t key) {
+  if (key != -1) return Errno{EINVAL};
+  return sys_mprotect(task, start, size, {protection});
+}
+
+Result<void> sys_mseal(Task& task, Address start, uint64_t size, uint64_t flags) {
+  if (flags != 0) return Errno{EINVAL};
+  const Range range = TRY(pages(start, size, EINVAL));
+  return range.empty() ? Result<void>() : task.memory().seal(task, range);
+}
+
+// As Linux now does, this only makes another mapping of the file.
+Result<void> sys_remap_file_pages(Task& task, Address start, uint64_t size, uint64_t protection,
+                                  uint64_t page, uint32_t /*flags*/) {
+  const Range range = TRY(pages({page_down(start.value)}, page_down(size), EINVAL));
+  const auto offset = checked_multiply(page, kPageSize);
+  const Mapping* first = task.memory().mappings().find(range.start);
+  if (protection != 0 || range.empty() || !offset || first == nullptr || !first->shared)
+    return Errno{EINVAL};
+  const auto end = checked_add(*offset, range.size());
+  bool is_of_one_file = task.memory().mappings().mapped_prefix(range) == range;
+  task.memory().mappings().for_each(range, [&](const Mapping& part) {
+    is_of_one_file &= part.shared && part.backing.get() == first->backing.get();
+  });
+  if (!is_of_one_file || !end || *end > INT64_MAX) return Errno{EINVAL};
+
+  Memory::MapRequest request{.address = range.start,
+                             .size = range.size(),
+                             .placement = Memory::Placement::kExactly,
+                             .mapping = {.protection = first->protection,
+                                         .shared = true,
+                                         .may_write = first->may_write,
+                                         .may_execute = first->may_execute,
+                                         .file = first->file,
+                                         .offset = *offset},
+                             .backing = first->backing.get()};
+  if (const FileRef& file = request.mapping.file) {
+    request.backing =
+        TRY(file->backing(task, {.shared = true, .write = request.mapping.may_write, .end = *end}));
+  }
+  TRY(task.memory().map(task, request));
+  return {};
+}
+
 // A file system charges for what a shared mapping could write, so it must hear of a longer one.
 Result<void> announce_growth(Task& task, Address start, uint64_t size) {
   const Mapping* mapping = task.memory().mappings().find(start);
@@ -166,7 +212,7 @@ Result<Address> sys_brk(Task& task, Address wanted) {
 
 Result<void> sys_madvise(Task& task, Address start, uint64_t size, int32_t advice) {
   const bool known = (advice >= MADV_NORMAL && advice <= MADV_DONTNEED) ||
-                     (advice >= MADV_FREE && advice <= MADV_POPULATE_WRITE);
+                     (advice >= MADV_FREE && advice <= MADV_DONTNEED_LOCKED);
   if (!known) return Errno{EINVAL};
   return task.memory().advise(task, TRY(pages(start, size, EINVAL)), advice);
 }
@@ -270,7 +316,7 @@ std::span<const Syscall> memory_syscalls() {
       syscall<sys_msync>(26, "msync", "address size:extent flags:msync_flags"),
       syscall<sys_mincore>(27, "mincore", "address size:extent pages"),
       syscall<sys_madvise>(28, "madvise", "address size:extent advice:memory_advice")
-          .partial("No advice newer than MADV_POPULATE_WRITE. Hints are checked and ignored."),
+          .partial("No advice newer than MADV_DONTNEED_LOCKED. Hints are checked and ignored."),
       syscall<sys_mlock>(149, "mlock", "address size:extent"),
       syscall<sys_munlock>(150, "munlock", "address size:extent"),
       syscall<sys_mlockall>(151, "mlockall", "flags:mlockall_flags")
@@ -279,6 +325,11 @@ std::span<const Syscall> memory_syscalls() {
       syscall<sys_membarrier>(324, "membarrier", "command:barrier flags")
           .partial("No SYNC_CORE or RSEQ commands."),
       syscall<sys_mlock2>(325, "mlock2", "address size:extent flags:mlock_flags"),
+      syscall<sys_remap_file_pages>(216, "remap_file_pages",
+                                    "address size:extent protection page flags"),
+      syscall<sys_pkey_mprotect>(329, "pkey_mprotect", "address size:extent protection key")
+          .partial("There are no keys, so only -1 is taken."),
+      syscall<sys_mseal>(462, "mseal", "address size:extent flags"),
   };
   return kRows;
 }

@@ -2,9 +2,11 @@
 #include <asm/prctl.h>
 #include <linux/personality.h>
 #include <linux/prctl.h>
+#include <linux/seccomp.h>
 #include <linux/securebits.h>
 
 #include "sentry/syscalls/row.h"
+#include "sentry/syscalls/seccomp.h"
 
 namespace cordon::sentry {
 namespace {
@@ -54,7 +56,7 @@ Result<uint64_t> change_ambient(Credentials& next, const Operands& operands) {
 Result<void> set_secure_bits(Credentials& next, uint64_t bits) {
   // Each setting has a lock in the bit above it.
   const uint64_t locks = next.secure_bits & SECURE_ALL_LOCKS;
-  if (!next.has(CAP_SETPCAP) || (bits & ~uint64_t{SECURE_ALL_BITS | SECURE_ALL_LOCKS}) != 0 ||
+  if (!next.has_own(CAP_SETPCAP) || (bits & ~uint64_t{SECURE_ALL_BITS | SECURE_ALL_LOCKS}) != 0 ||
       ((bits ^ next.secure_bits) & (locks | locks >> 1)) != 0) {
     return Errno{EPERM};
   }
@@ -68,7 +70,7 @@ Result<uint64_t> control_credentials(Credentials& next, int32_t option, const Op
     case PR_CAP_AMBIENT: return change_ambient(next, operands);
     case PR_CAPBSET_READ: return (next.bounding & TRY(capability_bit(value))) != 0;
     case PR_CAPBSET_DROP:
-      if (!next.has(CAP_SETPCAP)) return Errno{EPERM};
+      if (!next.has_own(CAP_SETPCAP)) return Errno{EPERM};
       next.bounding &= ~TRY(capability_bit(value));
       return 0U;
     case PR_GET_SECUREBITS: return next.secure_bits;
@@ -126,10 +128,20 @@ Result<uint64_t> sys_prctl(Task& task, int32_t option, uint64_t value, uint64_t 
       return 0U;
     case PR_GET_CHILD_SUBREAPER: return answer_at(task, value, int32_t{process.is_subreaper});
     case PR_SET_CHILD_SUBREAPER: process.is_subreaper = value != 0; return 0U;
+    case PR_GET_SECCOMP: return task.settings.filter ? SECCOMP_MODE_FILTER : SECCOMP_MODE_DISABLED;
+    case PR_SET_SECCOMP:
+      if (value == SECCOMP_MODE_STRICT)
+        return control_filters(task, SECCOMP_SET_MODE_STRICT, 0, {});
+      if (value != SECCOMP_MODE_FILTER) return Errno{EINVAL};
+      return control_filters(task, SECCOMP_SET_MODE_FILTER, 0, {second});
+    case PR_GET_TID_ADDRESS: return answer_at(task, value, task.exit_duties.clear_tid);
+    case PR_GET_TIMING: return PR_TIMING_STATISTICAL;
+    case PR_SET_TIMING:
+      return value == PR_TIMING_STATISTICAL ? Result<uint64_t>(0U) : Errno{EINVAL};
     // These two are hints.
     case PR_GET_TIMERSLACK: return task.settings.timer_slack;
     case PR_SET_TIMERSLACK:
-      task.settings.timer_slack = value != 0 ? value : Task::Settings{}.timer_slack;
+      task.settings.timer_slack = value != 0 ? value : task.settings.default_timer_slack;
       return 0U;
     case PR_GET_THP_DISABLE:
       TRY(zero_from(operands, 0));
@@ -163,7 +175,6 @@ Result<uint64_t> sys_arch_prctl(Task& task, int32_t option, Address address) {
 Result<uint32_t> sys_personality(Task& task, uint32_t wanted) {
   uint32_t& personality = task.process().settings.personality;
   if (wanted == UINT32_MAX) return personality;
-  if ((wanted & ~uint32_t{ADDR_NO_RANDOMIZE}) != 0) return Errno{EINVAL};
   return std::exchange(personality, wanted);
 }
 
@@ -172,11 +183,11 @@ Result<uint32_t> sys_personality(Task& task, uint32_t wanted) {
 std::span<const Syscall> prctl_syscalls() {
   static constexpr std::array kRows{
       syscall<sys_personality>(135, "personality", "persona")
-          .partial("Anything but ADDR_NO_RANDOMIZE gives EINVAL."),
+          .partial("Any is kept, but only ADDR_NO_RANDOMIZE, STICKY_TIMEOUTS and PER_LINUX32 have "
+                   "an effect."),
       syscall<sys_prctl>(157, "prctl", "option value second third fourth")
-          .partial("The name, parent-death signal, dumpable, subreaper, no_new_privs, timer slack, "
-                   "huge page "
-                   "and capability options."),
+          .partial("The name, parent-death signal, dumpable, subreaper, no_new_privs, seccomp, "
+                   "timer slack, huge page and capability options."),
       syscall<sys_arch_prctl>(158, "arch_prctl", "option address").partial("FS and GS only."),
   };
   return kRows;

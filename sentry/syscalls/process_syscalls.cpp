@@ -27,12 +27,15 @@ Result<Pid> sys_vfork(Task& task) {
 
 Result<Pid> sys_clone(Task& task, uint32_t flags, Address stack, Address parent_tid,
                       Address child_tid, uint64_t tls) {
+  // They would be written to the same place.
+  if ((flags & CLONE_PIDFD) != 0 && (flags & CLONE_PARENT_SETTID) != 0) return Errno{EINVAL};
   return clone_task(task, {.flags = flags & ~uint32_t{CSIGNAL},
                            .exit_signal = signal_or_none(flags & CSIGNAL).value_or(std::nullopt),
                            .stack = stack,
                            .parent_tid = parent_tid,
                            .child_tid = child_tid,
-                           .tls = tls});
+                           .tls = tls,
+                           .pidfd = parent_tid});
 }
 
 Result<Pid> sys_clone3(Task& task, InBytes in) {
@@ -53,7 +56,8 @@ Result<Pid> sys_clone3(Task& task, InBytes in) {
                            .stack = stack->end,
                            .parent_tid = arguments.parent_tid,
                            .child_tid = arguments.child_tid,
-                           .tls = arguments.tls});
+                           .tls = arguments.tls,
+                           .pidfd = arguments.pidfd});
 }
 
 Result<void> sys_execveat(Task& task, Fd directory, InString path, In<Address> arguments,
@@ -92,16 +96,16 @@ Result<void> sys_exit_group(Task& task, int32_t code) {
 }
 
 Result<Pid> sys_getpid(Task& task) { return task.process().pid(); }
-Result<Pid> sys_getppid(Task& task) { return task.process().parent_pid(); }
+Result<Pid> sys_getppid(Task& task) { return task.process().parent_pid(task.pids()); }
 Result<Pid> sys_gettid(Task& task) { return task.tid(); }
-Result<Pid> sys_getpgrp(Task& task) { return task.process().group()->id(); }
+Result<Pid> sys_getpgrp(Task& task) { return task.process().group()->id().in(task.pids()); }
 
 Result<Pid> sys_getpgid(Task& task, Pid pid) {
-  return TRY(find_task_or_self(task, pid))->process().group()->id();
+  return TRY(find_task_or_self(task, pid))->process().group()->id().in(task.pids());
 }
 
 Result<Pid> sys_getsid(Task& task, Pid pid) {
-  return TRY(find_task_or_self(task, pid))->process().session()->id();
+  return TRY(find_task_or_self(task, pid))->process().session()->id().in(task.pids());
 }
 
 Result<void> sys_setpgid(Task& task, Pid pid, Pid pgid) {
@@ -110,7 +114,7 @@ Result<void> sys_setpgid(Task& task, Pid pid, Pid pgid) {
   if (pgid.value == 0) pgid = pid;
   if (pgid.value < 0) return Errno{EINVAL};
   Process& target = TRY(find_task_or_self(task, pid))->process();
-  if (target.pid() != pid) return Errno{EINVAL};
+  if (target.global_pid().in(task.pids()) != pid) return Errno{EINVAL};
   if (&target != &caller) {
     if (target.parent() != &caller) return Errno{ESRCH};
     if (target.session() != caller.session()) return Errno{EPERM};
@@ -121,7 +125,8 @@ Result<void> sys_setpgid(Task& task, Pid pid, Pid pgid) {
   auto group = task.pids().find_group(pgid);
   const bool usable = group && group->session() == caller.session();
   if (pgid != pid && (!usable || group->members().empty())) return Errno{EPERM};
-  target.join(usable ? std::move(group) : std::make_shared<ProcessGroup>(caller.session(), pgid));
+  target.join(usable ? std::move(group)
+                     : std::make_shared<ProcessGroup>(caller.session(), target.global_pid()));
   return {};
 }
 
@@ -130,8 +135,8 @@ Result<Pid> sys_setsid(Task& task) {
   const Pid pid = process.pid();
   const auto group = task.pids().find_group(pid);
   if (group && !group->members().empty()) return Errno{EPERM};
-  process.join(
-      std::make_shared<ProcessGroup>(std::make_shared<Session>(task.namespaces().pids, pid), pid));
+  process.join(std::make_shared<ProcessGroup>(std::make_shared<Session>(process.global_pid()),
+                                              process.global_pid()));
   process.settings.left_terminal = false;
   return pid;
 }
@@ -143,11 +148,11 @@ std::span<const Syscall> process_syscalls() {
       syscall<sys_getpid>(39, "getpid", ""),
       syscall<sys_clone>(56, "clone",
                          "flags:clone_flags stack parent_tid:word child_tid:word tls:x64")
-          .partial("No new namespaces, and no CLONE_PIDFD."),
+          .partial("No time namespaces, and no pidfd for a thread."),
       syscall<sys_fork>(57, "fork", ""),
       syscall<sys_vfork>(58, "vfork", ""),
       syscall<sys_execve>(59, "execve", "path arguments:in(strings) environment:in(strings)")
-          .partial("x86-64 only. Set-user-ID bits are ignored, as on a nosuid mount."),
+          .partial("x86-64 only. File capabilities grant nothing."),
       syscall<sys_exit>(60, "exit", "code"),
       syscall<sys_setpgid>(109, "setpgid", "pid pgid"),
       syscall<sys_getppid>(110, "getppid", ""),

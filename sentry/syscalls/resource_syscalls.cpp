@@ -10,7 +10,7 @@ namespace {
 bool may_set_limits(const Task& task, const Task& target) {
   const Credentials& ours = task.credentials();
   const Credentials& theirs = target.credentials();
-  return &task == &target || ours.has(CAP_SYS_RESOURCE) ||
+  return &task == &target || ours.has_in(target.users(), CAP_SYS_RESOURCE) ||
          (theirs.uid.are_all(ours.uid.real) && theirs.gid.are_all(ours.gid.real));
 }
 

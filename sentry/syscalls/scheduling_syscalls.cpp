@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "sentry/abi/process.h"
 #include "sentry/abi/time.h"
 #include "sentry/syscalls/row.h"
 
@@ -24,7 +25,8 @@ Result<std::shared_ptr<Task>> find_target(Task& task, Pid tid) {
 Result<void> check_owner(const Task& task, const Task& target) {
   const Uid ours = task.credentials().uid.effective;
   const Credentials::Ids& theirs = target.credentials().uid;
-  if (ours == theirs.real || ours == theirs.effective || task.credentials().has(CAP_SYS_NICE))
+  if (ours == theirs.real || ours == theirs.effective ||
+      task.credentials().has_in(target.users(), CAP_SYS_NICE))
     return {};
   return Errno{EPERM};
 }
@@ -33,13 +35,13 @@ Result<std::vector<Task*>> select_tasks(Task& task, int32_t kind, uint32_t id) {
   const Pid pid{static_cast<int32_t>(id)};
   if (kind == PRIO_PROCESS) return std::vector{TRY(find_task_or_self(task, pid)).get()};
   if (kind != PRIO_PGRP && kind != PRIO_USER) return Errno{EINVAL};
-  const Pid group = id == 0 ? task.process().group()->id() : pid;
-  const Uid user = id == 0 ? task.credentials().uid.real : id;
+  const auto group = id == 0 ? task.process().group() : task.pids().find_group(pid);
+  const Uid user =
+      id == 0 ? task.credentials().uid.real : task.users().uids.accept(id).value_or(kNoId);
   std::vector<Task*> selected;
   for (const auto& process : task.pids().processes()) {
     for (Task* each : process->tasks()) {
-      if (kind == PRIO_PGRP ? process->group()->id() == group
-                            : each->credentials().uid.real == user) {
+      if (kind == PRIO_PGRP ? process->group() == group : each->credentials().uid.real == user) {
         selected.push_back(each);
       }
     }
@@ -94,18 +96,97 @@ Result<int32_t> sys_sched_get_priority_min(Task& task, int32_t policy) {
   return std::min(TRY(sys_sched_get_priority_max(task, policy)), 1);
 }
 
-Result<void> set_policy(Task& task, Pid tid, std::optional<int32_t> wanted, In<int32_t> in) {
-  if (in.is_null() || tid.value < 0) return Errno{EINVAL};
-  const int32_t priority = TRY(in.read(task));
-  const auto target = TRY(find_target(task, tid));
-  const int32_t policy = wanted.value_or(target->settings.policy) & ~SCHED_RESET_ON_FORK;
+Result<void> check_policy(Task& task, const Task& target, int32_t policy, int32_t priority) {
   const int32_t highest = TRY(sys_sched_get_priority_max(task, policy));
   if (policy == SCHED_DEADLINE || priority < std::min(highest, 1) || priority > highest)
     return Errno{EINVAL};
   if (priority != 0) return Errno{EPERM};
-  TRY(check_owner(task, *target));
-  target->settings.policy = policy;
+  return check_owner(task, target);
+}
+
+// As sched_getscheduler gives it.
+int32_t policy_of(const Task& task) {
+  return task.settings.policy | (task.settings.resets_policy_on_fork ? SCHED_RESET_ON_FORK : 0);
+}
+
+Result<void> set_policy(Task& task, Pid tid, std::optional<int32_t> wanted, In<int32_t> in) {
+  if (in.is_null() || tid.value < 0) return Errno{EINVAL};
+  const int32_t priority = TRY(in.read(task));
+  const auto target = TRY(find_target(task, tid));
+  const int32_t policy = wanted.value_or(policy_of(*target));
+  TRY(check_policy(task, *target, policy & ~SCHED_RESET_ON_FORK, priority));
+  target->settings.policy = policy & ~SCHED_RESET_ON_FORK;
+  target->settings.resets_policy_on_fork = (policy & SCHED_RESET_ON_FORK) != 0;
   return {};
+}
+
+Result<void> sys_sched_setattr(Task& task, Pid tid, In<uint32_t> in, Flags<0> flags) {
+  using Attributes = SchedulingAttributes;
+  if (in.is_null() || tid.value < 0 || flags.bits != 0) return Errno{EINVAL};
+  const uint32_t size = TRY(in.read(task));
+  auto read =
+      InBytes{in.address, size != 0 ? size : Attributes::kFirstSize}.read_extensible<Attributes>(
+          task, Attributes::kFirstSize);
+  if (read.failed_with(EINVAL) || read.failed_with(E2BIG)) {
+    TRY(Out<uint32_t>{in.address}.write(task, sizeof(Attributes)));
+    return Errno{E2BIG};
+  }
+  const Attributes wanted = TRY(read);
+  const auto target = TRY(find_target(task, tid));
+  if ((wanted.flags &
+       ~(Attributes::kResetOnFork | Attributes::kKeepPolicy | Attributes::kKeepParameters)) != 0)
+    return Errno{EINVAL};
+  const int32_t policy =
+      (wanted.flags & Attributes::kKeepPolicy) != 0 ? target->settings.policy : wanted.policy;
+  if (policy == SCHED_DEADLINE) return Errno{EPERM};
+  TRY(check_policy(task, *target, policy, wanted.priority));
+  if ((wanted.flags & Attributes::kKeepParameters) == 0 &&
+      !set_nice(task, *target, std::clamp(wanted.nice, kMinNice, kMaxNice)).ok()) {
+    return Errno{EPERM};
+  }
+  target->settings.policy = policy;
+  target->settings.resets_policy_on_fork = (wanted.flags & Attributes::kResetOnFork) != 0;
+  return {};
+}
+
+Result<void> sys_sched_getattr(Task& task, Pid tid, Address out, uint32_t size, Flags<0> flags) {
+  if (out.is_null() || size < SchedulingAttributes::kFirstSize || size > kPageSize ||
+      flags.bits != 0)
+    return Errno{EINVAL};
+  const Task::Settings& settings = TRY(find_target(task, tid))->settings;
+  const SchedulingAttributes attributes{
+      .size = std::min<uint32_t>(size, sizeof attributes),
+      .policy = settings.policy,
+      .flags = settings.resets_policy_on_fork ? SchedulingAttributes::kResetOnFork : 0,
+      .nice = settings.nice};
+  return task.copy_out(out, bytes_of(attributes).first(attributes.size));
+}
+
+// The kinds of subject are those of setpriority, counted from 1. A priority has a class in its top
+// bits.
+constexpr int kIoClassShift = 13;
+enum IoClass : int32_t { kNoClass, kRealtime, kBestEffort, kIdle };
+
+Result<void> sys_ioprio_set(Task& task, int32_t kind, uint32_t id, int32_t priority) {
+  const int32_t io_class = priority >> kIoClassShift & 7;
+  if (io_class > kIdle || (io_class == kNoClass && (priority & 7) != 0) || kind < 1)
+    return Errno{EINVAL};
+  if (io_class == kRealtime && !task.credentials().has(CAP_SYS_NICE) &&
+      !task.credentials().has(CAP_SYS_ADMIN))
+    return Errno{EPERM};
+  for (Task* each : TRY(select_tasks(task, kind - 1, id))) {
+    TRY(check_owner(task, *each));
+    each->settings.io_priority = static_cast<uint16_t>(priority);
+  }
+  return {};
+}
+
+Result<uint16_t> sys_ioprio_get(Task& task, int32_t kind, uint32_t id) {
+  if (kind < 1) return Errno{EINVAL};
+  uint16_t best = UINT16_MAX;
+  for (const Task* each : TRY(select_tasks(task, kind - 1, id)))
+    best = std::min(best, each->settings.io_priority);
+  return best;
 }
 
 Result<void> sys_sched_setscheduler(Task& task, Pid tid, int32_t policy, In<int32_t> priority) {
@@ -118,7 +199,7 @@ Result<void> sys_sched_setparam(Task& task, Pid tid, In<int32_t> priority) {
 }
 
 Result<int32_t> sys_sched_getscheduler(Task& task, Pid tid) {
-  return TRY(find_target(task, tid))->settings.policy;
+  return policy_of(*TRY(find_target(task, tid)));
 }
 
 Result<void> sys_sched_getparam(Task& task, Pid tid, Out<int32_t> priority) {
@@ -195,6 +276,15 @@ std::span<const Syscall> scheduling_syscalls() {
       syscall<sys_sched_getaffinity>(204, "sched_getaffinity", "tid size:u32=size(mask) mask"),
       syscall<sys_getcpu>(309, "getcpu", "cpu node")
           .partial("A CPU of the task's affinity, not the host's."),
+      syscall<sys_ioprio_set>(251, "ioprio_set", "kind:io_subject id:pid priority:x32")
+          .partial(kOnlyAHint),
+      syscall<sys_ioprio_get>(252, "ioprio_get", "kind:io_subject id:pid"),
+      syscall<sys_sched_setattr>(314, "sched_setattr",
+                                 "tid attributes:in(SchedulingAttributes) flags")
+          .partial("As sched_setscheduler."),
+      syscall<sys_sched_getattr>(
+          315, "sched_getattr",
+          "tid attributes:out(SchedulingAttributes) size:u32=size(attributes) flags"),
   };
   return kRows;
 }

@@ -1,7 +1,10 @@
 #include "sentry/abi/time.h"
+#include "sentry/fs/events/pid_file.h"
+#include "sentry/fs/proc/proc.h"
 #include "sentry/kernel/signal_frame.h"
 #include "sentry/syscalls/row.h"
 #include "sentry/syscalls/waiting.h"
+#include "sentry/vfs/fd_table.h"
 
 namespace cordon::sentry {
 namespace {
@@ -115,7 +118,7 @@ Result<void> send_to_process(Task& task, Pid tid, const SignalInfo& unchecked) {
   if (!target) return Errno{ESRCH};
   const auto info = TRY(checked(unchecked));
   if (!may_signal(task, *target, unchecked.number)) return Errno{EPERM};
-  if (info) TRY(send_signal(target->process(), *info));
+  if (info) TRY(send_signal(target->process(), for_receiver(*info, task, *target)));
   return {};
 }
 
@@ -123,10 +126,11 @@ Result<void> send_to_thread(Task& task, std::optional<Pid> pid, Pid tid,
                             const SignalInfo& unchecked) {
   if (tid.value <= 0 || (pid && pid->value <= 0)) return Errno{EINVAL};
   const auto target = task.pids().find_task(tid);
-  if (!target || (pid && target->process().pid() != *pid)) return Errno{ESRCH};
+  if (!target || (pid && target->process().global_pid().in(task.pids()) != *pid))
+    return Errno{ESRCH};
   const auto info = TRY(checked(unchecked));
   if (!may_signal(task, *target, unchecked.number)) return Errno{EPERM};
-  if (info) TRY(send_signal(*target, *info));
+  if (info) TRY(send_signal(*target, for_receiver(*info, task, *target)));
   return {};
 }
 
@@ -134,9 +138,10 @@ Result<void> send_to_thread(Task& task, std::optional<Pid> pid, Pid tid,
 Result<void> send_to_all(Task& task, const SignalInfo& info) {
   Result<void> result = Errno{ESRCH};
   for (const auto& process : task.pids().processes()) {
-    if (process->pid() == kFirstPid || process.get() == &task.process()) continue;
+    const Pid pid = process->global_pid().in(task.pids());
+    if (pid == kFirstPid || process.get() == &task.process()) continue;
     ++process->group_signal_count;
-    const Result<void> one = send_to_process(task, process->pid(), info);
+    const Result<void> one = send_to_process(task, pid, info);
     result = one.failed_with(EPERM) ? Result<void>() : one;
   }
   return result;
@@ -180,6 +185,19 @@ Result<void> sys_rt_tgsigqueueinfo(Task& task, Pid pid, Pid tid, int32_t number,
   return send_to_thread(task, pid, tid, *info);
 }
 
+Result<void> sys_pidfd_send_signal(Task& task, Fd fd, int32_t number, In<SignalInfo> in,
+                                   Flags<0> flags) {
+  TRY(flags.known_or(EINVAL));
+  const FileRef file = TRY(task.fds().get(fd));
+  auto found = PidFile::process_of(*file);
+  if (found.failed_with(EBADF)) found = process_of_directory(file->inode());
+  const Pid pid = TRY(found)->global_pid().in(task.pids());
+  if (pid == Pid{}) return Errno{EINVAL};
+  if (in.is_null()) return send_to_process(task, pid, sent_by(task, number, SI_USER));
+  if (TRY(in.read(task)).number != number) return Errno{EINVAL};
+  return sys_rt_sigqueueinfo(task, pid, number, in);
+}
+
 }  // namespace
 
 std::span<const Syscall> signal_syscalls() {
@@ -201,6 +219,9 @@ std::span<const Syscall> signal_syscalls() {
       syscall<sys_tgkill>(234, "tgkill", "pid tid signal"),
       syscall<sys_rt_tgsigqueueinfo>(297, "rt_tgsigqueueinfo",
                                      "pid tid signal info:in(PaddedSignalInfo)"),
+      syscall<sys_pidfd_send_signal>(424, "pidfd_send_signal",
+                                     "fd:pidfd signal info:in(PaddedSignalInfo) flags")
+          .partial("To a process, and not to a thread or a group."),
   };
   return kRows;
 }

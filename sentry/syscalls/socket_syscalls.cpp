@@ -107,7 +107,9 @@ Result<void> sys_getsockopt(Task& task, Fd fd, int32_t level, int32_t name, Out<
   const auto file = TRY(SocketFile::get(task, fd));
   const int32_t room = TRY(size.in().read(task));
   if (room < 0) return Errno{EINVAL};
-  ByteString value = TRY(file->socket().get_option(level, name));
+  ByteString value = level == SOL_SOCKET && name == SO_PEERCRED
+                         ? to_byte_string(file->socket().peer_credentials().as_seen_by(task))
+                         : TRY(file->socket().get_option(level, name));
   value.resize(std::min(value.size(), static_cast<size_t>(room)));
   TRY(out.write_array(task, value));
   return size.out().write(task, static_cast<int32_t>(value.size()));

@@ -8,6 +8,7 @@
 #include "sentry/abi/file.h"
 #include "sentry/syscalls/path_arguments.h"
 #include "sentry/syscalls/row.h"
+#include "sentry/vfs/mount_namespace.h"
 #include "sentry/vfs/permissions.h"
 
 namespace cordon::sentry {
@@ -27,8 +28,8 @@ Result<void> report_stat(Task& task, Inode& inode, Out<Stat> out) {
                           .number = file.number,
                           .links = file.links,
                           .mode = mode_of(inode, file),
-                          .uid = file.uid,
-                          .gid = file.gid,
+                          .uid = task.users().uids.shown(file.uid),
+                          .gid = task.users().gids.shown(file.gid),
                           .represented_device = file.represented_device,
                           .size = file.size,
                           .block_size = kBlockSize,
@@ -72,8 +73,8 @@ Result<void> sys_statx(Task& task, Fd directory, InString path, StatFlags flags,
                           .block_size = kBlockSize,
                           .attributes = mount_root ? uint64_t{STATX_ATTR_MOUNT_ROOT} : 0,
                           .links = file.links,
-                          .uid = file.uid,
-                          .gid = file.gid,
+                          .uid = task.users().uids.shown(file.uid),
+                          .gid = task.users().gids.shown(file.gid),
                           .mode = static_cast<uint16_t>(mode_of(found.inode(), file)),
                           .number = file.number,
                           .size = file.size,
@@ -93,6 +94,7 @@ uint64_t statfs_flags(const MountFlags& mount) {
   if (mount.no_setuid) flags |= ST_NOSUID;
   if (mount.no_devices) flags |= ST_NODEV;
   if (mount.no_execute) flags |= ST_NOEXEC;
+  if (mount.no_symlinks) flags |= 0x2000;  // ST_NOSYMFOLLOW
   return flags;
 }
 
@@ -121,12 +123,23 @@ Result<void> sys_fstatfs(Task& task, Fd fd, Out<Statfs> out) {
   return report_statfs(task, file->path(), out);
 }
 
+Result<void> sys_ustat(Task& task, uint32_t device, Out<DeviceUsage> out) {
+  for (const auto& mount : task.namespaces().mounts->mounts()) {
+    const InodeRef root = mount->root()->inode();
+    if (root->file_system().device() != device) continue;
+    const FileSystemUsage usage = TRY(root->file_system().usage(task));
+    return out.write(
+        task, {std::min<uint64_t>(usage.free_bytes / kBlockSize, INT32_MAX), usage.free_files});
+  }
+  return Errno{EINVAL};
+}
+
 // access asks on behalf of whoever started a set-user-id program.
 Credentials as_real_user(Credentials who) {
   who.uid.filesystem = who.uid.real;
   who.gid.filesystem = who.gid.real;
   if ((who.secure_bits & SECBIT_NO_SETUID_FIXUP) == 0) {
-    who.effective = who.uid.real == 0 ? who.permitted : 0;
+    who.effective = who.uid.real == who.user_namespace->root() ? who.permitted : 0;
   }
   return who;
 }
@@ -188,6 +201,7 @@ std::span<const Syscall> stat_syscalls() {
       syscall<sys_lstat>(6, "lstat", "path stat"),
       syscall<sys_access>(21, "access", "path mode:access_mode"),
       syscall<sys_readlink>(89, "readlink", "path buffer:out(data) size:i32=size(buffer)"),
+      syscall<sys_ustat>(136, "ustat", "device usage"),
       syscall<sys_statfs>(137, "statfs", "path statfs"),
       syscall<sys_fstatfs>(138, "fstatfs", "fd statfs"),
       syscall<sys_newfstatat>(262, "newfstatat", "dirfd path stat flags:stat_flags"),

@@ -1,9 +1,12 @@
 // The calls on a file's size, on its space, and on when it reaches the disk.
 #include <fcntl.h>
 
+#include "sentry/security/landlock.h"
 #include "sentry/syscalls/path_arguments.h"
 #include "sentry/syscalls/row.h"
+#include "sentry/vfs/leases.h"
 #include "sentry/vfs/metadata.h"
+#include "sentry/vfs/mount_namespace.h"
 #include "sentry/vfs/permissions.h"
 
 namespace cordon::sentry {
@@ -17,15 +20,18 @@ Result<void> sys_truncate(Task& task, InString path, int64_t size) {
   if (inode.type() != FileType::kRegular) return Errno{EINVAL};
   TRY(file.mount->check_writable());
   TRY(check_access(task, inode, kMayWrite));
+  TRY(landlock::check(task.credentials(), file, landlock::kTruncate));
+  TRY(Leases::clear_way(task, inode, /*writes=*/true, /*wait=*/true));
   const ContentClaim claim = TRY(ContentClaim::of(inode, ContentClaim::Use::kWrite));
-  return change_size(task, inode, static_cast<uint64_t>(size));
+  return change_size(task, file, static_cast<uint64_t>(size));
 }
 
 Result<void> sys_ftruncate(Task& task, Fd fd, int64_t size) {
   if (size < 0) return Errno{EINVAL};
   const FileRef file = TRY(task.fds().get(fd));
   if (file->inode().type() != FileType::kRegular || !file->writable()) return Errno{EINVAL};
-  return change_size(task, file->inode(), static_cast<uint64_t>(size));
+  if ((file->rights & landlock::kTruncate) == 0) return Errno{EACCES};
+  return change_size(task, file->path(), static_cast<uint64_t>(size));
 }
 
 bool is_allocation_mode(int mode) {
@@ -50,7 +56,7 @@ Result<void> sys_fallocate(Task& task, Fd fd, int mode, int64_t offset, int64_t 
   if (inode.type() == FileType::kFifo) return Errno{ESPIPE};
   if (inode.type() != FileType::kRegular) return Errno{ENODEV};
   if (!checked_add(offset, size)) return Errno{EFBIG};
-  return change_space(task, inode, mode, static_cast<uint64_t>(offset),
+  return change_space(task, file->path(), mode, static_cast<uint64_t>(offset),
                       static_cast<uint64_t>(size));
 }
 

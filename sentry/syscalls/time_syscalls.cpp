@@ -1,6 +1,8 @@
 // Reading clocks, and sleeping.
+#include <sys/timex.h>
 #include <time.h>
 
+#include "sentry/abi/process.h"
 #include "sentry/kernel/clock.h"
 #include "sentry/syscalls/row.h"
 
@@ -39,6 +41,24 @@ Result<void> sys_clock_settime(Task& task, int32_t id, In<Timespec> in) {
 Result<void> sys_settimeofday(Task& task, In<Timeval> in) {
   if (const auto time = TRY(in.read_optional(task))) TRY(time->to_duration());
   return Errno{EPERM};
+}
+
+// How well the host keeps time is not known, so the clock shows as one that nothing disciplines.
+Result<int32_t> sys_clock_adjtime(Task& task, int32_t id, InOut<ClockDiscipline> setting) {
+  const uint32_t modes = TRY(setting.in().read(task)).modes;
+  TRY(Clock::find(task, id));
+  if (id != CLOCK_REALTIME) return Errno{EOPNOTSUPP};
+  if (modes != 0 && modes != ADJ_OFFSET_SS_READ) return Errno{EPERM};
+  TRY(setting.out().write(task, {.modes = modes,
+                                 .status = STA_UNSYNC,
+                                 .precision = 1,
+                                 .time = Timeval::from(task.kernel().realtime()),
+                                 .tick = kClockTick / Duration::microseconds(1)}));
+  return TIME_ERROR;
+}
+
+Result<int32_t> sys_adjtimex(Task& task, InOut<ClockDiscipline> setting) {
+  return sys_clock_adjtime(task, CLOCK_REALTIME, setting);
 }
 
 struct Sleep {
@@ -89,6 +109,8 @@ std::span<const Syscall> time_syscalls() {
       syscall<sys_clock_gettime>(228, "clock_gettime", "clock time"),
       syscall<sys_clock_getres>(229, "clock_getres", "clock resolution"),
       syscall<sys_clock_nanosleep>(230, "clock_nanosleep", "clock flags:timer_flags time left"),
+      syscall<sys_adjtimex>(159, "adjtimex", "setting").partial(kHostOwnsTime),
+      syscall<sys_clock_adjtime>(305, "clock_adjtime", "clock setting").partial(kHostOwnsTime),
   };
   return kRows;
 }

@@ -22,8 +22,8 @@ bool Tracer::wants(int32_t number) const {
 
 void Tracer::stamp(Record& record, const Task& task) const {
   record.time = kernel_.realtime();
-  record.pid = task.process().pid().value;
-  record.tid = task.tid().value;
+  record.pid = task.process().global_pid().outermost().value;
+  record.tid = task.global_tid().outermost().value;
 }
 
 Result<uint64_t> Tracer::trace(const Task& task, int32_t number, const SyscallArguments& arguments,

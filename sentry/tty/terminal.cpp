@@ -126,7 +126,7 @@ void Terminal::hang_up() {
   notified_.slave = slave_events();
   slave_queue_.notify(notified_.slave);
   if (controlled == nullptr) return;
-  const auto leader = controlled->pids().find_process(controlled->id());
+  const auto leader = controlled->leader();
   if (leader != nullptr && leader->parent() != nullptr) return hang_up_on(*leader);
   // An init takes no signals and never exits.
   on_leader_exit();
@@ -210,7 +210,7 @@ Result<void> Terminal::set_foreground(const Task& task, Pid pgid) {
     const auto founder = task.pids().find_task(pgid);
     if (founder == nullptr) return Errno{ESRCH};
     if (founder->process().session() != session()) return Errno{EPERM};
-    group = std::make_shared<ProcessGroup>(session(), pgid);
+    group = std::make_shared<ProcessGroup>(session(), founder->global_tid());
   }
   if (group->session() != session()) return Errno{EPERM};
   foreground_ = std::move(group);

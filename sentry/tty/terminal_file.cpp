@@ -206,7 +206,7 @@ Result<void> TerminalFile::perform(Task& task, uint32_t request, Address argumen
     case TIOCSCTTY: return terminal_->acquire(task, argument.value == 1, readable());
     case TIOCGPGRP: {
       const auto group = terminal_->foreground();
-      return Out<Pid>{argument}.write(task, group != nullptr ? group->id() : Pid{});
+      return Out<Pid>{argument}.write(task, group != nullptr ? group->id().in(task.pids()) : Pid{});
     }
     case TIOCSPGRP: {
       const auto allowed = terminal_->require_foreground(task, SIGTTOU);
@@ -215,7 +215,7 @@ Result<void> TerminalFile::perform(Task& task, uint32_t request, Address argumen
     }
     case TIOCGSID:
       if (terminal_->session() == nullptr) return Errno{ENOTTY};
-      return Out<Pid>{argument}.write(task, terminal_->session()->id());
+      return Out<Pid>{argument}.write(task, terminal_->session()->id().in(task.pids()));
 
     case TIOCGDEV: return put_int(task, argument, terminal_->device_number());
     // What is written to a pty has arrived at once, and there is no wire to send a break on.

@@ -31,8 +31,8 @@ class AnonymousInode final : public Inode {
 
 struct Nowhere {
   explicit Nowhere(Kernel& kernel)
-      : mount(std::make_shared<Mount>(kernel.unique_id(), nullptr, MountOptions(),
-                                      Charge(kernel.heap()))),
+      : mount(std::make_shared<Mount>(kernel.unique_id(), nullptr,
+                                      MountOptions{.is_internal = true}, Charge(kernel.heap()))),
         pipes(std::make_shared<FileSystem>(kernel, "pipefs", PIPEFS_MAGIC)),
         sockets(std::make_shared<FileSystem>(kernel, "sockfs", SOCKFS_MAGIC)),
         others(std::make_shared<FileSystem>(kernel, "anon_inodefs", ANON_INODE_FS_MAGIC)) {}

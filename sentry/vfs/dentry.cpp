@@ -188,6 +188,16 @@ void DentryCache::clear() {
   while (oldest_ != nullptr) drop(*oldest_);
 }
 
+void DentryCache::forget(const FileSystem& file_system) {
+  // Dropping one destroys no other that is cached, since that has a reference of its own.
+  for (Dentry* dentry = oldest_; dentry != nullptr;) {
+    Dentry* next = dentry->newer_;
+    const Inode& inode = dentry->inode_ ? *dentry->inode_ : *dentry->parent_->inode_;
+    if (&inode.file_system() == &file_system) drop(*dentry);
+    dentry = next;
+  }
+}
+
 Result<Charge> DentryCache::charge(std::string_view name) {
   const uint64_t cost = kDentryCost + name.size();
   while (heap_.left() < cost && oldest_ != nullptr) drop(*oldest_);

@@ -105,6 +105,7 @@ class DentryCache {
   // May destroy `dentry`.
   void drop(Dentry& dentry);
   void clear();
+  void forget(const FileSystem& file_system);
   // Charges the heap for a dentry, at the expense of cached ones if need be.
   Result<Charge> charge(std::string_view name);
 

@@ -5,6 +5,8 @@
 #include "sentry/kernel/kernel.h"
 #include "sentry/vfs/file_locks.h"
 #include "sentry/vfs/inode.h"
+#include "sentry/vfs/leases.h"
+#include "sentry/vfs/notify.h"
 #include "sentry/vfs/signal_owner.h"
 
 namespace cordon::sentry {
@@ -45,6 +47,17 @@ File::File(Path path, uint32_t flags) : path_(std::move(path)), flags_(flags & ~
 File::~File() {
   destruction_.notify();
   FileLocks::release(inode(), this);
+  Leases::release(*this);
+  directory_mark.reset();
+  if (!is_announced_) return;
+  --inode().vfs.open_files;
+  notify_closed(*path_.dentry, writable());
+}
+
+void File::announce() {
+  is_announced_ = true;
+  ++inode().vfs.open_files;
+  notify(*path_.dentry, IN_OPEN);
 }
 
 bool File::readable() const { return has_mode(flags_, O_RDONLY); }

@@ -12,6 +12,7 @@ namespace cordon::sentry {
 
 class Backing;
 class FdTable;
+class Mark;
 class SignalOwner;
 struct DirectoryEntry;
 
@@ -100,17 +101,26 @@ class File : public std::enable_shared_from_this<File> {
   virtual Result<std::shared_ptr<Backing>> backing(Task& task, const MapAccess& access);
   // EINVAL unless overridden.
   virtual Result<void> sync(Task& task);
+  // Its own lines of /proc/PID/fdinfo.
+  virtual Result<std::string> details(Task& /*task*/) { return std::string(); }
 
   // Notified by the destructor.
   WaitQueue& destruction() { return destruction_; }
   // Holds `claim` for as long as the file is open.
   void keep(ContentClaim claim) { claim_ = std::move(claim); }
+  // It has been opened by its name. Tells those who watch it, now and when it is closed.
+  void announce();
   // Who gets SIGIO. Made on first use.
   Result<SignalOwner*> signal_owner();
+
+  // Those of its rights that Landlock fixes when it is opened. See landlock::Rights.
+  uint16_t rights = UINT16_MAX;
+  std::unique_ptr<Mark> directory_mark;  // From F_NOTIFY.
 
  private:
   Path path_;
   uint32_t flags_;
+  bool is_announced_ = false;
   WaitQueue destruction_;
   ContentClaim claim_;
   std::unique_ptr<SignalOwner> signal_owner_;

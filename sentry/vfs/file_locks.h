@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "platform/base/budget.h"
+#include "sentry/kernel/pids.h"
 #include "sentry/vfs/file.h"
 
 namespace cordon::sentry {
@@ -20,7 +21,7 @@ struct RangeLock {
   Type type = Type::kNone;
   uint64_t first = 0;
   uint64_t last = kMaxFileSize;  // Included.
-  Pid pid{-1};                   // As F_GETLK reports it.
+  GlobalPid pid;                 // Of a POSIX lock.
 
   bool operator==(const RangeLock&) const = default;
 };

@@ -31,6 +31,10 @@ Inode::~Inode() = default;
 
 Result<void> Inode::set_attributes(Task&, const AttributeChange&) { return Errno{EPERM}; }
 
+Result<std::string> Inode::get_xattr(Task&, const std::string&) { return Errno{EOPNOTSUPP}; }
+Result<std::vector<std::string>> Inode::list_xattrs(Task&) { return std::vector<std::string>(); }
+Result<void> Inode::change_xattr(Task&, const XattrChange&) { return Errno{EOPNOTSUPP}; }
+
 Result<InodeRef> Inode::lookup(Task&, std::string_view) { return Errno{ENOENT}; }
 Result<std::vector<DirectoryEntry>> Inode::list(Task&) { return std::vector<DirectoryEntry>(); }
 Result<InodeRef> Inode::create(Task&, std::string_view, const NewNode&) { return Errno{EPERM}; }

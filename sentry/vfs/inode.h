@@ -19,6 +19,8 @@ namespace cordon::sentry {
 
 class FileLocks;
 class Kernel;
+class Leases;
+class Mark;
 using InodeRef = std::shared_ptr<Inode>;
 
 struct Attributes {
@@ -66,6 +68,16 @@ struct DirectoryEntry {
 
 enum class RenameMode { kReplace, kNoReplace, kExchange };
 
+struct XattrChange {
+  // The values are those of XATTR_CREATE and XATTR_REPLACE.
+  static constexpr uint32_t kMustBeNew = 1;
+  static constexpr uint32_t kMustExist = 2;
+
+  std::string name;
+  std::optional<std::string> value;  // Nothing removes it.
+  uint32_t conditions = 0;
+};
+
 struct FileSystemUsage {
   uint64_t total_bytes = 0;
   uint64_t free_bytes = 0;
@@ -90,6 +102,7 @@ class FileSystem {
 
   // The VFS's kRename. Only its holder moves a dentry or holds more than one directory's mutex.
   SleepingMutex rename_mutex;
+  size_t mount_count = 0;
 
  private:
   Kernel& kernel_;
@@ -102,6 +115,7 @@ class FileSystem {
 struct Commons {
   std::weak_ptr<void> endpoint;  // The pipe of an open FIFO, or the socket that is bound here.
   std::shared_ptr<FileLocks> locks;
+  std::shared_ptr<Leases> leases;
 };
 
 // Each operation is called only on the right type of file. Unless overridden, those that change
@@ -119,6 +133,16 @@ class Inode : public std::enable_shared_from_this<Inode> {
   // Called for each directory of each walk, so it should be cheap.
   virtual Result<Attributes> attributes(Task& task) = 0;
   virtual Result<void> set_attributes(Task& task, const AttributeChange& change);
+
+  // Extended attributes, by their whole names. ENODATA if there is no such one. Unless overridden
+  // there are none, and the first and the last give EOPNOTSUPP.
+  virtual Result<std::string> get_xattr(Task& task, const std::string& name);
+  virtual Result<std::vector<std::string>> list_xattrs(Task& task);
+  virtual Result<void> change_xattr(Task& task, const XattrChange& change);
+
+  // Has changes that the guest did not make go to `notify`, for as long as the result lasts. Null
+  // if there can be none, or they cannot be known.
+  virtual std::shared_ptr<void> watch_host(Task& /*task*/) { return nullptr; }
 
   // Directories. A name is never empty, "." or "..", and has no slash.
   virtual Result<InodeRef> lookup(Task& task, std::string_view name);
@@ -183,6 +207,9 @@ class Inode : public std::enable_shared_from_this<Inode> {
   struct VfsState {
     SleepingMutex mutex;         // kDirectory, or kFileData for a regular file.
     int64_t writers = 0;         // Negative while the file is being executed.
+    Mark* marks = nullptr;       // The first of a list.
+    uint32_t open_files = 0;     // Not counting those with O_PATH.
+    bool is_lost = false;        // Its marks have seen its last name go.
     bool linkable = false;       // May be given a name although it has none.
     bool lacks_set_ids = false;  // Known, so that a write need not look.
   } vfs;

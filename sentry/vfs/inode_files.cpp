@@ -6,6 +6,7 @@
 #include "sentry/kernel/task.h"
 #include "sentry/vfs/metadata.h"
 #include "sentry/vfs/mount.h"
+#include "sentry/vfs/notify.h"
 
 namespace cordon::sentry {
 namespace {
@@ -50,7 +51,9 @@ class RegularFile final : public File {
   Result<size_t> read_at(Task& task, Sink& sink, uint64_t offset) override {
     TRY(check_range(offset, sink));
     if (sink.remaining() == 0) return size_t{0};
-    return inode().read(task, sink, offset);
+    const size_t size = TRY(inode().read(task, sink, offset));
+    if (size != 0) notify(*path().dentry, IN_ACCESS);
+    return size;
   }
 
   // On Linux, O_APPEND wins over the offset.
@@ -105,6 +108,7 @@ class RegularFile final : public File {
   Result<size_t> modify(Task& task, FunctionRef<Result<size_t>()> put) {
     TRY(clear_set_ids(task, inode()));
     const size_t size = TRY(put());
+    notify(*path().dentry, IN_MODIFY);
     if ((flags() & O_DSYNC) != 0) TRY(sync(task));  // O_SYNC includes this bit.
     return size;
   }
@@ -151,6 +155,7 @@ class DirectoryFile final : public File {
     const Guard guard(task, position_mutex_, LockRank::kFileOffset);
     if (path().dentry->is_deleted()) return Errno{ENOENT};
     if (position_ == 0 || entries_.empty()) TRY(take_snapshot(task));
+    notify(*path().dentry, IN_ACCESS);
     if (position_ >= entries_.size()) return {};
     position_ += TRY(take(std::span(entries_).subspan(position_), position_));
     return {};
@@ -207,7 +212,6 @@ Result<FileRef> open_regular_file(Task& task, const Path& path, uint32_t flags) 
   // The host may have changed the mode since the file was last open.
   path.inode().vfs.lacks_set_ids = false;
   TRY(file->open_data(task));
-  if ((flags & O_TRUNC) != 0) TRY(change_size(task, path.inode(), 0));
   return file;
 }
 

@@ -5,7 +5,6 @@
 
 namespace cordon::sentry {
 
-// Also carries out O_TRUNC.
 Result<FileRef> open_regular_file(Task& task, const Path& path, uint32_t flags);
 Result<FileRef> open_directory_file(Task& task, const Path& path, uint32_t flags);
 // For O_PATH: a file that only marks its place.

@@ -5,6 +5,7 @@
 
 #include "sentry/kernel/task.h"
 #include "sentry/vfs/mount.h"
+#include "sentry/vfs/notify.h"
 #include "sentry/vfs/permissions.h"
 
 namespace cordon::sentry {
@@ -14,6 +15,16 @@ namespace {
 Result<void> apply(Task& task, Inode& inode, const AttributeChange& change) {
   TRY(inode.set_attributes(task, change));
   if (change.permissions) inode.vfs.lacks_set_ids = false;
+  return {};
+}
+
+// The same, for a change that was asked for.
+Result<void> apply(Task& task, const Path& path, const AttributeChange& change) {
+  TRY(apply(task, path.inode(), change));
+  // Linux takes the setting of only one time for a read or a write.
+  const bool has_one_time = change.accessed.has_value() != change.modified.has_value();
+  const uint32_t use = change.accessed ? IN_ACCESS : IN_MODIFY;
+  notify(*path.dentry, change.size || has_one_time ? use : IN_ATTRIB);
   return {};
 }
 
@@ -42,15 +53,15 @@ Result<void> change_mode(Task& task, const Path& path, uint32_t permissions) {
   if (path.inode().type() == FileType::kSymlink) return Errno{EOPNOTSUPP};
   const Attributes file = TRY(path.inode().attributes(task));
   if (!acts_as_owner(task.credentials(), file)) return Errno{EPERM};
-  if (!may_keep_setgid(task.credentials(), file.gid)) permissions &= ~uint32_t{S_ISGID};
-  return apply(task, path.inode(), {.permissions = permissions & ALLPERMS});
+  if (!may_keep_setgid(task.credentials(), file)) permissions &= ~uint32_t{S_ISGID};
+  return apply(task, path, {.permissions = permissions & ALLPERMS});
 }
 
 Result<void> change_owner(Task& task, const Path& path, Uid uid, Gid gid) {
   TRY(path.mount->check_writable());
   const Attributes file = TRY(path.inode().attributes(task));
   const Credentials& who = task.credentials();
-  if (!who.has(CAP_CHOWN)) {
+  if (!who.has_over(file.uid, file.gid, CAP_CHOWN)) {
     const bool owner = who.uid.filesystem == file.uid;
     if (uid != kNoId && !(owner && uid == file.uid)) return Errno{EPERM};
     if (gid != kNoId && !(owner && (gid == file.gid || who.in_group(gid)))) return Errno{EPERM};
@@ -65,7 +76,7 @@ Result<void> change_owner(Task& task, const Path& path, Uid uid, Gid gid) {
     if (!acts_as_owner(who, file)) return Errno{EPERM};
     change.permissions = permissions;
   }
-  return apply(task, path.inode(), change);
+  return apply(task, path, change);
 }
 
 Result<void> change_times(Task& task, const Path& path, Timespec accessed, Timespec modified) {
@@ -82,21 +93,25 @@ Result<void> change_times(Task& task, const Path& path, Timespec accessed, Times
     if (!change.accessed_now || !change.modified_now) return Errno{EPERM};
     if (!permits(task.credentials(), path.inode().type(), file, kMayWrite)) return Errno{EACCES};
   }
-  return apply(task, path.inode(), change);
+  return apply(task, path, change);
 }
 
-Result<void> change_size(Task& task, Inode& inode, uint64_t size) {
+Result<void> change_size(Task& task, const Path& path, uint64_t size) {
+  Inode& inode = path.inode();
   const SleepingMutex::Guard guard(task, inode.vfs.mutex, LockRank::kFileData);
   TRY(check_growth(task, inode, size));
   TRY(clear_set_ids(task, inode));
-  return apply(task, inode, {.size = size});
+  return apply(task, path, {.size = size});
 }
 
-Result<void> change_space(Task& task, Inode& inode, int mode, uint64_t offset, uint64_t size) {
+Result<void> change_space(Task& task, const Path& path, int mode, uint64_t offset, uint64_t size) {
+  Inode& inode = path.inode();
   const SleepingMutex::Guard guard(task, inode.vfs.mutex, LockRank::kFileData);
   if ((mode & FALLOC_FL_KEEP_SIZE) == 0) TRY(check_growth(task, inode, offset + size));
   TRY(clear_set_ids(task, inode));
-  return inode.allocate(task, mode, offset, size);
+  TRY(inode.allocate(task, mode, offset, size));
+  notify(*path.dentry, IN_MODIFY);
+  return {};
 }
 
 Result<void> limit_write(Task& task, Source& source, uint64_t offset) {

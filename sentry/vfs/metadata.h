@@ -14,8 +14,8 @@ Result<void> change_times(Task& task, const Path& path, Timespec accessed, Times
 // The rest are for a regular file that the task has been found fit to write.
 
 // As truncate and fallocate do. EFBIG, with SIGXFSZ, for growth past RLIMIT_FSIZE. Take kFileData.
-Result<void> change_size(Task& task, Inode& inode, uint64_t size);
-Result<void> change_space(Task& task, Inode& inode, int mode, uint64_t offset, uint64_t size);
+Result<void> change_size(Task& task, const Path& path, uint64_t size);
+Result<void> change_space(Task& task, const Path& path, int mode, uint64_t offset, uint64_t size);
 // Cuts a write at `offset` short at RLIMIT_FSIZE. EFBIG, with SIGXFSZ, if nothing is left of it.
 Result<void> limit_write(Task& task, Source& source, uint64_t offset);
 // Before the contents change: a program that somebody has rewritten loses its privileges.

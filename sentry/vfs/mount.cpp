@@ -7,14 +7,6 @@
 namespace cordon::sentry {
 namespace {
 
-Result<std::shared_ptr<Mount>> make_mount(Kernel& kernel, DentryRef root, MountOptions options) {
-  Charge charge = TRY(Charge::of(kernel.heap(), sizeof(Mount) + options.source.size()));
-  return std::make_shared<Mount>(kernel.unique_id(), std::move(root), std::move(options),
-                                 std::move(charge));
-}
-
-bool is_directory(const Dentry& dentry) { return dentry.inode()->type() == FileType::kDirectory; }
-
 // Goes up from `start` to `root`, across mounts, and shows `visit` each name on the way for as long
 // as it returns true. False if that, or the top, comes before `root`.
 bool climb(const Path& start, const Path& root, FunctionRef<bool(std::string_view)> visit) {
@@ -63,13 +55,6 @@ std::string absolute_text(const Path& path, const Path& root) {
   return text.join();
 }
 
-std::string text_within_tree(const Dentry& start) {
-  PathText text;
-  const Dentry* at = &start;
-  while (at->parent() != nullptr && text.prepend(at->name())) at = at->parent().get();
-  return text.join();
-}
-
 }  // namespace
 
 Inode& Path::inode() const { return *dentry->inode(); }
@@ -93,16 +78,39 @@ std::string MountFlags::text() const {
   if (no_setuid) text += ",nosuid";
   if (no_devices) text += ",nodev";
   if (no_execute) text += ",noexec";
+  if (no_symlinks) text += ",nosymfollow";
   return text;
 }
 
-Mount::Mount(uint64_t id, DentryRef root, MountOptions options, Charge charge)
-    : id_(id), root_(std::move(root)), options_(std::move(options)), charge_(std::move(charge)) {}
+bool MountFlags::includes(const MountFlags& other) const {
+  return read_only >= other.read_only && no_setuid >= other.no_setuid &&
+         no_devices >= other.no_devices && no_execute >= other.no_execute &&
+         no_symlinks >= other.no_symlinks;
+}
 
+Mount::Mount(uint64_t id, DentryRef root, MountOptions options, Charge charge)
+    : id_(id), root_(std::move(root)), options_(std::move(options)), charge_(std::move(charge)) {
+  if (root_) ++root_->inode()->file_system().mount_count;
+}
+
+// Cached names would keep the file system alive, with all that it holds.
 Mount::~Mount() {
-  if (covered_ == nullptr) return;
-  --covered_->mounts_here_;
-  covered_->count_mounts_within(-1);
+  if (!root_ || is_internal()) return;
+  FileSystem& file_system = root_->inode()->file_system();
+  if (--file_system.mount_count == 0)
+    file_system.kernel().subsystem<DentryCache>().forget(file_system);
+}
+
+std::string Mount::root_text() const {
+  PathText text;
+  const Dentry* at = root_.get();
+  while (at->parent() != nullptr && text.prepend(at->name())) at = at->parent().get();
+  return text.join();
+}
+
+void Mount::lock() {
+  is_locked_ = true;
+  locked_flags_ = flags();
 }
 
 Result<void> Mount::check_writable() const {
@@ -125,79 +133,34 @@ bool Mount::enter(Path& path) {
   while (path.dentry->is_mount_point()) {
     const auto found = path.mount->children_.find(path.dentry.get());
     if (found == path.mount->children_.end()) break;
-    path = Path{found->second, found->second->root_};
+    path = Path{found->second->shared_from_this(), found->second->root_};
     entered = true;
   }
   return entered;
 }
 
 void Mount::cover(const DentryRef& dentry, const std::shared_ptr<Mount>& child) {
-  children_.emplace(dentry.get(), child);
+  children_.emplace(dentry.get(), child.get());
   child->parent_ = weak_from_this();
   child->covered_ = dentry;
   ++dentry->mounts_here_;
   dentry->count_mounts_within(1);
 }
 
-Result<std::shared_ptr<MountNamespace>> MountNamespace::create(Kernel& kernel, InodeRef root,
-                                                               MountOptions options) {
-  if (root->type() != FileType::kDirectory) return Errno{ENOTDIR};
-  DentryRef top = TRY(Dentry::create_root(std::move(root)));
-  auto first = TRY(make_mount(kernel, std::move(top), std::move(options)));
-  return std::make_shared<MountNamespace>(kernel, std::move(first));
-}
-
-MountNamespace::MountNamespace(Kernel& kernel, std::shared_ptr<Mount> first)
-    : kernel_(kernel), id_(kernel.unique_id()), mounts_{std::move(first)} {}
-
-// Cached names would keep the file systems alive, perhaps beyond the subsystems that they use.
-MountNamespace::~MountNamespace() { kernel_.subsystem<DentryCache>().clear(); }
-
-Path MountNamespace::root() const {
-  Path root{mounts_.front(), mounts_.front()->root()};
-  Mount::enter(root);
-  return root;
-}
-
-Result<Path> MountNamespace::attach(const Path& target, InodeRef root, MountOptions options) {
-  DentryRef top = TRY(Dentry::create_root(std::move(root)));
-  return attach(target, std::move(top), std::move(options));
-}
-
-Result<Path> MountNamespace::bind(const Path& target, const Path& source, MountFlags flags) {
-  if (source.mount->root() == nullptr) return Errno{EINVAL};
-  return attach(target, source.dentry, {source.mount->source(), flags});
-}
-
-Result<Path> MountNamespace::attach(Path target, DentryRef root, MountOptions options) {
-  if (target.mount->root() == nullptr) return Errno{EINVAL};
-  Mount::enter(target);
-  if (target.dentry->is_removed()) return Errno{ENOENT};
-  if (is_directory(*root) != is_directory(*target.dentry)) return Errno{ENOTDIR};
-
-  const auto mount = TRY(make_mount(kernel_, std::move(root), std::move(options)));
-  target.mount->cover(target.dentry, mount);
-  mounts_.push_back(mount);
-  return Path{mount, mount->root()};
-}
-
-std::vector<MountDescription> MountNamespace::describe(const Path& root) const {
-  std::vector<MountDescription> descriptions;
-  for (const auto& mount : mounts_) {
-    std::optional<std::string> where = Path{mount, mount->root()}.text_from(root);
-    if (!where) continue;
-    const std::optional<Path> below = mount->mount_point();
-    const FileSystem& file_system = mount->root()->inode()->file_system();
-    descriptions.push_back({.id = mount->id(),
-                            .parent_id = below ? below->mount->id() : mount->id(),
-                            .device = file_system.device(),
-                            .root = text_within_tree(*mount->root()),
-                            .mount_point = std::move(*where),
-                            .flags = mount->flags(),
-                            .type = file_system.type(),
-                            .source = mount->source()});
+void Mount::leave_parent() {
+  if (const auto parent = std::exchange(parent_, {}).lock())
+    parent->children_.erase(covered_.get());
+  if (const DentryRef covered = std::move(covered_)) {
+    --covered->mounts_here_;
+    covered->count_mounts_within(-1);
   }
-  return descriptions;
+}
+
+void Mount::unmount() {
+  const auto parent = parent_.lock();
+  if (parent && is_locked_) parent->sealed_.insert(covered_);
+  leave_parent();
+  space_ = nullptr;
 }
 
 }  // namespace cordon::sentry

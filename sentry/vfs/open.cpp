@@ -4,7 +4,10 @@
 #include <sys/stat.h>
 
 #include "sentry/kernel/task.h"
+#include "sentry/security/landlock.h"
 #include "sentry/vfs/inode_files.h"
+#include "sentry/vfs/leases.h"
+#include "sentry/vfs/metadata.h"
 #include "sentry/vfs/operations.h"
 #include "sentry/vfs/permissions.h"
 
@@ -50,17 +53,39 @@ Result<void> check_opening(Task& task, const Path& path, uint32_t flags) {
   return {};
 }
 
+// Gives the rights that the open file is to have.
+Result<landlock::Rights> check_rules(const Task& task, const Path& path, uint32_t flags,
+                                     ContentClaim::Use use) {
+  const landlock::Rights rights = landlock::rights_at(task.credentials(), path);
+  const FileType type = path.inode().type();
+  const uint32_t mode = flags & O_ACCMODE;
+  landlock::Rights wanted = use == ContentClaim::Use::kExecute ? landlock::kExecute : 0;
+  if (mode == O_RDONLY || mode == O_RDWR) {
+    wanted |= type == FileType::kDirectory ? landlock::kReadDirectory : landlock::kReadFile;
+  }
+  if (mode == O_WRONLY || mode == O_RDWR) wanted |= landlock::kWriteFile;
+  if (has(flags, O_TRUNC) && type == FileType::kRegular) wanted |= landlock::kTruncate;
+  if ((wanted & ~rights) != 0) return Errno{EACCES};
+  return rights;
+}
+
 // Every open that reaches a file system comes through here.
 Result<FileRef> open_permitted(Task& task, const Path& path, uint32_t flags,
                                ContentClaim::Use use = ContentClaim::Use::kWrite) {
   Inode& inode = path.inode();
+  const landlock::Rights rights = TRY(check_rules(task, path, flags, use));
+  const bool is_regular = inode.type() == FileType::kRegular;
+  const bool writes = has(access_for(flags), kMayWrite);
+  if (is_regular) TRY(Leases::clear_way(task, inode, writes, !has(flags, O_NONBLOCK)));
   ContentClaim claim;
-  if (inode.type() == FileType::kRegular &&
-      (use == ContentClaim::Use::kExecute || has(access_for(flags), kMayWrite))) {
+  if (is_regular && (use == ContentClaim::Use::kExecute || writes))
     claim = TRY(ContentClaim::of(inode, use));
-  }
+
   FileRef file = TRY(inode.open(task, path, flags));
-  if (has(flags, O_DIRECT) && inode.type() != FileType::kRegular) return Errno{EINVAL};
+  if (has(flags, O_DIRECT) && !is_regular) return Errno{EINVAL};
+  file->rights = static_cast<uint16_t>(rights);
+  file->announce();
+  if (is_regular && has(flags, O_TRUNC)) TRY(change_size(task, path, 0));
   if (use == ContentClaim::Use::kExecute || file->writable()) file->keep(std::move(claim));
   return file;
 }

@@ -7,6 +7,8 @@
 #include <linux/magic.h>
 
 #include "sentry/kernel/task.h"
+#include "sentry/security/landlock.h"
+#include "sentry/vfs/notify.h"
 #include "sentry/vfs/permissions.h"
 
 namespace cordon::sentry {
@@ -37,6 +39,8 @@ Result<Attributes> check_addition(Task& task, const Path& directory) {
 
 Result<void> check_deletion(Task& task, const Path& directory, const Dentry& victim,
                             bool as_directory) {
+  TRY(landlock::check(task.credentials(), directory,
+                      landlock::right_to_remove(victim.inode()->type())));
   const Attributes parent = TRY(directory.inode().attributes(task));
   TRY(check_removal(task.credentials(), parent, TRY(victim.inode()->attributes(task))));
   if (is_directory(victim) != as_directory) return Errno{as_directory ? ENOTDIR : EISDIR};
@@ -65,6 +69,7 @@ Result<Path> add_name(Task& task, const Path& directory, std::string_view name,
 
   DentryRef dentry = TRY(Dentry::create(directory.dentry, name));
   dentry->insert(TRY(make()));
+  notify_entry(directory.inode(), name, *dentry->inode(), IN_CREATE);
   return Path{directory.mount, std::move(dentry)};
 }
 
@@ -85,9 +90,12 @@ Result<Path> create_at(Task& task, Fd directory, std::string_view path, NewNode 
 
 // Every removed name but the target of a rename comes through here.
 Result<void> remove_name(Task& task, const Path& directory, Dentry& victim) {
-  if (victim.is_mount_point()) return Errno{EBUSY};
+  if (victim.is_mount_point() || directory.mount->seals(victim.shared_from_this()))
+    return Errno{EBUSY};
   TRY(directory.inode().remove(task, victim.name(), *victim.inode()));
   victim.remove();
+  notify_unlinked(task, *victim.inode());
+  notify_entry(directory.inode(), victim.name(), *victim.inode(), IN_DELETE);
   return {};
 }
 
@@ -104,8 +112,10 @@ class Rename {
     TRY(check_ancestry());
     if (target_ != nullptr && target_->inode() == source_->inode()) return {};
     TRY(check_permissions());
-    if (source_->is_mount_point() || (target_ != nullptr && target_->is_mount_point())) {
-      return Errno{EBUSY};
+    TRY(check_rules());
+    for (const DentryRef& end : {source_, target_}) {
+      if (end && (end->is_mount_point() || from_.directory().mount->seals(end)))
+        return Errno{EBUSY};
     }
     return exchanges() ? exchange() : move();
   }
@@ -154,6 +164,25 @@ class Rename {
     return {};
   }
 
+  Result<void> check_rules() const {
+    const Credentials& who = task_.credentials();
+    const Path& from = from_.directory();
+    const Path& to = to_.directory();
+    TRY(landlock::check(who, to, landlock::right_to_make(source_->inode()->type())));
+    if (exchanges()) {
+      TRY(landlock::check(who, from, landlock::right_to_make(target_->inode()->type())));
+      TRY(landlock::check_move(who, {to.mount, target_}, to, from));
+    }
+    return landlock::check_move(who, {from.mount, source_}, from, to);
+  }
+
+  void announce(const Walk& from, const Walk& to, Inode& moved) const {
+    const uint32_t cookie = new_rename_cookie(task_.kernel());
+    notify_entry(from.directory().inode(), from.name(), moved, IN_MOVED_FROM, cookie);
+    notify_entry(to.directory().inode(), to.name(), moved, IN_MOVED_TO, cookie);
+    notify(moved, {IN_MOVE_SELF});
+  }
+
   Result<void> apply() const {
     return from_.directory().inode().rename(task_, from_.name(), to_.directory().inode(),
                                             to_.name(), mode_);
@@ -162,6 +191,8 @@ class Rename {
   Result<void> exchange() const {
     TRY(apply());
     source_->exchange_with(*target_);
+    announce(from_, to_, *source_->inode());
+    announce(to_, from_, *target_->inode());
     return {};
   }
 
@@ -174,6 +205,8 @@ class Rename {
     const DentryRef vacancy = TRY(Dentry::create(to_.directory().dentry, to_.name()));
     TRY(apply());
     source_->move_to(*vacancy);
+    announce(from_, to_, *source_->inode());
+    if (target_ != nullptr) notify_unlinked(task_, *target_->inode());
     return {};
   }
 
@@ -194,6 +227,7 @@ Result<void> check_entering(Task& task, const Path& path) {
 
 Result<Path> create_in(Task& task, const Path& directory, std::string_view name, NewNode node) {
   return add_name(task, directory, name, [&]() -> Result<InodeRef> {
+    TRY(landlock::check(task.credentials(), directory, landlock::right_to_make(node.type)));
     TRY(prepare_node(task, directory, node));
     return directory.inode().create(task, name, node);
   });
@@ -244,11 +278,16 @@ Result<void> make_link(Task& task, Fd directory, std::string_view path, const Pa
     const Attributes attributes = TRY(file.attributes(task));
     if (!may_link(task.credentials(), file.type(), attributes)) return Errno{EPERM};
     TRY(check_addition(task, parent));
+    TRY(landlock::check(task.credentials(), parent, landlock::right_to_make(file.type())));
+    if (const DentryRef& home = existing.dentry->parent()) {
+      TRY(landlock::check_move(task.credentials(), existing, {existing.mount, home}, parent));
+    }
     if (&file.file_system() != &parent.inode().file_system()) return Errno{EXDEV};
     if (file.type() == FileType::kDirectory) return Errno{EPERM};
     if (attributes.links == 0 && !file.vfs.linkable) return Errno{ENOENT};
     TRY(parent.inode().link(task, walk.name(), file));
     file.vfs.linkable = false;
+    notify(file, {IN_ATTRIB});
     return existing.dentry->inode();
   }));
   return {};
@@ -258,14 +297,18 @@ Result<void> remove_file(Task& task, Fd directory, std::string_view path) {
   Walk walk(task, path);
   TRY(walk.start(directory));
   if (walk.last() != Last::kName) return Errno{EISDIR};
-  const Path& parent = walk.directory();
-  TRY(parent.mount->check_writable());
+  if (!walk.has_trailing_slash()) return remove_from(task, walk.directory(), walk.name());
+  TRY(walk.directory().mount->check_writable());
+  return Errno{is_directory(*TRY(walk.directory().dentry->child(task, walk.name()))) ? EISDIR
+                                                                                     : ENOTDIR};
+}
 
-  const Guard guard(task, parent.inode().vfs.mutex, LockRank::kDirectory);
-  const DentryRef victim = TRY(parent.dentry->child_locked(task, walk.name()));
-  if (walk.has_trailing_slash()) return Errno{is_directory(*victim) ? EISDIR : ENOTDIR};
-  TRY(check_deletion(task, parent, *victim, false));
-  return remove_name(task, parent, *victim);
+Result<void> remove_from(Task& task, const Path& directory, std::string_view name) {
+  TRY(directory.mount->check_writable());
+  const Guard guard(task, directory.inode().vfs.mutex, LockRank::kDirectory);
+  const DentryRef victim = TRY(directory.dentry->child_locked(task, name));
+  TRY(check_deletion(task, directory, *victim, false));
+  return remove_name(task, directory, *victim);
 }
 
 Result<void> remove_directory(Task& task, Fd directory, std::string_view path) {
@@ -323,7 +366,7 @@ Result<void> change_directory(Task& task, const Path& path) {
 
 Result<void> change_root(Task& task, const Path& path) {
   TRY(check_entering(task, path));
-  if (!task.credentials().has(CAP_SYS_CHROOT)) return Errno{EPERM};
+  if (!task.credentials().has_own(CAP_SYS_CHROOT)) return Errno{EPERM};
   task.fs().root = path;
   return {};
 }

@@ -25,6 +25,8 @@ Result<void> change_root(Task& task, const Path& path);
 
 // For open: makes `name` in `directory`, which the task may search, or gives EEXIST.
 Result<Path> create_in(Task& task, const Path& directory, std::string_view name, NewNode node);
+// For mq_unlink: removes `name`, which is no directory, from `directory`.
+Result<void> remove_from(Task& task, const Path& directory, std::string_view name);
 // For O_TMPFILE.
 Result<Path> create_unnamed_in(Task& task, const Path& directory, uint32_t permissions);
 

@@ -15,25 +15,26 @@ Access granted_by_mode(const Credentials& who, const Attributes& file) {
   return (who.in_group(file.gid) ? file.permissions >> 3 : file.permissions) & 7;
 }
 
-// What capabilities allow whatever the file's attributes are.
-bool overrides(const Credentials& who, FileType type, Access access) {
+// What capabilities allow whatever the file's mode is.
+bool overrides(FileType type, Access access, FunctionRef<bool(int)> has) {
   if (type == FileType::kDirectory) {
-    return who.has(CAP_DAC_OVERRIDE) || ((access & kMayWrite) == 0 && who.has(CAP_DAC_READ_SEARCH));
+    return has(CAP_DAC_OVERRIDE) || ((access & kMayWrite) == 0 && has(CAP_DAC_READ_SEARCH));
   }
-  if (access == kMayRead && who.has(CAP_DAC_READ_SEARCH)) return true;
-  return (access & kMayExecute) == 0 && who.has(CAP_DAC_OVERRIDE);
+  if (access == kMayRead && has(CAP_DAC_READ_SEARCH)) return true;
+  return (access & kMayExecute) == 0 && has(CAP_DAC_OVERRIDE);
 }
 
 }  // namespace
 
 bool permits(const Credentials& who, FileType type, const Attributes& file, Access access) {
-  if ((access & ~granted_by_mode(who, file)) == 0 || overrides(who, type, access)) return true;
+  const auto has = [&](int capability) { return who.has_over(file.uid, file.gid, capability); };
+  if ((access & ~granted_by_mode(who, file)) == 0 || overrides(type, access, has)) return true;
   // Even root runs only what somebody may run.
-  return who.has(CAP_DAC_OVERRIDE) && (file.permissions & kAnyExecute) != 0;
+  return has(CAP_DAC_OVERRIDE) && (file.permissions & kAnyExecute) != 0;
 }
 
 bool acts_as_owner(const Credentials& who, const Attributes& file) {
-  return who.uid.filesystem == file.uid || who.has(CAP_FOWNER);
+  return who.uid.filesystem == file.uid || who.has_over(file.uid, file.gid, CAP_FOWNER);
 }
 
 Result<void> check_access(Task& task, Inode& inode, Access access) {
@@ -41,7 +42,8 @@ Result<void> check_access(Task& task, Inode& inode, Access access) {
 }
 
 Result<void> check_access(Task& task, const Credentials& who, Inode& inode, Access access) {
-  if (overrides(who, inode.type(), access)) return {};
+  if (overrides(inode.type(), access, [&](int capability) { return who.has(capability); }))
+    return {};
   const Result<Attributes> file = inode.attributes(task);
   if (!file.ok()) return file.error();
   if (!permits(who, inode.type(), *file, access)) return Errno{EACCES};
@@ -73,18 +75,18 @@ void assign_ownership(const Credentials& who, const Attributes& directory, NewNo
   if (node.type == FileType::kDirectory) {
     node.permissions |= S_ISGID;
   } else if ((node.permissions & kSetgidProgram) == kSetgidProgram &&
-             !may_keep_setgid(who, node.gid)) {
+             !may_keep_setgid(who, directory)) {
     node.permissions &= ~uint32_t{S_ISGID};
   }
 }
 
-bool may_keep_setgid(const Credentials& who, Gid group) {
-  return who.in_group(group) || who.has(CAP_FSETID);
+bool may_keep_setgid(const Credentials& who, const Attributes& file) {
+  return who.in_group(file.gid) || who.has_over(file.uid, file.gid, CAP_FSETID);
 }
 
 uint32_t without_set_ids(const Credentials& who, const Attributes& file) {
   // Without group execution the bit grants nothing, so it may stay.
-  const bool keep_setgid = (file.permissions & S_IXGRP) == 0 && may_keep_setgid(who, file.gid);
+  const bool keep_setgid = (file.permissions & S_IXGRP) == 0 && may_keep_setgid(who, file);
   return file.permissions & ~uint32_t{S_ISUID} & ~(keep_setgid ? 0 : uint32_t{S_ISGID});
 }
 

@@ -33,8 +33,8 @@ bool may_link(const Credentials& who, FileType type, const Attributes& file);
 // Gives a new file its owner and group, which a set-group-id directory passes on.
 void assign_ownership(const Credentials& who, const Attributes& directory, NewNode& node);
 
-// Whether `who` may leave the set-group-id bit on a file of `group`.
-bool may_keep_setgid(const Credentials& who, Gid group);
+// Whether `who` may leave the set-group-id bit on `file`, or on a new one in that directory.
+bool may_keep_setgid(const Credentials& who, const Attributes& file);
 // The permissions of `file` once a write or a change of owner has cleared its set-id bits.
 uint32_t without_set_ids(const Credentials& who, const Attributes& file);
 

@@ -140,6 +140,7 @@ Result<bool> Walk::advance(bool follow) {
 
   if (restricted(RESOLVE_CACHED) && !here_.dentry->knows(name_)) return Errno{EAGAIN};
   DentryRef child = TRY(here_.dentry->child(task_, name_));
+  if (here_.mount->seals(child)) return Errno{ENOENT};
   if (!child->is_mount_point() && child->inode()->type() != FileType::kSymlink) {
     here_.dentry = std::move(child);
     return true;
@@ -187,7 +188,9 @@ Result<void> Walk::enter_mounts(Path& path) const {
 // True if the link led straight to a place. Otherwise its text goes in front of the rest of the
 // path, so that links within links need no recursion.
 Result<bool> Walk::follow_link(const Path& link) {
-  if (++links_followed_ > kMaxLinks || restricted(RESOLVE_NO_SYMLINKS)) return Errno{ELOOP};
+  if (++links_followed_ > kMaxLinks || restricted(RESOLVE_NO_SYMLINKS) ||
+      link.mount->flags().no_symlinks)
+    return Errno{ELOOP};
 
   if (std::optional<Path> place = TRY(link.inode().jump(task_))) {
     if (restricted(RESOLVE_NO_MAGICLINKS)) return Errno{ELOOP};

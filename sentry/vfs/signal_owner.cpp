@@ -1,6 +1,9 @@
 #include "sentry/vfs/signal_owner.h"
 
+#include <poll.h>
+
 #include "sentry/kernel/task.h"
+#include "sentry/security/landlock.h"
 #include "sentry/vfs/inode.h"
 
 namespace cordon::sentry {
@@ -37,15 +40,15 @@ Result<void> SignalOwner::set(const Task& task, Kind kind, Pid id) {
   thread_ = kind == Kind::kThread ? thread : nullptr;
   process_ = kind == Kind::kProcess ? task.pids().find_process(id) : nullptr;
   group_ = kind == Kind::kGroup ? group : nullptr;
-  setter_ = task.credentials().uid;
+  setter_ = task.resources.credentials;
   return {};
 }
 
-Pid SignalOwner::id() const {
-  if (const auto thread = thread_.lock()) return thread->tid();
-  if (const auto process = process_.lock()) return process->pid();
+Pid SignalOwner::id(const PidNamespace& viewer) const {
+  if (const auto thread = thread_.lock()) return thread->global_tid().in(viewer);
+  if (const auto process = process_.lock()) return process->global_pid().in(viewer);
   const auto group = group_.lock();
-  return group != nullptr && !group->members().empty() ? group->id() : Pid{};
+  return group != nullptr && !group->members().empty() ? group->id().in(viewer) : Pid{};
 }
 
 void SignalOwner::start(const Task& task, Fd fd) {
@@ -55,13 +58,15 @@ void SignalOwner::start(const Task& task, Fd fd) {
 }
 
 template <class Target>
-void SignalOwner::send(Target& target, const Credentials& receiver, Events events) const {
+void SignalOwner::send(Target& target, const Credentials& receiver, const SignalInfo& info) const {
   const auto matches = [&](Uid uid) {
     return uid == receiver.uid.real || uid == receiver.uid.saved;
   };
-  if (setter_.effective != 0 && !matches(setter_.effective) && !matches(setter_.real)) return;
+  const Credentials::Ids& sender = setter_->uid;
+  if (sender.effective != 0 && !matches(sender.effective) && !matches(sender.real)) return;
+  if (!landlock::may_signal(*setter_, receiver)) return;
   // A plain SIGIO also stands in for a signal that does not fit in the queue.
-  if (signal == 0 || !send_signal(target, describe_readiness(signal, events, fd_)).ok()) {
+  if (signal == 0 || !send_signal(target, info).ok()) {
     raise_signal(target, SIGIO);
   }
 }
@@ -70,13 +75,23 @@ void SignalOwner::announce(Events events) const {
   // A file that is closing notifies the queue that it shares with its peer.
   if (file_.weak_from_this().expired()) return;
   if ((events & (kUnawaited | kHangup)) == kUnawaited) return;
+  send(describe_readiness(signal, events, fd_));
+}
 
-  if (const auto thread = thread_.lock()) send(*thread, thread->credentials(), events);
+void SignalOwner::tell(Fd fd) const {
+  send({.number = signal,
+        .code = POLL_MSG,
+        .pid = kReadable | POLLMSG,
+        .value = static_cast<uint32_t>(fd.value)});
+}
+
+void SignalOwner::send(const SignalInfo& info) const {
+  if (const auto thread = thread_.lock()) send(*thread, thread->credentials(), info);
   if (const auto process = process_.lock(); process != nullptr && !process->is_zombie()) {
-    send(*process, process->leader().credentials(), events);
+    send(*process, process->leader().credentials(), info);
   }
   if (const auto group = group_.lock()) {
-    for (Process* member : group->members()) send(*member, member->leader().credentials(), events);
+    for (Process* member : group->members()) send(*member, member->leader().credentials(), info);
   }
 }
 

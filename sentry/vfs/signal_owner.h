@@ -4,11 +4,13 @@
 #include <optional>
 
 #include "platform/base/budget.h"
+#include "sentry/abi/signal.h"
 #include "sentry/kernel/credentials.h"
 #include "sentry/vfs/file.h"
 
 namespace cordon::sentry {
 
+class PidNamespace;
 class Process;
 class ProcessGroup;
 
@@ -31,19 +33,22 @@ class SignalOwner {
   Result<void> set(const Task& task, Kind kind, Pid id);
   [[nodiscard]] Kind kind() const { return kind_; }
   // 0 once the owner has gone.
-  [[nodiscard]] Pid id() const;
+  [[nodiscard]] Pid id(const PidNamespace& viewer) const;
 
   // For a file that `supports` it. `fd` is the number that the signals will name.
   void start(const Task& task, Fd fd);
   void stop() { watch_.reset(); }
+  // For leases and F_NOTIFY, which signal without O_ASYNC.
+  void tell(Fd fd) const;
 
   // 0 is a plain SIGIO, which says nothing of the file.
   int32_t signal = 0;
 
  private:
   void announce(Events events) const;
+  void send(const SignalInfo& info) const;
   template <class Target>
-  void send(Target& target, const Credentials& receiver, Events events) const;
+  void send(Target& target, const Credentials& receiver, const SignalInfo& info) const;
 
   File& file_;
   Charge charge_;
@@ -51,7 +56,7 @@ class SignalOwner {
   std::weak_ptr<Task> thread_;
   std::weak_ptr<Process> process_;
   std::weak_ptr<ProcessGroup> group_;
-  Credentials::Ids setter_;
+  CredentialsRef setter_;
   Fd fd_;
   std::optional<Watch> watch_;
 };

@@ -68,3 +68,33 @@ user defined signal 1
 true
 "child\n" <nil>
 EOF
+
+mkdir module
+echo 'module example.test/module' >module/go.mod
+cat >module/files_test.go <<'EOF'
+package module
+
+import (
+	"os"
+	"testing"
+)
+
+func TestWriteAndRead(t *testing.T) {
+	path := t.TempDir() + "/file"
+	os.WriteFile(path, []byte("text"), 0o600)
+	if read, err := os.ReadFile(path); string(read) != "text" {
+		t.Fatal(err)
+	}
+}
+
+func TestThatFails(t *testing.T) { t.Fail() }
+EOF
+
+check "go test" <<'EOF'
+export GOCACHE=$PWD/cache GOPATH=$PWD/path GOPROXY=off CGO_ENABLED=0
+cd module
+go test -vet=off -v | grep -oE '^--- \w+: \w+' || true
+--- prints
+--- PASS: TestWriteAndRead
+--- FAIL: TestThatFails
+EOF

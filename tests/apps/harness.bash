@@ -9,6 +9,9 @@ export PATH=/usr/bin:/bin LANG=C
 unset "${!LC_@}" "${!GIT_@}" MAKEFLAGS MAKELEVEL
 umask 022
 
+# Where tools/test puts what it does not install.
+fetched=$(realpath -m "$(dirname "${BASH_SOURCE[0]}")/../../build")
+
 scratch=$(mktemp -d)
 trap 'chmod -R u+rwX "$scratch"; rm -rf "$scratch"' EXIT
 export HOME=$scratch/home
@@ -43,4 +46,11 @@ check() {
   ((status == 0)) || fail "$name: exit status $status"
   [[ -z ${CORDON:-} || $(snapshot) == "$before" ]] || fail "$name: the host's files changed"
   echo "ok: $name"
+}
+
+# As `check`, for a script that changes the system's own files as root. It never runs on Linux itself.
+check_as_root() {
+  [[ ${CORDON:-} ]] || fail "$1: it would change this machine; set CORDON"
+  check "$@" --user 0:0 --volume "$fetched/unpacked/archives:/srv/archives:ro" \
+    --env PATH=/usr/sbin:/usr/bin:/sbin:/bin
 }

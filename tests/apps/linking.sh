@@ -67,3 +67,19 @@ try glibc-static gcc -static
 try glibc-static-pie gcc -fPIE -static-pie
 try musl-dynamic musl-gcc
 try musl-static musl-gcc -static
+
+check "a musl toolchain" <<'EOF'
+echo 'int answer(void) { return 42; }' >answer.c
+cat >load.c <<'C'
+#include <dlfcn.h>
+#include <stdio.h>
+int main(void) { printf("%d\n", ((int (*)(void))dlsym(dlopen("./answer.so", RTLD_NOW), "answer"))()); }
+C
+musl-gcc -shared -fPIC -o answer.so answer.c
+musl-gcc -o load load.c
+./load
+/lib/ld-musl-x86_64.so.1 ./load
+--- prints
+42
+42
+EOF

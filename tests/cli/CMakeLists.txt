@@ -1,4 +1,5 @@
-set(on_every_tier audit files host_files host_streams layers network process replay strace streams)
+set(on_every_tier audit files host_files host_streams layers network process replay sharing
+  strace streams)
 foreach(script IN ITEMS apply commands install policy ${on_every_tier})
   add_test(NAME cli.${script}
     COMMAND ${without_cgroups} ${CMAKE_CURRENT_SOURCE_DIR}/${script}.sh $<TARGET_FILE:cordon>)

@@ -213,7 +213,7 @@ class Thread {
  public:
   template <typename Body>
   explicit Thread(Body body) {
-    start(new Body(body), [](void* erased) {
+    start(new Body(std::move(body)), [](void* erased) {
       (*static_cast<Body*>(erased))();
       delete static_cast<Body*>(erased);
     });

@@ -26,7 +26,7 @@ const Ip& over(const Ip& ip) {
     need(fd >= 0 && bind_at(fd, ip.loopback) == 0, ip.loopback);
     close(fd);
   }
-  return ip;
+  return ip;  // NOLINT(bugprone-return-const-ref-from-parameter): it is one of two constants
 }
 
 void need_privacy() { need(is_private, "a private network"); }

@@ -5,16 +5,10 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include "tests/syscalls/namespaces.h"
+
 namespace cordon::conformance {
 namespace {
-
-bool write_setting(const char* path, const std::string& text) {
-  const long fd = sys(SYS_open, path, O_WRONLY);
-  if (fd < 0) return false;
-  const bool written = sys(SYS_write, fd, text, text.size()) > 0;
-  close(fd);
-  return written;
-}
 
 bool raise_loopback() {
   const int fd = must(sys(SYS_socket, AF_INET, SOCK_DGRAM, 0));

@@ -9,7 +9,11 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
     libc-ares-dev libtomlplusplus-dev libgtest-dev libgmock-dev nlohmann-json3-dev dpkg-dev python3)
   test_packages=(bash busybox-static curl gcc git golang-go iproute2 iputils-ping jq make
     musl-tools net-tools nodejs openssl procps python3-pip qemu-system-x86 redis-tools sqlite3 tar)
-  test_packages+=(fish man-db strace zsh)
+  test_packages+=(apt-utils bubblewrap fish gdb man-db openssh-client python3-venv screen strace tmux
+    vim zsh)
+  slow_packages=(cargo chromium default-jdk-headless libmaven-compiler-plugin-java
+    libmaven-jar-plugin-java libmaven-resources-plugin-java libsurefire-java maven python3-numpy
+    python3-pandas)
   engine_packages=(catatonit containerd containernetworking-plugins docker.io iptables podman
     python3-grpcio python3-protobuf python3-websocket runc slirp4netns tini uidmap)
   bench_packages=(bubblewrap gcc git iproute2 make nodejs redis-tools sqlite3 tar)
@@ -63,6 +67,20 @@ need_test_packages() {
   [[ -x /usr/sbin/nginx || -x $root/build/unpacked/usr/sbin/nginx ]] || unpack nginx
   [[ -d $root/build/unpacked/boot ]] || unpack_kernel
   [[ -d $root/build/unpacked/engines ]] || unpack_engines
+  [[ -d $root/build/unpacked/archives ]] || fetch_archives
+}
+
+need_slow_packages() {
+  need "${slow_packages[@]}"
+  [[ -x $root/build/conda/bin/uv ]] || from_conda "$root/build/conda" postgresql uv
+}
+
+# What tests/apps installs inside a sandbox, since on the machine it would be a way in.
+fetch_archives() {
+  local directory=$root/build/unpacked/archives
+  rm -rf "$directory.part"
+  download "$directory.part" libwrap0 openssh-server sudo || return
+  mv "$directory.part" "$directory"
 }
 
 # For tests/engines, which lays this tree over the machine's own, and is skipped without it. It holds
@@ -100,16 +118,30 @@ unpack() {
 
 # unpack_into DIRECTORY PACKAGE...
 unpack_into() {
+  local package
+  download "$@" || return
+  for package in "${@:2}"; do
+    dpkg-deb -x "$1/$package"_*.deb "$1" && rm "$1/$package"_*.deb || return
+  done
+}
+
+# download DIRECTORY PACKAGE...
+download() {
   mkdir -p "$1"
-  (
-    cd "$1" && apt-get download -qq "${@:2}" || exit
-    for package in "${@:2}"; do
-      dpkg-deb -x "$package"_*.deb . && rm "$package"_*.deb || exit
-    done
-  ) >&2 || {
+  (cd "$1" && apt-get download -qq "${@:2}") >&2 || {
     echo "Could not download ${*:2}. Run apt-get update as root, and then try again." >&2
     return 1
   }
+}
+
+# from_conda PREFIX ARGUMENT...: for programs that Debian lacks, or would start as services.
+from_conda() {
+  if ! command -v micromamba >/dev/null; then
+    echo "Install micromamba, which is needed to get this from conda-forge: ${*:2}" >&2
+    return 1
+  fi
+  micromamba create --quiet --yes --override-channels --channel conda-forge --prefix "$@" \
+    </dev/null >&2
 }
 
 # Debian 12 has no ruff, so one that is not on the path comes from conda-forge.
@@ -120,8 +152,7 @@ need_ruff() {
     echo "The lint needs ruff. Install it (pipx install ruff), or install micromamba." >&2
     return 1
   fi
-  micromamba create --quiet --yes --no-deps --prefix "$root/build/ruff" \
-    --override-channels --channel conda-forge ruff </dev/null >&2
+  from_conda "$root/build/ruff" --no-deps ruff
 }
 
 # build PRESET [TARGET...]: silent when there is nothing to do.

@@ -6,6 +6,7 @@
 #include "gofer/client/client.h"
 #include "platform/base/arithmetic.h"
 #include "sentry/fs/host/cache.h"
+#include "sentry/fs/host/changes.h"
 #include "sentry/vfs/inode.h"
 
 namespace cordon::sentry {
@@ -35,6 +36,7 @@ class Gofer : public std::enable_shared_from_this<Gofer> {
   // The descriptors of files that were open lately, so that opening one again takes no call.
   Cache& idle_files() { return idle_files_; }
   Cache& listings() { return listings_; }
+  HostChanges& changes() { return changes_; }
 
   // If `attempt` finds either process out of descriptors, closes the idle ones and tries again.
   template <class F>
@@ -53,6 +55,7 @@ class Gofer : public std::enable_shared_from_this<Gofer> {
   std::unique_ptr<gofer::Client> client_;
   Cache idle_files_{kMaxIdleFiles};
   Cache listings_{kMaxListingBytes};
+  HostChanges changes_{*this};
 };
 
 }  // namespace cordon::sentry

@@ -91,12 +91,53 @@ Result<void> HostInode::set_attributes(Task& task, const AttributeChange& change
   return absorb(TRY(changed));
 }
 
+Result<std::string> HostInode::get_xattr(Task& task, const std::string& name) {
+  if (!can_have_xattrs() || !name.starts_with(gofer::kXattrPrefix)) return Errno{ENODATA};
+  const auto turn = host().take_turn(task);
+  return ask(task, gofer::GetXattr{.name = name});
+}
+
+Result<std::vector<std::string>> HostInode::list_xattrs(Task& task) {
+  if (!can_have_xattrs()) return std::vector<std::string>();
+  const auto turn = host().take_turn(task);
+  auto names = ask(task, gofer::ListXattrs{});
+  // None of these is a reason for a listing or a copy-up to fail.
+  if (names.failed_with(EOPNOTSUPP) || names.failed_with(EACCES) || names.failed_with(ENOENT)) {
+    return std::vector<std::string>();
+  }
+  return names;
+}
+
+// What the host does with the space is not known, so none is given back.
+Result<void> HostInode::change_xattr(Task& task, const XattrChange& change) {
+  const auto turn = host().take_turn(task);
+  const uint64_t size = change.value ? change.name.size() + change.value->size() : 0;
+  TRY(host().growth().require(size));
+  gofer::Status status =
+      TRY(ask(task, gofer::SetXattr{{}, change.name, change.value, change.conditions}));
+  host().growth().add(size);
+  return absorb(std::move(status));
+}
+
+std::shared_ptr<void> HostInode::watch_host(Task& task) {
+  if (host().trusts_names()) return nullptr;
+  const auto turn = host().take_turn(task);
+  // Its marks share one, so that each hears of a change once.
+  if (auto present = host_watch_.lock()) return present;
+  UniqueFd socket;
+  const Result<gofer::Handle> watch = ask(task, gofer::Watch{}, &socket);
+  auto followed = host().gofer().changes().follow(watch, std::move(socket), self());
+  host_watch_ = followed;
+  return followed;
+}
+
 Result<void> HostInode::absorb(gofer::Status status) {
   if (status.type() != status_.type()) return Errno{ENOENT};
   const bool replaced = status.identity != status_.identity || status.mount != status_.mount;
   if (replaced) host().withdraw(*this);
   // Those who have met at the old file must still be able to part.
-  if (replaced && commons_ && !commons_->locks && commons_->endpoint.expired()) commons_.reset();
+  if (replaced && commons_ && !commons_->locks && !commons_->leases && commons_->endpoint.expired())
+    commons_.reset();
   status_ = std::move(status);
   stamp_ = host().last_call();
   if (replaced && host().find_inode(status_) == nullptr) host().enrol(*this);

@@ -45,6 +45,10 @@ class HostInode : public Inode {
 
   Result<Attributes> attributes(Task& task) override;
   Result<void> set_attributes(Task& task, const AttributeChange& change) override;
+  Result<std::string> get_xattr(Task& task, const std::string& name) override;
+  Result<std::vector<std::string>> list_xattrs(Task& task) override;
+  Result<void> change_xattr(Task& task, const XattrChange& change) override;
+  std::shared_ptr<void> watch_host(Task& task) override;
   Result<std::string> read_link(Task& /*task*/) override { return status_.link_target; }
 
   std::shared_ptr<HostInode> self() {
@@ -93,9 +97,14 @@ class HostInode : public Inode {
     Charge charge;  // The inode's own covers one name.
   };
 
+  [[nodiscard]] bool can_have_xattrs() const {
+    return type() == FileType::kRegular || type() == FileType::kDirectory;
+  }
+
   std::vector<Name> names_;  // The one seen last is last. The root has none.
   bool is_root_ = true;      // Until it gains or loses a name.
-  PinRef pin_;               // Only while it has no name.
+  std::weak_ptr<void> host_watch_;
+  PinRef pin_;  // Only while it has no name.
   bool is_doomed_ = false;
   Charge charge_;
 };

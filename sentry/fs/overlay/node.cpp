@@ -8,6 +8,7 @@
 #include "sentry/fs/overlay/regular_file.h"
 #include "sentry/kernel/kernel.h"
 #include "sentry/vfs/attribute_change.h"
+#include "sentry/vfs/xattrs.h"
 
 namespace cordon::sentry::overlay {
 namespace {
@@ -19,10 +20,6 @@ constexpr uint64_t kKeptNumberCost = 64;
 // Lower files keep their inode numbers, so that what the host has cached about them, such as git's
 // index, still holds. This moves the upper's out of the way, to where a double is still exact.
 constexpr uint64_t kUpperNumberTag = uint64_t{0xc0d} << 40;
-
-Result<void> set_times(Task& task, Inode& body, const Record& record) {
-  return body.set_attributes(task, {.accessed = record.accessed, .modified = record.modified});
-}
 
 }  // namespace
 
@@ -220,6 +217,12 @@ Result<void> Node::copy_up_parents(Task& task) {
   return {};
 }
 
+// Gives a new body what a record does not hold.
+Result<void> Node::furnish(Task& task, Inode& body, const Record& record) const {
+  if (const InodeRef lower = lower_) TRY(copy_xattrs(task, *lower, body));
+  return body.set_attributes(task, {.accessed = record.accessed, .modified = record.modified});
+}
+
 Result<void> Node::copy_up_alone(Task& task) {
   Blueprint plan{TRY(describe(task)), type() == FileType::kRegular};
   if (plan.needs_record || !parent_ || !volume().upper().can_hold(plan.record)) {
@@ -232,7 +235,7 @@ Result<void> Node::copy_up_alone(Task& task) {
   if (!parent_) return copy_up_root(task, plan.record);
   if (type() == FileType::kSymlink) plan.link_target = TRY(lower_->read_link(task));
   TRY(store_at_home(task, plan));
-  return upper_->body ? set_times(task, *upper_->body, plan.record) : Result<void>();
+  return upper_->body ? furnish(task, *upper_->body, plan.record) : Result<void>();
 }
 
 // The upper layer's root is there from the start. Its record is what marks it as in use.
@@ -240,7 +243,7 @@ Result<void> Node::copy_up_root(Task& task, const Record& record) {
   Stored root = TRY(volume().upper().root(task));
   root.record = record;
   TRY(volume().upper().save_record(task, root));
-  TRY(set_times(task, *root.body, record));
+  TRY(furnish(task, *root.body, record));
   replace_upper(std::move(root));
   return {};
 }
@@ -271,7 +274,7 @@ Result<void> Node::store_at_home(Task& task, const Blueprint& plan) {
 
 Result<void> Node::take_body(Task& task, const InodeRef& body) {
   const Record record = TRY(describe(task));
-  TRY(set_times(task, *body, record));
+  TRY(furnish(task, *body, record));
   if (!upper_ && !nameless_) {
     TRY(copy_up_parents(task));
     return store_at_home(task, {.record = record, .body = body});
@@ -314,6 +317,26 @@ Result<void> Node::change_attributes(Task& task, const AttributeChange& change) 
   if (!body || change.permissions || change.uid || change.gid) TRY(set_record(task, record));
   if (!body) return {};
   return body->set_attributes(task, {.accessed = change.accessed, .modified = change.modified});
+}
+
+Result<std::string> Node::get_xattr(Task& task, const std::string& name) {
+  const Result<InodeRef> holder = contents();
+  if (!holder.ok()) return Errno{ENODATA};
+  return (*holder)->get_xattr(task, name);
+}
+
+Result<std::vector<std::string>> Node::list_xattrs(Task& task) {
+  const Result<InodeRef> holder = contents();
+  if (!holder.ok()) return std::vector<std::string>();
+  return (*holder)->list_xattrs(task);
+}
+
+Result<void> Node::change_xattr(Task& task, const XattrChange& change) {
+  TRY(check_change(task, gofer::Operation::kAttributes));
+  const Volume::Lock lock(task, volume());
+  TRY(copy_up(task));
+  if (!has_body()) return Errno{EOPNOTSUPP};
+  return InodeRef(upper_->body)->change_xattr(task, change);
 }
 
 Result<std::string> Node::read_link(Task& task) { return TRY(contents())->read_link(task); }

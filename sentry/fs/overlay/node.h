@@ -79,6 +79,9 @@ class Node : public Inode {
 
   Result<Attributes> attributes(Task& task) override;
   Result<void> set_attributes(Task& task, const AttributeChange& change) override;
+  Result<std::string> get_xattr(Task& task, const std::string& name) override;
+  Result<std::vector<std::string>> list_xattrs(Task& task) override;
+  Result<void> change_xattr(Task& task, const XattrChange& change) override;
   Result<std::string> read_link(Task& task) override;
   Result<void> sync(Task& task) override;
 
@@ -96,7 +99,8 @@ class Node : public Inode {
   Result<void> change_attributes(Task& task, const AttributeChange& change);
 
   [[nodiscard]] bool has_body() const { return upper_ && upper_->body; }
-  // The inode that has the contents. ESTALE if they were in the lower layer, and have gone.
+  // The inode that has the contents, and the extended attributes. ESTALE if they were in the lower
+  // layer, and have gone.
   [[nodiscard]] Result<InodeRef> contents() const;
   // The file as the guest now sees it. Leaves out the origin.
   Result<Record> describe(Task& task);
@@ -117,6 +121,7 @@ class Node : public Inode {
   [[nodiscard]] std::optional<std::string> origin() const;
   Result<void> copy_up_parents(Task& task);
   Result<void> copy_up_alone(Task& task);
+  Result<void> furnish(Task& task, Inode& body, const Record& record) const;
   Result<void> copy_up_root(Task& task, const Record& record);
   Result<void> store_in(Task& task, Directory& directory, std::string_view name,
                         const Blueprint& plan);

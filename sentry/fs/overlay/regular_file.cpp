@@ -145,6 +145,13 @@ Result<void> RegularFile::set_attributes(Task& task, const AttributeChange& chan
   return more ? change_attributes(task, rest) : Result<void>();
 }
 
+// Extended attributes are kept with the body.
+Result<void> RegularFile::change_xattr(Task& task, const XattrChange& change) {
+  TRY(check_change(task, gofer::Operation::kAttributes));
+  TRY(copy_data_up(task, kWholeFile));
+  return InodeRef(upper_->body)->change_xattr(task, change);
+}
+
 Result<std::shared_ptr<Backing>> RegularFile::backing(Task& task, const MapAccess& access) {
   while (true) {
     const Data open = TRY(access.write ? writable_data(task) : data(task, false));

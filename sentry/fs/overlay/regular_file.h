@@ -11,6 +11,7 @@ class RegularFile : public Node {
   using Node::Node;
 
   Result<void> set_attributes(Task& task, const AttributeChange& change) override;
+  Result<void> change_xattr(Task& task, const XattrChange& change) override;
   Result<void> open_data(Task& task, bool write) override;
   void close_data(bool write) override;
   Result<size_t> read(Task& task, Sink& sink, uint64_t offset) override;

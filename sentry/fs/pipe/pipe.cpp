@@ -7,6 +7,7 @@
 #include <bit>
 #include <deque>
 
+#include "platform/base/defer.h"
 #include "sentry/fs/pipe/byte_queue.h"
 #include "sentry/kernel/task.h"
 #include "sentry/vfs/open.h"
@@ -17,6 +18,8 @@ namespace {
 constexpr size_t kDefaultPages = 16;
 constexpr uint64_t kMaxSize = 2 * kGiB;
 constexpr uint64_t kPipeOverhead = kKiB;
+// The most that one splice moves, by a copy under the kernel lock.
+constexpr size_t kMaxSplice = 128 * kKiB;
 
 // Linux measures a pipe in pages, which may be partly filled, and programs can tell: by when the
 // pipe is full, and by which writes are atomic. The bytes lie in one queue, and this is the account
@@ -83,7 +86,7 @@ class Pipe {
   };
 
   Pipe(Budget& heap, Charge charge, bool named)
-      : charge_(std::move(charge)), named_(named), bytes_(heap) {}
+      : heap_(heap), charge_(std::move(charge)), named_(named), bytes_(heap) {}
 
   static Result<std::shared_ptr<Pipe>> create(Kernel& kernel, Inode& inode, bool named) {
     auto charge = TRY(Charge::of(kernel.heap(), kPipeOverhead));
@@ -99,6 +102,8 @@ class Pipe {
 
   Result<size_t> read(Sink& sink);
   Result<size_t> write(Source& source, bool packets);
+  Result<size_t> drain(size_t limit, bool keeps, FunctionRef<Result<size_t>(Bytes)> take);
+  Result<size_t> fill(size_t limit, FunctionRef<Result<size_t>(MutableBytes)> give);
   Result<uint64_t> resize(const Credentials& credentials, uint32_t size);
 
   End readers;
@@ -108,7 +113,16 @@ class Pipe {
   WaitQueue openings;
 
  private:
+  // A splice can overfill it, if another writer came while its bytes were being fetched.
+  [[nodiscard]] size_t free_room() const {
+    return (max_pages_ - std::min(max_pages_, pages_.count())) * kPageSize;
+  }
+  void consume(size_t size);
+
+  Budget& heap_;
   Charge charge_;
+  bool is_being_drained_ = false;
+  bool has_turned_away_ = false;
   bool named_;
   size_t max_pages_ = kDefaultPages;
   ByteQueue bytes_;
@@ -118,12 +132,57 @@ class Pipe {
 Result<size_t> Pipe::read(Sink& sink) {
   if (sink.remaining() == 0) return size_t{0};
   if (bytes_.empty()) return writers.open == 0 ? Result<size_t>(size_t{0}) : Errno{EAGAIN};
-
-  const bool was_full = full();
+  if (is_being_drained_) {
+    has_turned_away_ = true;
+    return Errno{EAGAIN};
+  }
   const size_t copied = TRY(bytes_.peek(sink, pages_.reach(sink.remaining())));
-  bytes_.drop(pages_.remove(copied));
-  if (was_full && !full()) changes.notify(kWritable);
+  consume(copied);
   return copied;
+}
+
+void Pipe::consume(size_t size) {
+  const bool was_full = full();
+  bytes_.drop(pages_.remove(size));
+  if (was_full && !full()) changes.notify(kWritable);
+}
+
+Result<size_t> Pipe::drain(size_t limit, bool keeps, FunctionRef<Result<size_t>(Bytes)> take) {
+  if (bytes_.empty()) return writers.open == 0 ? Result<size_t>(size_t{0}) : Errno{EAGAIN};
+  if (is_being_drained_) {
+    has_turned_away_ = true;
+    return Errno{EAGAIN};
+  }
+  const size_t size = pages_.reach(std::min(limit, kMaxSplice));
+  const Charge charge = TRY(Charge::of(heap_, size));
+  std::vector<std::byte> copy(size);
+  Sink sink(copy);
+  TRY(bytes_.peek(sink));
+
+  is_being_drained_ = true;
+  const Defer finish([&] {
+    is_being_drained_ = false;
+    if (std::exchange(has_turned_away_, false)) changes.notify(kReadable);
+  });
+  const size_t taken = TRY(take(copy));
+  if (!keeps) consume(taken);
+  return taken;
+}
+
+Result<size_t> Pipe::fill(size_t limit, FunctionRef<Result<size_t>(MutableBytes)> give) {
+  if (readers.open == 0) return Errno{EPIPE};
+  const size_t size = std::min({limit, kMaxSplice, free_room()});
+  if (size == 0) return Errno{EAGAIN};
+  // Enough for the queue too, so that bytes which have left their source are not lost.
+  Charge charge = TRY(Charge::of(heap_, 2 * (size + bytes_.size())));
+  std::vector<std::byte> copy(size);
+  copy.resize(TRY(give(copy)));
+  if (copy.empty()) return size_t{0};
+  charge.overdraw(0);
+  TRY(bytes_.push(Bytes(copy)));
+  pages_.add(copy.size(), 0, false);
+  changes.notify(kReadable);
+  return copy.size();
 }
 
 Result<size_t> Pipe::write(Source& source, bool packets) {
@@ -133,7 +192,7 @@ Result<size_t> Pipe::write(Source& source, bool packets) {
 
   // A write of at most PIPE_BUF, which is a page, finds room for all of itself or for none.
   const size_t merged = pages_.mergeable(wanted);
-  const size_t size = std::min(wanted, merged + (max_pages_ - pages_.count()) * kPageSize);
+  const size_t size = std::min(wanted, merged + free_room());
   if (size == 0) return Errno{EAGAIN};
 
   size_t copied = size;
@@ -174,6 +233,7 @@ class PipeFile final : public File {
     if ((pipe_->readers.open == 0) != (pipe_->writers.open == 0)) pipe_->changes.notify();
   }
 
+  [[nodiscard]] Pipe& pipe() const { return *pipe_; }
   // For a reader that did not wait for a writer: no hang-up shows until one has come and gone.
   void await_first_writer() { writers_before_ = pipe_->writers.ever_opened; }
 
@@ -254,6 +314,22 @@ Result<FileRef> open_fifo(Task& task, const Path& path, uint32_t flags) {
   if (alone && nonblocking) file->await_first_writer();
   if (alone && !nonblocking) TRY(wait_for_partner(task, *pipe, partner));
   return file;
+}
+
+bool is_pipe(const File& file) { return dynamic_cast<const PipeFile*>(&file) != nullptr; }
+
+bool is_same_pipe(const File& one, const File& other) {
+  return is_pipe(one) && is_pipe(other) &&
+         &static_cast<const PipeFile&>(one).pipe() == &static_cast<const PipeFile&>(other).pipe();
+}
+
+Result<size_t> drain_pipe(File& pipe, size_t limit, bool keeps,
+                          FunctionRef<Result<size_t>(Bytes)> take) {
+  return static_cast<PipeFile&>(pipe).pipe().drain(limit, keeps, take);
+}
+
+Result<size_t> fill_pipe(File& pipe, size_t limit, FunctionRef<Result<size_t>(MutableBytes)> give) {
+  return static_cast<PipeFile&>(pipe).pipe().fill(limit, give);
 }
 
 }  // namespace cordon::sentry

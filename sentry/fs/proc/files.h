@@ -10,6 +10,10 @@ extern const synthetic::Directory kProcessDirectory;
 extern const synthetic::Directory kNetDirectory;
 extern const synthetic::Directory kSysctlDirectory;
 extern const synthetic::Directory kNetSysctlDirectory;
+// And /proc/PID/ns, /proc/sysvipc and /proc/sys/fs/mqueue.
+extern const synthetic::Directory kNamespaceDirectory;
+extern const synthetic::Directory kIpcDirectory;
+extern const synthetic::Directory kQueueSysctlDirectory;
 
 // These are about a Thread.
 Result<void> show_stat(const Query& query, Text& out);
@@ -18,13 +22,22 @@ Result<void> show_status(const Query& query, Text& out);
 Result<void> show_limits(const Query& query, Text& out);
 
 Result<void> show_maps(const Query& query, Text& out);
+Result<void> show_smaps(const Query& query, Text& out);
+Result<FileRef> open_memory(const Query& query, const Path& path, uint32_t flags);
 Result<void> show_cmdline(const Query& query, Text& out);
 Result<void> show_environ(const Query& query, Text& out);
 Result<void> show_auxv(const Query& query, Text& out);
 
+Result<void> show_uid_map(const Query& query, Text& out);
+Result<void> store_uid_map(const Query& query, std::string_view text);
+Result<void> show_gid_map(const Query& query, Text& out);
+Result<void> store_gid_map(const Query& query, std::string_view text);
+Result<void> show_setgroups(const Query& query, Text& out);
+Result<void> store_setgroups(const Query& query, std::string_view text);
+
 // A leader that has exited still counts.
 size_t thread_count(const Process& process);
-// 'R', 'S', 'T' or 'Z'.
+// 'R', 'S', 'T', 't' or 'Z'.
 char state_letter(const Task& task);
 
 // What an address space holds, in bytes. All zero for a task that has none.

@@ -6,6 +6,7 @@
 #include "sentry/fs/proc/files.h"
 #include "sentry/fs/synthetic/interface_series.h"
 #include "sentry/socket/inet/sysctls.h"
+#include "sentry/socket/network.h"
 #include "sentry/socket/unix/unix.h"
 
 namespace cordon::sentry::proc {
@@ -16,13 +17,14 @@ using namespace synthetic;
 constexpr net::Settings kDefaults;
 constexpr uint32_t kLongestTime = INT32_MAX / 1000;  // In seconds, as where HZ is 1000.
 
-NetSysctls& sysctls_of(const Query& query) { return NetSysctls::of(query.task.kernel()); }
+NetSysctls& sysctls_of(const Query& query) { return Network::of(query.task)->sysctls; }
 
 // Linux also lets root write these without the capability, and runtimes make up for that with a
 // read-only mount.
 template <size_t Count>
 Result<std::array<uint32_t, Count>> accept_numbers(const Query& query, std::string_view text) {
-  if (!query.task.credentials().has(CAP_NET_ADMIN)) return Errno{EPERM};
+  if (!query.task.credentials().has_in(*Network::of(query.task)->owner, CAP_NET_ADMIN))
+    return Errno{EPERM};
   std::array<uint32_t, Count> numbers{};
   for (uint32_t& number : numbers) {
     text = trim(text);

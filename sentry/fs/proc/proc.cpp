@@ -8,6 +8,7 @@
 #include <set>
 
 #include "sentry/fs/proc/files.h"
+#include "sentry/fs/types.h"
 #include "sentry/mm/machine_memory.h"
 #include "sentry/vfs/mount.h"
 
@@ -95,7 +96,7 @@ Result<void> show_loadavg(const Query& query, Text& out) {
     out.print("{} ", with_two_decimals(std::lround(average * 100)));
   }
   const PidNamespace& pids = query.task.pids();
-  out.print("{}/{} {}\n", running_tasks(query), pids.task_count(), pids.last_pid().value);
+  out.print("{}/{} {}\n", running_tasks(query), pids.task_count(), pids.last_pid.value);
   return {};
 }
 
@@ -144,6 +145,8 @@ Result<void> show_meminfo(const Query& query, Text& out) {
   line("Slab:", heap);
   line("SReclaimable:", 0);
   line("SUnreclaim:", heap);
+  line("CommitLimit:", total);
+  line("Committed_AS:", resident);
   return {};
 }
 
@@ -171,30 +174,33 @@ Result<void> show_boot_options(const Query& /*query*/, Text& out) {
   return {};
 }
 
-// The kinds that are in use. None needs a block device.
-Result<void> show_filesystems(const Query& query, Text& out) {
-  std::set<std::string_view> types;
-  for (const auto& mount : query.task.namespaces().mounts->mounts()) {
-    types.insert(mount->root()->inode()->file_system().type());
-  }
-  for (const std::string_view type : types) out.print("nodev\t{}\n", type);
+// None needs a block device.
+Result<void> show_filesystems(const Query& /*query*/, Text& out) {
+  for (const std::string_view type : kFileSystemTypes) out.print("nodev\t{}\n", type);
   return {};
 }
 
 // Processes.
 
 Result<void> require_member(const Query& query) {
-  if (query.about<System>().pids.lock() != query.task.namespaces().pids) return Errno{ENOENT};
+  const auto pids = query.about<System>().pids.lock();
+  if (pids == nullptr || !pids->encloses(query.task.pids())) return Errno{ENOENT};
   return {};
 }
 
+// For a query that has passed that, or that has found the pid in this namespace.
+int32_t number_of(const Query& query, const GlobalPid& pid) {
+  return pid.in(*query.about<System>().pids.lock()).value;
+}
+
 Result<void> link_to_self(const Query& query, Text& out) {
-  out.print("{}", query.task.process().pid().value);
+  out.print("{}", number_of(query, query.task.process().global_pid()));
   return {};
 }
 
 Result<void> link_to_thread(const Query& query, Text& out) {
-  out.print("{}/task/{}", query.task.process().pid().value, query.task.tid().value);
+  out.print("{}/task/{}", number_of(query, query.task.process().global_pid()),
+            number_of(query, query.task.global_tid()));
   return {};
 }
 
@@ -211,7 +217,7 @@ Result<void> link_to_net(const Query& /*query*/, Text& out) {
 std::vector<int32_t> process_numbers(const Query& query) {
   std::vector<int32_t> numbers;
   for (const auto& process : query.about<System>().processes()) {
-    numbers.push_back(process->pid().value);
+    numbers.push_back(number_of(query, process->global_pid()));
   }
   return numbers;
 }
@@ -220,7 +226,7 @@ std::vector<int32_t> process_numbers(const Query& query) {
 SubjectRef find_process(const Query& query, int32_t number) {
   const auto pids = query.about<System>().pids.lock();
   const auto task = pids != nullptr ? pids->find_task(Pid{number}) : nullptr;
-  return task != nullptr ? std::make_shared<Thread>(*task, Thread::Scope::kProcess) : nullptr;
+  return task != nullptr ? std::make_shared<Thread>(pids, *task, Thread::Scope::kProcess) : nullptr;
 }
 
 constexpr std::array kEntries{
@@ -235,6 +241,7 @@ constexpr std::array kEntries{
     file("stat", show_system_stat),
     file("swaps", show_swaps),
     directory("sys", kSysctlDirectory),
+    directory("sysvipc", kIpcDirectory),
     symbolic_link("thread-self", link_to_thread).guarded_by(require_member),
     file("uptime", show_uptime),
     file("version", show_version),
@@ -255,6 +262,16 @@ InodeRef create_proc(Kernel& kernel, const std::shared_ptr<PidNamespace>& pids) 
   system->sampled_at = kernel.monotonic();
   return synthetic::create_tree(std::make_shared<FileSystem>(kernel, "proc", PROC_SUPER_MAGIC),
                                 proc::kRoot, std::move(system));
+}
+
+Result<std::shared_ptr<Process>> process_of_directory(const Inode& inode) {
+  const auto thread = std::dynamic_pointer_cast<proc::Thread>(synthetic::subject_of(inode));
+  if (!thread || thread->scope() != proc::Thread::Scope::kProcess ||
+      inode.type() != FileType::kDirectory)
+    return Errno{EBADF};
+  const auto task = thread->task();
+  if (!task) return Errno{ESRCH};
+  return task->process().shared_from_this();
 }
 
 }  // namespace cordon::sentry

@@ -2,8 +2,6 @@
 #include <fcntl.h>
 #include <sys/sysmacros.h>
 
-#include <linux/magic.h>
-
 #include <algorithm>
 #include <charconv>
 
@@ -11,6 +9,7 @@
 #include "sentry/mm/memory.h"
 #include "sentry/vfs/fd_table.h"
 #include "sentry/vfs/mount.h"
+#include "sentry/vfs/mount_namespace.h"
 #include "sentry/vfs/open.h"
 
 namespace cordon::sentry::proc {
@@ -22,7 +21,8 @@ using namespace synthetic;
 
 class Descriptor final : public Thread {
  public:
-  Descriptor(const Task& task, Fd fd) : Thread(task, Scope::kThread), fd_(fd) {}
+  Descriptor(const Query& query, Fd fd)
+      : Thread(query.about<Thread>().pids(), *target_of(query), Scope::kThread), fd_(fd) {}
 
   [[nodiscard]] Fd fd() const { return fd_; }
   [[nodiscard]] Result<FileRef> file() const {
@@ -54,7 +54,7 @@ std::vector<int32_t> descriptor_numbers(const Query& query) {
 }
 
 SubjectRef find_descriptor(const Query& query, int32_t number) {
-  return std::make_shared<Descriptor>(*target_of(query), Fd{number});
+  return std::make_shared<Descriptor>(query, Fd{number});
 }
 
 Result<Path> descriptor_path(const Query& query) {
@@ -71,6 +71,7 @@ Result<void> show_descriptor(const Query& query, Text& out) {
   out.print("pos:\t{}\nflags:\t0{:o}\nmnt_id:\t{}\nino:\t{}\n", position,
             file->flags() | (close_on_exec ? O_CLOEXEC : 0), file->path().mount->id(),
             TRY(file->inode().attributes(query.task)).number);
+  out.append(TRY(file->details(query.task)));
   return {};
 }
 
@@ -80,63 +81,6 @@ constexpr Directory kFd{{}, &kDescriptorLinks};
 constexpr Series kDescriptorFiles{file("", show_descriptor).guarded_by(inspection),
                                   descriptor_numbers, find_descriptor};
 constexpr Directory kFdInfo{{}, &kDescriptorFiles};
-
-// Namespaces. Two are the same if their links lead to files with the same device and number.
-
-struct NamespaceFiles {
-  explicit NamespaceFiles(Kernel& kernel)
-      : file_system(std::make_shared<FileSystem>(kernel, "nsfs", NSFS_MAGIC)) {}
-  std::shared_ptr<FileSystem> file_system;
-};
-
-struct Namespace final : Subject {
-  explicit Namespace(uint64_t number) : id(number) {}
-  void describe(FileType /*type*/, Attributes& attributes) const override {
-    attributes.number = id;
-  }
-  uint64_t id;
-};
-
-constexpr Entry kNamespaceFile =
-    file("", [](const Query& /*query*/, Text& /*out*/) -> Result<void> { return Errno{EINVAL}; });
-
-Result<Path> namespace_path(const Query& query, std::string_view kind, uint64_t id) {
-  const auto& files = query.task.kernel().subsystem<NamespaceFiles>();
-  auto inode = create_tree(files.file_system, kNamespaceFile, std::make_shared<Namespace>(id));
-  return detached_path(std::move(inode), fmt::format("{}:[{}]", kind, id));
-}
-
-Result<Path> ipc_namespace(const Query& query) {
-  return namespace_path(query, "ipc", target_of(query)->namespaces().ipc->id);
-}
-
-Result<Path> mount_namespace(const Query& query) {
-  const auto mounts = target_of(query)->namespaces().mounts;
-  if (mounts == nullptr) return Errno{ENOENT};
-  return namespace_path(query, "mnt", mounts->id());
-}
-
-Result<Path> pid_namespace(const Query& query) {
-  return namespace_path(query, "pid", target_of(query)->pids().id());
-}
-
-Result<Path> user_namespace(const Query& query) {
-  return namespace_path(query, "user", target_of(query)->credentials().user_namespace->id);
-}
-
-Result<Path> uts_namespace(const Query& query) {
-  return namespace_path(query, "uts", target_of(query)->namespaces().uts->id);
-}
-
-constexpr std::array kNamespaceEntries{
-    magic_link("ipc", ipc_namespace).guarded_by(inspection),
-    magic_link("mnt", mount_namespace).guarded_by(inspection),
-    magic_link("pid", pid_namespace).guarded_by(inspection),
-    magic_link("pid_for_children", pid_namespace).guarded_by(inspection),
-    magic_link("user", user_namespace).guarded_by(inspection),
-    magic_link("uts", uts_namespace).guarded_by(inspection),
-};
-constexpr Directory kNamespaces{kNamespaceEntries};
 
 // Places.
 
@@ -232,9 +176,13 @@ Result<void> show_wchan(const Query& /*query*/, Text& out) {
   return {};
 }
 
-// That of a first user namespace: every id stands for itself.
-Result<void> show_id_map(const Query& /*query*/, Text& out) {
-  out.print("{:10} {:10} {:10}\n", 0, 0, kNoId);
+Result<void> show_personality(const Query& query, Text& out) {
+  out.print("{:08x}\n", target_of(query)->process().settings.personality);
+  return {};
+}
+
+Result<void> show_timer_slack(const Query& query, Text& out) {
+  out.print("{}\n", target_of(query)->settings.timer_slack);
   return {};
 }
 
@@ -249,7 +197,7 @@ Result<void> show_children(const Query& query, Text& out) {
     const bool kept = creator != nullptr && &creator->process() == &process &&
                       creator->state() != Task::State::kExited;
     if ((kept ? creator.get() : &process.leader()) == target.get()) {
-      out.print("{} ", child->pid().value);
+      out.print("{} ", shown(query, child->global_pid()));
     }
   }
   return {};
@@ -257,18 +205,19 @@ Result<void> show_children(const Query& query, Text& out) {
 
 std::vector<int32_t> thread_numbers(const Query& query) {
   const Process& process = target_of(query)->process();
-  std::vector<int32_t> numbers{process.pid().value};
+  std::vector<int32_t> numbers{shown(query, process.global_pid())};
   for (const Task* task : process.tasks()) {
-    if (task->tid() != process.pid()) numbers.push_back(task->tid().value);
+    if (task != &process.leader()) numbers.push_back(shown(query, task->global_tid()));
   }
   return numbers;
 }
 
 SubjectRef find_thread(const Query& query, int32_t number) {
   const auto target = target_of(query);
-  const auto thread = target->pids().find_task(Pid{number});
+  const auto pids = query.about<Thread>().pids();
+  const auto thread = pids->find_task(Pid{number});
   if (thread == nullptr || &thread->process() != &target->process()) return nullptr;
-  return std::make_shared<Thread>(*thread, Thread::Scope::kThread);
+  return std::make_shared<Thread>(pids, *thread, Thread::Scope::kThread);
 }
 
 uint32_t count_threads(const Query& query) {
@@ -295,19 +244,24 @@ constexpr std::array kEntries{
     magic_link("exe", executable_path).guarded_by(inspection),
     directory("fd", kFd, 0500).guarded_by(inspection),
     directory("fdinfo", kFdInfo).guarded_by(inspection),
-    file("gid_map", show_id_map),
+    setting("gid_map", show_gid_map, store_gid_map),
     file("limits", show_limits),
     file("maps", show_maps).guarded_by(inspection),
+    custom_file("mem", open_memory, 0600).guarded_by(inspection),
     file("mountinfo", show_mountinfo).as(synthetic::Entry::Manner::kWatched),
     file("mounts", show_mounts).as(synthetic::Entry::Manner::kWatched),
     directory("net", kNetDirectory),
-    directory("ns", kNamespaces, 0511),
+    directory("ns", kNamespaceDirectory, 0511),
     setting("oom_score_adj", show_oom_adjustment, store_oom_adjustment),
+    file("personality", show_personality, 0400).guarded_by(inspection),
     magic_link("root", context_path<&FsContext::root>).guarded_by(inspection),
+    setting("setgroups", show_setgroups, store_setgroups),
+    file("smaps", show_smaps).guarded_by(inspection),
     file("stat", show_stat),
     file("statm", show_statm),
     file("status", show_status),
-    file("uid_map", show_id_map),
+    file("timerslack_ns", show_timer_slack).guarded_by(inspection),
+    setting("uid_map", show_uid_map, store_uid_map),
     file("wchan", show_wchan),
     file("children", show_children),
 };

@@ -2,7 +2,9 @@
 #include <sched.h>
 
 #include "sentry/fs/proc/files.h"
+#include "sentry/kernel/tracee.h"
 #include "sentry/mm/memory.h"
+#include "sentry/security/syscall_filter.h"
 #include "sentry/vfs/fd_table.h"
 
 namespace cordon::sentry::proc {
@@ -46,6 +48,7 @@ std::string_view state_name(char letter) {
     case 'R': return "running";
     case 'S': return "sleeping";
     case 'T': return "stopped";
+    case 't': return "tracing stop";
     default: return "zombie";
   }
 }
@@ -60,12 +63,13 @@ std::string escaped_name(std::string_view name) {
 }
 
 // Fields 4 to 8 of stat.
-void print_relations(const Process& process, Text& out) {
+void print_relations(const Process& process, const PidNamespace& pids, Text& out) {
   const auto terminal = process.settings.left_terminal ? nullptr : process.session()->terminal;
   const auto foreground = terminal != nullptr ? terminal->foreground() : nullptr;
-  out.print("{} {} {} {} {} ", process.parent_pid().value, process.group()->id().value,
-            process.session()->id().value, terminal != nullptr ? terminal->device_number() : 0,
-            foreground != nullptr ? foreground->id().value : -1);
+  out.print("{} {} {} {} {} ", process.parent_pid(pids).value, process.group()->id().in(pids).value,
+            process.session()->id().in(pids).value,
+            terminal != nullptr ? terminal->device_number() : 0,
+            foreground != nullptr ? foreground->id().in(pids).value : -1);
 }
 
 // Fields 9 to 22. The sentry sees no page faults, so their counts are zero.
@@ -90,22 +94,41 @@ void print_signals_and_policy(const Task& task, Text& out) {
   out.print("{} {} {} {} 0 0 0 {} 0 0 {} 0 0 0 ", task.signals.pending.set().bits & kClassic,
             task.signals.blocked.bits & kClassic, dispositions.ignored & kClassic,
             dispositions.caught & kClassic, has_exit_signal ? process.exit_signal->number() : -1,
-            task.settings.policy & ~SCHED_RESET_ON_FORK);
+            task.settings.policy);
 }
 
-void print_identity(const Task& task, Text& out) {
+void print_identity(const Task& task, const PidNamespace& pids, const UserNamespace& users,
+                    Text& out) {
   const Process& process = task.process();
   const Credentials& who = task.credentials();
-  out.print("Tgid:\t{}\nNgid:\t0\nPid:\t{}\nPPid:\t{}\nTracerPid:\t0\n", process.pid().value,
-            task.tid().value, process.parent_pid().value);
-  for (const auto& [label, ids] : {std::pair{"Uid", who.uid}, std::pair{"Gid", who.gid}}) {
-    out.print("{}:\t{}\t{}\t{}\t{}\n", label, ids.real, ids.effective, ids.saved, ids.filesystem);
-  }
+  out.print("Tgid:\t{}\nNgid:\t0\nPid:\t{}\nPPid:\t{}\nTracerPid:\t{}\n",
+            process.global_pid().in(pids).value, task.global_tid().in(pids).value,
+            process.parent_pid(pids).value,
+            task.tracee ? task.tracee->tracer().global_tid().in(pids).value : 0);
+  const auto print_ids = [&](std::string_view label, const Credentials::Ids& ids,
+                             const IdMap& map) {
+    out.print("{}:\t{}\t{}\t{}\t{}\n", label, map.shown(ids.real), map.shown(ids.effective),
+              map.shown(ids.saved), map.shown(ids.filesystem));
+  };
+  print_ids("Uid", who.uid, users.uids);
+  print_ids("Gid", who.gid, users.gids);
   out.print("FDSize:\t{}\nGroups:\t", task.resources.fds != nullptr ? task.fds().capacity() : 0);
-  for (const Gid group : who.groups.ids()) out.print("{} ", group);
-  out.print("{}\nNStgid:\t{}\nNSpid:\t{}\nNSpgid:\t{}\nNSsid:\t{}\n",
-            who.groups.ids().empty() ? " " : "", process.pid().value, task.tid().value,
-            process.group()->id().value, process.session()->id().value);
+  for (const Gid group : who.groups.ids()) out.print("{} ", users.gids.shown(group));
+  out.append(who.groups.ids().empty() ? " \n" : "\n");
+
+  // In each namespace from this /proc's to the task's own.
+  const auto print_pid = [&](std::string_view label, const GlobalPid& pid) {
+    std::string numbers;
+    for (const PidNamespace* level = &task.pids(); level != pids.parent().get();
+         level = level->parent().get()) {
+      numbers.insert(0, fmt::format("\t{}", pid.in(*level).value));
+    }
+    out.print("NS{}:{}\n", label, numbers);
+  };
+  print_pid("tgid", process.global_pid());
+  print_pid("pid", task.global_tid());
+  print_pid("pgid", process.group()->id());
+  print_pid("sid", process.session()->id());
 }
 
 void print_memory(const MemoryUse& use, Text& out) {
@@ -161,7 +184,7 @@ size_t thread_count(const Process& process) {
 char state_letter(const Task& task) {
   switch (task.state()) {
     case Task::State::kExited: return 'Z';
-    case Task::State::kStopped: return 'T';
+    case Task::State::kStopped: return task.tracee ? 't' : 'T';
     case Task::State::kSleeping: return 'S';
     // An init has no thread, and never runs.
     default: return task.process().parent() == nullptr ? 'S' : 'R';
@@ -178,8 +201,9 @@ Result<void> show_stat(const Query& query, Text& out) {
       inspectable && task->resources.memory != nullptr ? task->memory().image() : hidden;
   const auto& status = process.unreported();
 
-  out.print("{} ({}) {} ", task->tid().value, task->settings.name, state_letter(*task));
-  print_relations(process, out);
+  out.print("{} ({}) {} ", shown(query, task->global_tid()), task->settings.name,
+            state_letter(*task));
+  print_relations(process, *query.about<Thread>().pids(), out);
   print_accounting(*task, query.about<Thread>().scope(), out);
   out.print("{} {} {} {} {} {} 0 0 ", memory.mapped, memory.resident / kPageSize,
             process.limit(RLIMIT_RSS).soft, image.code.start.value, image.code.end.value,
@@ -205,11 +229,18 @@ Result<void> show_status(const Query& query, Text& out) {
   out.print("Name:\t{}\n", escaped_name(task->settings.name));
   if (task->resources.fs != nullptr) out.print("Umask:\t{:04o}\n", task->fs().umask);
   out.print("State:\t{} ({})\n", state, state_name(state));
-  print_identity(*task, out);
+  print_identity(*task, *query.about<Thread>().pids(), query.task.users(), out);
   if (task->resources.memory != nullptr) print_memory(memory, out);
   out.print("Threads:\t{}\n", thread_count(task->process()));
   print_sets(*task, out);
-  out.print("NoNewPrivs:\t{:d}\nSeccomp:\t0\n", task->credentials().no_new_privileges);
+  const SyscallFilter* filter = task->settings.filter.get();
+  const bool has_programs = filter != nullptr && !filter->is_strict();
+  out.print("NoNewPrivs:\t{:d}\nSeccomp:\t{}\nSeccomp_filters:\t{}\n",
+            task->credentials().no_new_privileges,
+            has_programs        ? 2
+            : filter != nullptr ? 1
+                                : 0,
+            has_programs ? filter->chain_length() : 0);
   print_affinity(*task, out);
   return {};
 }

@@ -7,10 +7,10 @@ std::vector<std::shared_ptr<Process>> System::processes() const {
   return space != nullptr ? space->processes() : std::vector<std::shared_ptr<Process>>();
 }
 
-Thread::Thread(const Task& task, Scope scope)
-    : pids_(task.namespaces().pids),
+Thread::Thread(const std::shared_ptr<PidNamespace>& pids, const Task& task, Scope scope)
+    : pids_(pids),
       process_(task.process().weak_from_this()),
-      tid_(task.tid()),
+      tid_(task.global_tid().in(*pids)),
       scope_(scope) {}
 
 std::shared_ptr<Task> Thread::task() const {
@@ -24,7 +24,12 @@ std::shared_ptr<Task> Thread::task() const {
 void Thread::describe(FileType type, Attributes& attributes) const {
   const auto owner = task();
   if (owner == nullptr) return;
-  if (type != FileType::kDirectory && !owner->process().settings.dumpable) return;
+  const Process::Settings& settings = owner->process().settings;
+  if (type != FileType::kDirectory && !settings.dumpable) {
+    attributes.uid = settings.home_users->uids.accept(0).value_or(0);
+    attributes.gid = settings.home_users->gids.accept(0).value_or(0);
+    return;
+  }
   attributes.uid = owner->credentials().uid.effective;
   attributes.gid = owner->credentials().gid.effective;
 }
@@ -33,6 +38,10 @@ std::shared_ptr<Task> target_of(const Query& query) {
   auto target = query.about<Thread>().task();
   CHECK(target != nullptr);
   return target;
+}
+
+int32_t shown(const Query& query, const GlobalPid& pid) {
+  return pid.in(*query.about<Thread>().pids()).value;
 }
 
 Result<void> inspection(const Query& query) {

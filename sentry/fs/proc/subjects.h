@@ -31,11 +31,14 @@ class Thread : public synthetic::Subject {
  public:
   enum class Scope { kProcess, kThread };
 
-  Thread(const Task& task, Scope scope);
+  // `pids` is the namespace that this /proc shows.
+  Thread(const std::shared_ptr<PidNamespace>& pids, const Task& task, Scope scope);
 
   // Null once it has been reaped. Follows the tid, which exec can hand to another thread.
   [[nodiscard]] std::shared_ptr<Task> task() const;
   [[nodiscard]] Scope scope() const { return scope_; }
+  // Not null while the task exists.
+  [[nodiscard]] std::shared_ptr<PidNamespace> pids() const { return pids_.lock(); }
 
   [[nodiscard]] bool exists() const override { return task() != nullptr; }
   void describe(FileType type, Attributes& attributes) const override;
@@ -50,6 +53,9 @@ class Thread : public synthetic::Subject {
 // The task that a query about a Thread is about. The tree has just checked that it exists, so call
 // this before anything that gives up the kernel lock.
 std::shared_ptr<Task> target_of(const Query& query);
+
+// A pid, as the /proc of such a query shows it.
+int32_t shown(const Query& query, const GlobalPid& pid);
 
 // A guard: EACCES unless the task that asks may inspect the target.
 Result<void> inspection(const Query& query);

@@ -1,18 +1,24 @@
-// /proc/sys. Outside net, only the host and domain names can be changed.
+// /proc/sys. Outside net, only what belongs to a namespace can be changed.
 #include <limits.h>
 
 #include "sentry/fs/dev/dev.h"
 #include "sentry/fs/devpts/devpts.h"
+#include "sentry/fs/events/inotify.h"
 #include "sentry/fs/pipe/pipe.h"
 #include "sentry/fs/proc/files.h"
+#include "sentry/fs/proc/ipc_settings.h"
+#include "sentry/mm/io_context.h"
 #include "sentry/mm/memory.h"
+#include "sentry/vfs/leases.h"
+#include "sentry/vfs/mount_namespace.h"
 
 namespace cordon::sentry::proc {
 namespace {
 
 using namespace synthetic;
 
-constexpr uint32_t kOverflowId = 65534;
+constexpr std::string_view kFilterActions = "kill_process kill_thread trap errno trace log allow";
+constexpr std::string_view kCorePattern = "core";
 constexpr std::string_view kOsType = "Linux";
 
 template <const std::string_view& Line>
@@ -31,7 +37,8 @@ Result<void> show_name(const Query& query, Text& out) {
 // mount. Here it takes what sethostname takes.
 template <std::string UtsNamespace::*Name>
 Result<void> store_name(const Query& query, std::string_view text) {
-  if (!query.task.credentials().has(CAP_SYS_ADMIN)) return Errno{EPERM};
+  if (!query.task.credentials().has_in(*query.task.namespaces().uts->owner, CAP_SYS_ADMIN))
+    return Errno{EPERM};
   const size_t end = std::min({text.find('\n'), text.find('\0'), UtsNamespace::kMaxNameSize});
   (*query.task.namespaces().uts).*Name = text.substr(0, end);
   return {};
@@ -44,6 +51,20 @@ constexpr Entry name_setting(std::string_view name) {
 
 Result<void> show_task_limit(const Query& query, Text& out) {
   out.print("{}\n", query.task.kernel().task_slots().limit());
+  return {};
+}
+
+Result<void> show_last_pid(const Query& query, Text& out) {
+  out.print("{}\n", query.task.pids().last_pid.value);
+  return {};
+}
+
+Result<void> store_last_pid(const Query& query, std::string_view text) {
+  PidNamespace& pids = query.task.pids();
+  if (!query.task.credentials().has_in(*pids.owner, CAP_SYS_ADMIN)) return Errno{EPERM};
+  const int64_t pid = TRY(parse_integers(text)).front();
+  if (pid < 1 || pid >= PidNamespace::kMaxPid) return Errno{EINVAL};
+  pids.last_pid = {static_cast<int32_t>(pid)};
   return {};
 }
 
@@ -84,11 +105,20 @@ constexpr Directory kRandom{kRandomEntries};
 constexpr std::array kPtyEntries{constant<kMaxPtys>("max")};
 constexpr Directory kPty{kPtyEntries};
 
+constexpr std::array kSeccompEntries{file("actions_avail", show_line<kFilterActions>)};
+constexpr Directory kSeccomp{kSeccompEntries};
+
 constexpr std::array kKernelEntries{
     constant<kLastCapability>("cap_last_cap"),
+    file("core_pattern", show_line<kCorePattern>),
     name_setting<&UtsNamespace::domain_name>("domainname"),
     name_setting<&UtsNamespace::host_name>("hostname"),
+    next_id_setting<&IpcNamespace::message_queues>("msg_next_id"),
+    ipc_setting<INT32_MAX, &IpcLimits::max_message_size>("msgmax"),
+    ipc_setting<INT32_MAX, &IpcLimits::message_queue_capacity>("msgmnb"),
+    ipc_setting<IpcTable::kIndices, &IpcLimits::max_message_queues>("msgmni"),
     constant<NGROUPS_MAX>("ngroups_max"),
+    setting("ns_last_pid", show_last_pid, store_last_pid),
     file("osrelease", show_line<Kernel::kRelease>),
     file("ostype", show_line<kOsType>),
     constant<kOverflowId>("overflowgid"),
@@ -96,6 +126,16 @@ constexpr std::array kKernelEntries{
     constant<PidNamespace::kMaxPid>("pid_max"),
     directory("pty", kPty),
     directory("random", kRandom),
+    constant<2>("randomize_va_space"),
+    directory("seccomp", kSeccomp),
+    ipc_setting<INT32_MAX, &IpcLimits::max_semaphores_in_set, &IpcLimits::max_semaphores,
+                &IpcLimits::max_semaphore_operations, &IpcLimits::max_semaphore_sets>("sem"),
+    next_id_setting<&IpcNamespace::semaphore_sets>("sem_next_id"),
+    next_id_setting<&IpcNamespace::segments>("shm_next_id"),
+    ipc_setting<UINT64_MAX, &IpcLimits::max_segment_pages>("shmall"),
+    ipc_setting<UINT64_MAX, &IpcLimits::max_segment_size>("shmmax"),
+    ipc_setting<IpcTable::kIndices, &IpcLimits::max_segments>("shmmni"),
+    constant<0>("tainted"),
     file("threads-max", show_task_limit),
     file("version", show_line<Kernel::kVersion>),
 };
@@ -108,16 +148,35 @@ constexpr std::array kVmEntries{
 };
 constexpr Directory kVm{kVmEntries};
 
+constexpr std::array kInotifyEntries{
+    constant<Inotify::kMaxQueuedEvents>("max_queued_events"),
+    constant<Inotify::kNominalInstances>("max_user_instances"),
+    constant<Inotify::kNominalWatches>("max_user_watches"),
+};
+constexpr Directory kInotify{kInotifyEntries};
+
 // Open files are limited by the memory that they take, and not by their number.
 constexpr std::array kFsEntries{
+    constant<kMaxIoEvents>("aio-max-nr"),
     constant<INT64_MAX>("file-max"),
+    directory("inotify", kInotify),
+    constant<Leases::kBreakSeconds>("lease-break-time"),
+    constant<MountNamespace::kMaxMounts>("mount-max"),
+    directory("mqueue", kQueueSysctlDirectory),
     constant<kMaxOpenFiles>("nr_open"),
     constant<kMaxUnprivilegedPipeSize>("pipe-max-size"),
+    constant<1>("protected_hardlinks"),
+    constant<0>("protected_symlinks"),
 };
 constexpr Directory kFs{kFsEntries};
 
+// Namespaces too are limited only by their memory.
+constexpr std::array kUserEntries{constant<INT32_MAX>("max_user_namespaces")};
+constexpr Directory kUser{kUserEntries};
+
 constexpr std::array kEntries{directory("fs", kFs), directory("kernel", kKernel),
-                              directory("net", kNetSysctlDirectory), directory("vm", kVm)};
+                              directory("net", kNetSysctlDirectory), directory("user", kUser),
+                              directory("vm", kVm)};
 
 }  // namespace
 

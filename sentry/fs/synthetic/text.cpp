@@ -1,5 +1,7 @@
 #include "sentry/fs/synthetic/text.h"
 
+#include <charconv>
+
 namespace cordon::sentry::synthetic {
 
 void Text::append(std::string_view text) {
@@ -43,6 +45,26 @@ std::string cpu_list(const std::vector<bool>& cpus) {
     list += first == cpu ? std::to_string(cpu) : fmt::format("{}-{}", first, cpu);
   }
   return list;
+}
+
+Result<std::vector<int64_t>> parse_integers(std::string_view text) {
+  constexpr std::string_view kBlanks = " \t\n";
+  std::vector<int64_t> numbers;
+  text = text.substr(0, text.find('\0'));
+  while (text.find_first_not_of(kBlanks) != std::string_view::npos) {
+    text.remove_prefix(text.find_first_not_of(kBlanks));
+    const std::string_view word = text.substr(0, text.find_first_of(kBlanks));
+    text.remove_prefix(word.size());
+    // The largest settings fit only in an unsigned word, and are kept as its bits.
+    const bool is_negative = word.starts_with('-');
+    uint64_t size = 0;
+    const auto [end, error] =
+        std::from_chars(word.begin() + (is_negative ? 1 : 0), word.end(), size);
+    if (error != std::errc() || end != word.end()) return Errno{EINVAL};
+    numbers.push_back(static_cast<int64_t>(is_negative ? 0 - size : size));
+  }
+  if (numbers.empty()) return Errno{EINVAL};
+  return numbers;
 }
 
 }  // namespace cordon::sentry::synthetic

@@ -37,4 +37,7 @@ std::string octal_escaped(std::string_view text, std::string_view special);
 std::string cpu_mask(const std::vector<bool>& cpus);
 std::string cpu_list(const std::vector<bool>& cpus);
 
+// The numbers that are written to a setting, with blanks between. EINVAL for anything else.
+Result<std::vector<int64_t>> parse_integers(std::string_view text);
+
 }  // namespace cordon::sentry::synthetic

@@ -74,7 +74,8 @@ class Node final : public Inode {
 
   [[nodiscard]] Entry::Manner manner() const { return entry_.manner; }
   Result<Text> generate(Task& task) const;
-  Result<void> store(Task& task, std::string_view text) const;
+  Result<void> store(Task& task, const Credentials& opener, std::string_view text) const;
+  [[nodiscard]] const SubjectRef& subject() const { return subject_; }
 
  private:
   // A query that the entry's guard has let through. ENOENT if the subject has gone.
@@ -95,8 +96,12 @@ class Node final : public Inode {
 // Shows the text as it was at the last read from its start, so that a reader sees one whole.
 class TextFile final : public File {
  public:
-  TextFile(Path path, uint32_t flags, std::shared_ptr<const Node> node, Charge charge)
-      : File(std::move(path), flags), node_(std::move(node)), charge_(std::move(charge)) {}
+  TextFile(Path path, uint32_t flags, std::shared_ptr<const Node> node, CredentialsRef opener,
+           Charge charge)
+      : File(std::move(path), flags),
+        node_(std::move(node)),
+        opener_(std::move(opener)),
+        charge_(std::move(charge)) {}
 
   Result<size_t> read(Task& task, Sink& sink) override {
     TRY(prepare(task, position_));
@@ -113,7 +118,7 @@ class TextFile final : public File {
   Result<size_t> write(Task& task, Source& source) override {
     std::array<std::byte, kPageSize> text;
     const size_t size = TRY(source.peek(text));
-    TRY(node_->store(task, as_text(Bytes(text).first(size))));
+    TRY(node_->store(task, *opener_, as_text(Bytes(text).first(size))));
     const size_t all = source.remaining();
     source.skip(all);
     return all;
@@ -157,10 +162,11 @@ class TextFile final : public File {
   }
 
   std::shared_ptr<const Node> node_;
+  CredentialsRef opener_;
   Charge charge_;
   std::optional<Text> text_;
   uint64_t position_ = 0;
-  WaitQueue changes_;  // Silent, since a guest cannot change its mounts.
+  WaitQueue changes_;  // Silent: a change of mounts is not reported.
 };
 
 Node::~Node() {
@@ -267,7 +273,8 @@ Result<FileRef> Node::open(Task& task, const Path& path, uint32_t flags) {
   if ((flags & O_ACCMODE) != O_RDONLY && entry_.store == nullptr) return Errno{EACCES};
   auto charge = TRY(Charge::of(task.kernel().heap(), sizeof(TextFile)));
   auto node = std::static_pointer_cast<const Node>(shared_from_this());
-  return std::make_shared<TextFile>(path, flags, std::move(node), std::move(charge));
+  return std::make_shared<TextFile>(path, flags, std::move(node), task.resources.credentials,
+                                    std::move(charge));
 }
 
 Result<Text> Node::generate(Task& task) const {
@@ -277,9 +284,10 @@ Result<Text> Node::generate(Task& task) const {
   return text;
 }
 
-Result<void> Node::store(Task& task, std::string_view text) const {
+Result<void> Node::store(Task& task, const Credentials& opener, std::string_view text) const {
   if (!subject_->exists()) return Errno{ESRCH};
-  return entry_.store(TRY(admit(task)), text);
+  TRY(admit(task));
+  return entry_.store({task, subject_, &opener}, text);
 }
 
 }  // namespace
@@ -289,6 +297,11 @@ InodeRef create_tree(std::shared_ptr<FileSystem> file_system, const Entry& root,
   Charge nothing(file_system->kernel().heap());
   return std::make_shared<Node>(std::move(file_system), root, std::move(subject),
                                 std::move(nothing));
+}
+
+SubjectRef subject_of(const Inode& inode) {
+  const auto* node = dynamic_cast<const Node*>(&inode);
+  return node != nullptr ? node->subject() : nullptr;
 }
 
 }  // namespace cordon::sentry::synthetic

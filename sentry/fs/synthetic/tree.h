@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "sentry/fs/synthetic/text.h"
+#include "sentry/kernel/credentials.h"
 #include "sentry/vfs/inode.h"
 
 namespace cordon::sentry::synthetic {
@@ -33,6 +34,7 @@ using SubjectRef = std::shared_ptr<Subject>;
 struct Query {
   Task& task;
   const SubjectRef& subject;
+  const Credentials* opener = nullptr;  // For a write: who opened the file.
 
   // A table knows the type of the subjects that it is used with.
   template <class T>
@@ -121,6 +123,11 @@ constexpr Entry constant(std::string_view name) {
   return file(name, show_number<Value>);
 }
 
+// A regular file that is not text.
+constexpr Entry custom_file(std::string_view name, Entry::Open open, uint16_t permissions) {
+  return {.name = name, .type = FileType::kRegular, .permissions = permissions, .open = open};
+}
+
 constexpr Entry symbolic_link(std::string_view name, Entry::Show target) {
   return {name, FileType::kSymlink, 0777, target};
 }
@@ -147,5 +154,8 @@ constexpr Entry directory(std::string_view name, const Directory& contents,
 // The root of a new file system. `root` is constant.
 InodeRef create_tree(std::shared_ptr<FileSystem> file_system, const Entry& root,
                      SubjectRef subject);
+
+// Null unless `inode` is of such a tree.
+SubjectRef subject_of(const Inode& inode);
 
 }  // namespace cordon::sentry::synthetic

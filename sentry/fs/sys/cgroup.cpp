@@ -28,7 +28,7 @@ Result<void> show_no_limit(const Query& /*query*/, Text& out) {
 
 Result<void> show_processes(const Query& query, Text& out) {
   for (const auto& process : query.task.pids().processes()) {
-    if (!process->is_zombie()) out.print("{}\n", process->pid().value);
+    if (!process->is_zombie()) out.print("{}\n", process->global_pid().in(query.task.pids()).value);
   }
   return {};
 }

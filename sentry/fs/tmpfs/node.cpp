@@ -1,6 +1,9 @@
 #include "sentry/fs/tmpfs/node.h"
 
+#include <linux/limits.h>
 #include <linux/magic.h>
+
+#include <algorithm>
 
 #include "sentry/kernel/kernel.h"
 #include "sentry/vfs/attribute_change.h"
@@ -49,6 +52,39 @@ Result<Attributes> Node::attributes(Task& /*task*/) { return attributes_; }
 
 Result<void> Node::set_attributes(Task& /*task*/, const AttributeChange& change) {
   apply_change(change, volume().now(), attributes_);
+  return {};
+}
+
+Result<std::string> Node::get_xattr(Task& /*task*/, const std::string& name) {
+  const auto found = std::ranges::find(xattrs_, name, &Xattr::name);
+  if (found == xattrs_.end()) return Errno{ENODATA};
+  return found->value;
+}
+
+Result<std::vector<std::string>> Node::list_xattrs(Task& /*task*/) {
+  std::vector<std::string> names;
+  for (const Xattr& xattr : xattrs_) names.push_back(xattr.name);
+  return names;
+}
+
+Result<void> Node::change_xattr(Task& /*task*/, const XattrChange& change) {
+  const auto old = std::ranges::find(xattrs_, change.name, &Xattr::name);
+  const bool exists = old != xattrs_.end();
+  if (exists && (change.conditions & XattrChange::kMustBeNew) != 0) return Errno{EEXIST};
+  if (!exists && (!change.value || (change.conditions & XattrChange::kMustExist) != 0))
+    return Errno{ENODATA};
+  if (change.value) {
+    // No more than can be listed, which also keeps the searches short.
+    size_t listed = change.name.size() + 1;
+    for (const Xattr& xattr : xattrs_) listed += xattr.name.size() + 1;
+    if (!exists && listed > XATTR_LIST_MAX) return Errno{ENOSPC};
+    Charge charge =
+        TRY(volume().charge(2 * sizeof(Xattr) + change.name.size() + change.value->size()));
+    xattrs_.push_front({change.name, *change.value, std::move(charge)});
+  }
+  if (exists)
+    xattrs_.remove_if([&, doomed = &*old](const Xattr& xattr) { return &xattr == doomed; });
+  note_change();
   return {};
 }
 

@@ -1,6 +1,8 @@
 // What every inode of a tmpfs has.
 #pragma once
 
+#include <forward_list>
+
 #include "platform/base/budget.h"
 #include "sentry/fs/tmpfs/quota.h"
 #include "sentry/fs/tmpfs/tmpfs.h"
@@ -10,7 +12,7 @@ namespace cordon::sentry::tmpfs {
 class Volume : public FileSystem, public std::enable_shared_from_this<Volume> {
  public:
   // What the heap is charged for an inode, and for a name on top of its length.
-  static constexpr uint64_t kInodeCost = 576;
+  static constexpr uint64_t kInodeCost = 608;
   static constexpr uint64_t kNameCost = 128;
 
   Volume(Kernel& kernel, ScratchFiles scratch_files, uint64_t size = 0);
@@ -42,6 +44,9 @@ class Node : public Inode {
   [[nodiscard]] uint64_t number() const { return attributes_.number; }
   Result<Attributes> attributes(Task& task) override;
   Result<void> set_attributes(Task& task, const AttributeChange& change) override;
+  Result<std::string> get_xattr(Task& task, const std::string& name) override;
+  Result<std::vector<std::string>> list_xattrs(Task& task) override;
+  Result<void> change_xattr(Task& task, const XattrChange& change) override;
 
   // A name in some directory has come to stand for this, or has ceased to.
   virtual void gain_name();
@@ -56,7 +61,14 @@ class Node : public Inode {
   Attributes attributes_;
 
  private:
+  struct Xattr {
+    std::string name;
+    std::string value;
+    Charge charge;
+  };
+
   Charge charge_;
+  std::forward_list<Xattr> xattrs_;  // Most files have none, and this is the smallest container.
 };
 
 }  // namespace cordon::sentry::tmpfs

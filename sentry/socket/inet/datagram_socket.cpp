@@ -27,11 +27,11 @@ struct EchoHeader {
 
 }  // namespace
 
-DatagramSocket::DatagramSocket(Kernel& kernel, SocketKind kind, net::DatagramRef endpoint,
-                               Charge charge)
-    : InetSocket(kernel, kind, *endpoint, std::move(charge)),
+DatagramSocket::DatagramSocket(const std::shared_ptr<Network>& network, SocketKind kind,
+                               net::DatagramRef endpoint, Charge charge)
+    : InetSocket(network, kind, *endpoint, std::move(charge)),
       mailbox_(std::move(endpoint)),
-      payload_(kernel.heap()) {}
+      payload_(network->memory()) {}
 
 Events DatagramSocket::poll() {
   Events events = kWritable | POLLWRBAND;

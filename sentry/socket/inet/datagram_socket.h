@@ -8,7 +8,8 @@ namespace cordon::sentry {
 // UDP and ping. Sending never waits.
 class DatagramSocket final : public InetSocket {
  public:
-  DatagramSocket(Kernel& kernel, SocketKind kind, net::DatagramRef endpoint, Charge charge);
+  DatagramSocket(const std::shared_ptr<Network>& network, SocketKind kind,
+                 net::DatagramRef endpoint, Charge charge);
 
   void close() override { mailbox_->close(); }
   Events poll() override;

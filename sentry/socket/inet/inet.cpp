@@ -42,21 +42,22 @@ bool may_ping(const Credentials& credentials, const NetSysctls& sysctls) {
 }  // namespace
 
 Result<SocketRef> create_inet_socket(Task& task, SocketKind kind) {
-  Kernel& kernel = task.kernel();
+  const std::shared_ptr<Network>& network = Network::of(task);
   const net::Protocol protocol = TRY(protocol_of(kind));
-  if (protocol == net::Protocol::kPing && !may_ping(task.credentials(), NetSysctls::of(kernel))) {
+  if (protocol == net::Protocol::kPing && !may_ping(task.credentials(), network->sysctls)) {
     return Errno{EACCES};
   }
-  auto charge = TRY(Charge::of(kernel.heap(), InetSocket::kCost));
-  net::Stack& stack = Network::of(kernel)->stack();
+  auto charge = TRY(Charge::of(network->memory(), InetSocket::kCost));
+  net::Stack& stack = network->stack();
   const net::IpAddress any = kind.family == AF_INET ? net::kAny4 : net::kAny6;
   if (protocol == net::Protocol::kTcp) {
     net::TcpRef endpoint = TRY(stack.open_tcp(any));
-    return std::make_shared<TcpSocket>(kernel, kind.family, std::move(endpoint), std::move(charge));
+    return std::make_shared<TcpSocket>(network, kind.family, std::move(endpoint),
+                                       std::move(charge));
   }
   net::DatagramRef endpoint = TRY(stack.open_datagram(protocol, any));
   if (kind.protocol == 0) kind.protocol = IPPROTO_UDP;
-  return std::make_shared<DatagramSocket>(kernel, kind, std::move(endpoint), std::move(charge));
+  return std::make_shared<DatagramSocket>(network, kind, std::move(endpoint), std::move(charge));
 }
 
 }  // namespace cordon::sentry

@@ -44,7 +44,7 @@ void InetSocket::configure_endpoint() {
       is_v4 ? stored_.value<SOL_IP, IP_TTL>() : stored_.value<SOL_IPV6, IPV6_UNICAST_HOPS>();
   const int32_t traffic_class =
       is_v4 ? stored_.value<SOL_IP, IP_TOS>() : stored_.value<SOL_IPV6, IPV6_TCLASS>();
-  const NetSysctls& sysctls = NetSysctls::of(kernel_);
+  const NetSysctls& sysctls = network_->sysctls;
   endpoint_.configure({
       .reuse_address = options_.has(SO_REUSEADDR),
       .reuse_port = options_.has(SO_REUSEPORT),
@@ -101,7 +101,7 @@ Result<void> InetSocket::set_socket_option(Task& task, int32_t name, const Sourc
 }
 
 Result<void> InetSocket::bind_to_interface(const Task& task, int32_t index) {
-  if (device() != 0 && !task.credentials().has(CAP_NET_RAW)) {
+  if (device() != 0 && !task.credentials().has_in(*network_->owner, CAP_NET_RAW)) {
     return Errno{EPERM};
   }
   return stored_.set(SOL_SOCKET, SO_BINDTOIFINDEX, index);
@@ -114,7 +114,7 @@ Result<void> InetSocket::set_ip_option(int32_t name, const Source& value) {
   switch (name) {
     case IP_TOS: return set_traffic_class(SOL_IP, name, number & 0xff);
     case IP_TTL: {
-      const auto usual = static_cast<int32_t>(NetSysctls::of(kernel_).default_ttl);
+      const auto usual = static_cast<int32_t>(network_->sysctls.default_ttl);
       return stored_.set(SOL_IP, name, number == -1 ? usual : number);
     }
     case IP_MULTICAST_IF: return set_multicast_source(value);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "sentry/kernel/task.h"
+#include "sentry/security/landlock.h"
 
 namespace cordon::sentry {
 
@@ -17,11 +18,12 @@ bool is_own_address(const net::Stack& stack, const net::IpAddress& ip) {
   return stack.route(ip).value_or({}).is_local;
 }
 
-InetSocket::InetSocket(Kernel& kernel, SocketKind kind, net::Endpoint& endpoint, Charge charge)
+InetSocket::InetSocket(const std::shared_ptr<Network>& network, SocketKind kind,
+                       net::Endpoint& endpoint, Charge charge)
     : Socket(kind),
-      kernel_(kernel),
-      stored_(NetSysctls::of(kernel)),
-      network_(Network::of(kernel)),
+      kernel_(network->kernel()),
+      network_(network),
+      stored_(network->sysctls),
       endpoint_(endpoint),
       charge_(std::move(charge)) {
   // Every socket gets a file, whose end closes the endpoint and so silences this.
@@ -64,11 +66,12 @@ Result<net::TransportAddress> InetSocket::parse_own_address(const SocketAddress&
 
 Result<void> InetSocket::bind(Task& task, const SocketAddress& address, uint32_t /*permissions*/) {
   const net::TransportAddress own = TRY(parse_own_address(address));
+  if (is_stream()) TRY(landlock::check_port(task.credentials(), own.port, landlock::kBindPort));
   if (own.port == 0 && stored_.has<SOL_IP, IP_BIND_ADDRESS_NO_PORT>() && !is_ping()) {
     return promise_address(own.ip);
   }
-  if (own.port != 0 && own.port < NetSysctls::of(kernel_).first_unprivileged_port && !is_ping() &&
-      !task.credentials().has(CAP_NET_BIND_SERVICE)) {
+  if (own.port != 0 && own.port < network_->sysctls.first_unprivileged_port && !is_ping() &&
+      !task.credentials().has_in(*network_->owner, CAP_NET_BIND_SERVICE)) {
     return Errno{EACCES};
   }
   // A UDP socket cannot give a port back, so the host's comes first.

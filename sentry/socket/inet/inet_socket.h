@@ -23,7 +23,8 @@ class InetSocket : public Socket {
 
  protected:
   // The subclass owns `endpoint`, and closes it.
-  InetSocket(Kernel& kernel, SocketKind kind, net::Endpoint& endpoint, Charge charge);
+  InetSocket(const std::shared_ptr<Network>& network, SocketKind kind, net::Endpoint& endpoint,
+             Charge charge);
 
   // Tells the waiters.
   virtual void announce(net::Changes happened) = 0;
@@ -51,6 +52,7 @@ class InetSocket : public Socket {
   [[nodiscard]] Result<uint32_t> path_mtu(const net::IpAddress& destination) const;
 
   Kernel& kernel_;
+  std::shared_ptr<Network> network_;
   StoredOptions stored_;
   // By shutdown.
   bool receive_shut_ = false;
@@ -77,7 +79,6 @@ class InetSocket : public Socket {
   Result<ByteString> get_socket_option(int32_t name);
   [[nodiscard]] Result<ByteString> get_ip_option(int32_t level, int32_t name) const;
 
-  std::shared_ptr<Network> network_;
   net::Endpoint& endpoint_;
   Charge charge_;
   // What bind named under IP_BIND_ADDRESS_NO_PORT. The endpoint gets it along with its port.

@@ -5,12 +5,8 @@
 
 namespace cordon::sentry {
 
-class Kernel;
-
-// What can be changed in /proc/sys/net. Like the network, it is the whole sandbox's.
+// What can be changed in /proc/sys/net.
 struct NetSysctls {
-  static NetSysctls& of(Kernel& kernel);
-
   uint32_t max_backlog = kMaxListenBacklog;
   uint32_t first_unprivileged_port = 0;
   uint32_t first_ping_group = 0;

@@ -81,7 +81,7 @@ Result<void> TcpSocket::set_protocol_option(int32_t name, const Source& value) {
   const bool is_for_opening =
       name == TCP_FASTOPEN || name == TCP_FASTOPEN_CONNECT || name == TCP_FASTOPEN_NO_COOKIE;
   if (is_for_opening && state() != State::kClosed && !is_listening()) return Errno{EINVAL};
-  return stored_.set(SOL_TCP, name, TRY(normalize(name, number, NetSysctls::of(kernel_))));
+  return stored_.set(SOL_TCP, name, TRY(normalize(name, number, network_->sysctls)));
 }
 
 Result<ByteString> TcpSocket::get_protocol_option(int32_t name) const {

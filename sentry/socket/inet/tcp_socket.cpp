@@ -8,6 +8,7 @@
 
 #include "platform/base/arithmetic.h"
 #include "sentry/kernel/task.h"
+#include "sentry/security/landlock.h"
 
 namespace cordon::sentry {
 namespace {
@@ -19,8 +20,9 @@ constexpr uint32_t kHighestLowWater = 60 * kKiB;
 
 }  // namespace
 
-TcpSocket::TcpSocket(Kernel& kernel, int32_t family, net::TcpRef endpoint, Charge charge)
-    : InetSocket(kernel, {family, SOCK_STREAM, IPPROTO_TCP}, *endpoint, std::move(charge)),
+TcpSocket::TcpSocket(const std::shared_ptr<Network>& network, int32_t family, net::TcpRef endpoint,
+                     Charge charge)
+    : InetSocket(network, {family, SOCK_STREAM, IPPROTO_TCP}, *endpoint, std::move(charge)),
       tcp_(std::move(endpoint)) {
   options_.send_buffer = tcp_->settings().send_buffer;
   options_.receive_buffer = tcp_->settings().receive_buffer;
@@ -90,7 +92,7 @@ Errno TcpSocket::await_room() {
   return Errno{EAGAIN};
 }
 
-Result<void> TcpSocket::connect(Task& /*task*/, const SocketAddress& address) {
+Result<void> TcpSocket::connect(Task& task, const SocketAddress& address) {
   if (TRY(family_of(address)) == AF_UNSPEC) {
     disconnect();
     return {};
@@ -102,6 +104,7 @@ Result<void> TcpSocket::connect(Task& /*task*/, const SocketAddress& address) {
   if (phase_ == Phase::kConnected || is_listening()) return Errno{EISCONN};
 
   const net::TransportAddress peer = TRY(parse_address(family(), address));
+  TRY(landlock::check_port(task.credentials(), peer.port, landlock::kConnectPort));
   TRY(check_peer(peer.ip, address));
   TRY(complete_bind());
   replace_error({});
@@ -188,7 +191,7 @@ Result<void> TcpSocket::listen(Task& task, uint32_t backlog) {
   if (phase_ != Phase::kUnconnected) return Errno{EINVAL};
   TRY(complete_bind());
   const bool was_listening = is_listening();
-  TRY(tcp_->listen(std::min(backlog, NetSysctls::of(kernel_).max_backlog)));
+  TRY(tcp_->listen(std::min(backlog, network_->sysctls.max_backlog)));
   if (was_listening) return {};
   const Result<void> mirrored = await_host_port(task);
   if (!mirrored.ok() && is_listening()) disconnect();
@@ -200,7 +203,7 @@ Result<SocketRef> TcpSocket::accept(bool /*may_wait*/) {
   auto charge = TRY(Charge::of(kernel_.heap(), kCost));
   net::TcpRef endpoint = TRY(tcp_->accept());
   auto socket =
-      std::make_shared<TcpSocket>(kernel_, family(), std::move(endpoint), std::move(charge));
+      std::make_shared<TcpSocket>(network_, family(), std::move(endpoint), std::move(charge));
   socket->phase_ = Phase::kConnected;
   socket->options_ = options_;
   socket->options_.priority = 0;

@@ -6,7 +6,8 @@ namespace cordon::sentry {
 
 class TcpSocket final : public InetSocket {
  public:
-  TcpSocket(Kernel& kernel, int32_t family, net::TcpRef endpoint, Charge charge);
+  TcpSocket(const std::shared_ptr<Network>& network, int32_t family, net::TcpRef endpoint,
+            Charge charge);
 
   void close() override;
   void linger(Task& task) override;

@@ -71,6 +71,7 @@ class NetlinkSocket final : public Socket {
   NetlinkSocket(Kernel& kernel, SocketKind kind, Charge charge)
       : Socket(kind), ports_(kernel.subsystem<SharedPorts>().ports), charge_(std::move(charge)) {}
 
+  void post(Budget& heap, Bytes bytes);
   void close() override;
   Events poll() override;
   Result<void> bind(Task& task, const SocketAddress& address, uint32_t permissions) override;
@@ -194,6 +195,14 @@ Result<void> NetlinkSocket::respond(const Task& task, const Request& request) {
   return {};
 }
 
+void NetlinkSocket::post(Budget& heap, Bytes bytes) {
+  auto charge = Charge::of(heap, 2 * sizeof(Datagram) + bytes.size());
+  if (!charge.ok() || queue_cost_ > options_.receive_buffer) return;
+  queue_cost_ += charge->amount();
+  queue_.push_back({.bytes = {bytes.begin(), bytes.end()}, .charge = charge.take()});
+  changes().notify(kReadable);
+}
+
 // An error quotes the whole request, unless the socket has asked for only the header.
 void NetlinkSocket::acknowledge(const Request& request, const Result<void>& outcome,
                                 Answer& answer) const {
@@ -215,7 +224,7 @@ Result<size_t> NetlinkSocket::receive(Task& /*task*/, Sink& sink, Incoming& mess
   const bool copied = sink.put(bytes).value_or(0) == size;
   message.cut_off = bytes.size() - size;
   message.origin = to_address(0, 0);
-  if (options_.has(SO_PASSCRED)) message.ancillary.credentials = {Pid{0}, 0, 0};
+  if (options_.has(SO_PASSCRED)) message.ancillary.credentials = {{}, 0, 0};
   if (has(NETLINK_PKTINFO)) {
     constexpr uint32_t kNoGroup = 0;
     message.ancillary.others = {{SOL_NETLINK, NETLINK_PKTINFO, to_byte_string(kNoGroup)}};
@@ -264,6 +273,10 @@ Result<SocketRef> create_netlink_socket(Kernel& kernel, SocketKind kind) {
   }
   auto charge = TRY(Charge::of(kernel.heap(), kSocketCost));
   return std::make_shared<NetlinkSocket>(kernel, kind, std::move(charge));
+}
+
+void post_to_netlink(Socket& socket, Budget& heap, Bytes bytes) {
+  static_cast<NetlinkSocket&>(socket).post(heap, bytes);
 }
 
 }  // namespace cordon::sentry

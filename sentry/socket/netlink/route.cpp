@@ -50,19 +50,20 @@ Message describe_link(const net::Interface& link) {
   return message;
 }
 
-void dump_links(Kernel& kernel, const Request& request, Answer& answer) {
+void dump_links(const Network& network, const Request& request, Answer& answer) {
   if (request.family() == AF_BRIDGE) return;  // That asks for the ports of bridges.
-  for (const net::Interface& link : interfaces_of(kernel)) answer.list(describe_link(link));
+  for (const net::Interface& link : interfaces_of(network)) answer.list(describe_link(link));
 }
 
-Result<Message> get_link(Kernel& kernel, const Request& request) {
+Result<Message> get_link(const Network& network, const Request& request) {
   const uint32_t index = TRY(request.body<LinkMessage>()).index;
   auto field = request.attribute<LinkMessage>(IFLA_IFNAME);
   if (!field) field = request.attribute<LinkMessage>(IFLA_ALT_IFNAME);
   if (index == 0 && !field) return Errno{EINVAL};
   const std::string_view name = as_text(field.value_or(Bytes()));
-  const net::Interface* link = index != 0 ? find_interface(kernel, index)
-                                          : find_interface(kernel, name.substr(0, name.find('\0')));
+  const net::Interface* link = index != 0
+                                   ? find_interface(network, index)
+                                   : find_interface(network, name.substr(0, name.find('\0')));
   if (link == nullptr) return Errno{ENODEV};
   return describe_link(*link);
 }
@@ -85,11 +86,11 @@ Message describe_address(const net::Interface& link, const net::IpRange& own) {
   return message;
 }
 
-Result<void> dump_addresses(Kernel& kernel, const Request& request, Answer& answer) {
+Result<void> dump_addresses(const Network& network, const Request& request, Answer& answer) {
   const uint32_t wanted = request.is_strict ? TRY(request.body<AddressMessage>()).interface : 0;
-  if (wanted != 0 && find_interface(kernel, wanted) == nullptr) return Errno{ENODEV};
+  if (wanted != 0 && find_interface(network, wanted) == nullptr) return Errno{ENODEV};
   for (const uint8_t family : families_in(request)) {
-    for (const net::Interface& link : interfaces_of(kernel)) {
+    for (const net::Interface& link : interfaces_of(network)) {
       if (wanted != 0 && link.index != wanted) continue;
       for (const net::IpRange& own : link.addresses) {
         if (family_of(own.address) == family) answer.list(describe_address(link, own));
@@ -145,11 +146,11 @@ bool is_selected(const RouteEntry& route, const RouteMessage& filter, const Requ
          admits(request.number<RouteMessage>(RTA_OIF).value_or(0), route.interface->index);
 }
 
-Result<void> dump_routes(Kernel& kernel, const Request& request, Answer& answer) {
+Result<void> dump_routes(const Network& network, const Request& request, Answer& answer) {
   const RouteMessage filter =
       request.is_strict ? TRY(request.body<RouteMessage>()) : RouteMessage{};
   for (const uint8_t family : families_in(request)) {
-    for (const RouteEntry& route : routes_of(kernel, family)) {
+    for (const RouteEntry& route : routes_of(network, family)) {
       if (request.is_strict && !is_selected(route, filter, request)) continue;
       answer.list(describe_route(summarize(route), route));
     }
@@ -178,15 +179,16 @@ bool is_broadcast(const net::Interface& link, const net::IpAddress& address) {
 }
 
 // The way that a packet would take.
-Result<Message> get_route(Kernel& kernel, const Request& request) {
+Result<Message> get_route(const Network& network, const Request& request) {
   const net::IpAddress destination = TRY(destination_in(request));
-  const net::Route way = TRY(Network::of(kernel)->stack().route(destination));
-  RouteEntry route{way.is_local ? uint8_t{RTN_LOCAL} : uint8_t{RTN_UNICAST},
-                   net::IpRange::of(destination),
-                   find_interface(kernel, way.is_local ? net::Interface::kLoopback : way.interface),
-                   way.source,
-                   way.router,
-                   way.metric};
+  const net::Route way = TRY(network.stack().route(destination));
+  RouteEntry route{
+      way.is_local ? uint8_t{RTN_LOCAL} : uint8_t{RTN_UNICAST},
+      net::IpRange::of(destination),
+      find_interface(network, way.is_local ? net::Interface::kLoopback : way.interface),
+      way.source,
+      way.router,
+      way.metric};
   if (route.interface == nullptr) return Errno{ENETUNREACH};
   if (is_broadcast(*route.interface, destination)) route.type = RTN_BROADCAST;
 
@@ -205,10 +207,10 @@ Result<Message> get_route(Kernel& kernel, const Request& request) {
 
 // Neighbours.
 
-void dump_neighbours(Kernel& kernel, const Request& request, Answer& answer) {
+void dump_neighbours(const Network& network, const Request& request, Answer& answer) {
   if (request.family() == AF_BRIDGE) return;
   for (const uint8_t family : families_in(request)) {
-    for (const NeighbourEntry& entry : neighbours_of(kernel, family)) {
+    for (const NeighbourEntry& entry : neighbours_of(network, family)) {
       ndmsg body{};
       body.ndm_family = family;
       body.ndm_ifindex = static_cast<int32_t>(entry.interface->index);
@@ -222,12 +224,31 @@ void dump_neighbours(Kernel& kernel, const Request& request, Answer& answer) {
   }
 }
 
-Result<void> dump(Kernel& kernel, const Request& request, Answer& answer) {
+// Whether a request to change loopback asks for what it has.
+bool holds_already(const Network& network, const Request& request) {
+  const net::Interface& loopback = *find_interface(network, net::Interface::kLoopback);
+  if (request.header.type == RTM_NEWLINK || request.header.type == RTM_SETLINK) {
+    const auto link = load<LinkMessage>(request.payload);
+    return link && request.payload.size() == sizeof *link && link->index == loopback.index &&
+           changes_nothing(loopback, link->flags,
+                           link->changed_flags != 0 ? link->changed_flags : UINT32_MAX);
+  }
+  const auto address = load<AddressMessage>(request.payload);
+  const auto local = request.attribute<AddressMessage>(IFA_LOCAL);
+  if (request.header.type != RTM_NEWADDR || !address || !local ||
+      address->interface != loopback.index)
+    return false;
+  return std::ranges::any_of(loopback.addresses, [&](const net::IpRange& own) {
+    return std::ranges::equal(own.address.bytes(), *local);
+  });
+}
+
+Result<void> dump(const Network& network, const Request& request, Answer& answer) {
   switch (request.header.type) {
-    case RTM_GETLINK: dump_links(kernel, request, answer); return {};
-    case RTM_GETADDR: return dump_addresses(kernel, request, answer);
-    case RTM_GETROUTE: return dump_routes(kernel, request, answer);
-    case RTM_GETNEIGH: dump_neighbours(kernel, request, answer); return {};
+    case RTM_GETLINK: dump_links(network, request, answer); return {};
+    case RTM_GETADDR: return dump_addresses(network, request, answer);
+    case RTM_GETROUTE: return dump_routes(network, request, answer);
+    case RTM_GETNEIGH: dump_neighbours(network, request, answer); return {};
     // There are none of these.
     case RTM_GETRULE:
     case RTM_GETNEXTHOP:
@@ -244,11 +265,14 @@ Result<void> serve_route(const Task& task, const Request& request, Answer& answe
   // Types come in fours: new, delete, get and set.
   const uint16_t type = request.header.type;
   if (type > RTM_MAX) return Errno{EOPNOTSUPP};
-  if (type % 4 != RTM_GETLINK % 4) return refuse_network_change(task);
-  if (request.is_dump()) return dump(task.kernel(), request, answer);
+  if (type % 4 != RTM_GETLINK % 4) {
+    if (may_configure_network(task) && holds_already(*Network::of(task), request)) return {};
+    return refuse_network_change(task);
+  }
+  if (request.is_dump()) return dump(*Network::of(task), request, answer);
   if (type != RTM_GETLINK && type != RTM_GETROUTE) return Errno{EOPNOTSUPP};
   const auto get = type == RTM_GETLINK ? get_link : get_route;
-  answer.reply(TRY(get(task.kernel(), request)));
+  answer.reply(TRY(get(*Network::of(task), request)));
   return {};
 }
 

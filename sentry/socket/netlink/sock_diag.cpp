@@ -10,6 +10,7 @@
 #include "sentry/socket/interfaces.h"
 #include "sentry/socket/netlink/diag_filter.h"
 #include "sentry/socket/netlink/services.h"
+#include "sentry/socket/network.h"
 #include "sentry/socket/unix/unix.h"
 
 namespace cordon::sentry::netlink {
@@ -66,7 +67,7 @@ Message describe_inet(const InetDiagRequest& query, net::Protocol protocol,
   return message;
 }
 
-Result<void> dump_inet(Kernel& kernel, const Request& request, Answer& answer) {
+Result<void> dump_inet(const Network& network, const Request& request, Answer& answer) {
   const auto query = TRY(request.body<InetDiagRequest>());
   // The attribute is for numbers that do not fit the field, where MPTCP's would pass for TCP's.
   const uint32_t number =
@@ -79,7 +80,7 @@ Result<void> dump_inet(Kernel& kernel, const Request& request, Answer& answer) {
   const auto admits = [](uint16_t wanted, uint16_t port) {
     return wanted == 0 || ntohs(wanted) == port;
   };
-  list_inet_sockets(kernel, protocol, query.family, [&](const net::Listing& socket) {
+  list_inet_sockets(network, protocol, query.family, [&](const net::Listing& socket) {
     if (is_among(query.states, socket.state) &&
         admits(query.identity.local_port, socket.local.port) &&
         admits(query.identity.remote_port, socket.remote.port) && filter.accepts(socket)) {
@@ -119,9 +120,9 @@ Message describe_unix(uint32_t wanted, const UnixListing& socket) {
 }
 
 // A connection that is not yet accepted has no inode, and Linux leaves it out.
-Result<void> dump_unix(Kernel& kernel, const Request& request, Answer& answer) {
+Result<void> dump_unix(const Network& network, const Request& request, Answer& answer) {
   const auto query = TRY(request.body<UnixDiagRequest>());
-  list_unix_sockets(kernel, [&](const UnixListing& socket) {
+  list_unix_sockets(network, [&](const UnixListing& socket) {
     if (socket.inode != 0 && is_among(query.states, state_of(socket))) {
       answer.list(describe_unix(query.wanted, socket));
     }
@@ -143,7 +144,7 @@ Result<void> serve_sock_diag(const Task& task, const Request& request, Answer& a
   const uint8_t family = TRY(request.body<uint8_t>());
   if (family != AF_INET && family != AF_INET6 && family != AF_UNIX) return Errno{ENOENT};
   if (!request.is_dump()) return Errno{EOPNOTSUPP};
-  return (family == AF_UNIX ? dump_unix : dump_inet)(task.kernel(), request, answer);
+  return (family == AF_UNIX ? dump_unix : dump_inet)(*Network::of(task), request, answer);
 }
 
 }  // namespace cordon::sentry::netlink

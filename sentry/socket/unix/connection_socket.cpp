@@ -47,7 +47,8 @@ Result<void> UnixConnectionSocket::connect(Task& task, const SocketAddress& addr
   if (listening_) return Errno{EINVAL};
 
   auto charge = TRY(Charge::of(kernel_.heap(), kCost));
-  auto server = std::make_shared<UnixConnectionSocket>(kernel_, kind().type, std::move(charge));
+  auto server =
+      std::make_shared<UnixConnectionSocket>(listener->home_, kind().type, std::move(charge));
   TRY(pair_with(task, *server));
   peer_credentials_ = listener->peer_credentials_;
   server->name_ = listener->name_;
@@ -68,7 +69,7 @@ Result<void> UnixConnectionSocket::shutdown(int32_t how) {
 Result<void> UnixConnectionSocket::listen(Task& task, uint32_t backlog) {
   if (name_.empty() || peer_) return Errno{EINVAL};
   listening_ = true;
-  max_backlog_ = std::min(backlog, NetSysctls::of(task.kernel()).max_backlog);
+  max_backlog_ = std::min(backlog, home_.network->sysctls.max_backlog);
   peer_credentials_ = identity_of(task);
   release_stalled();
   return {};

@@ -7,6 +7,8 @@
 #include <fmt/core.h>
 
 #include "sentry/kernel/task.h"
+#include "sentry/security/landlock.h"
+#include "sentry/socket/unix/unix_socket.h"
 #include "sentry/vfs/operations.h"
 #include "sentry/vfs/permissions.h"
 
@@ -16,33 +18,25 @@ namespace {
 constexpr sa_family_t kFamily = AF_UNIX;
 constexpr uint32_t kAutomaticNames = 1 << 20;  // Five hexadecimal digits.
 
-// The abstract names of a network stack. Each type of socket has its own.
-struct AbstractNames {
-  using Holders = std::map<std::pair<int32_t, std::string>, std::weak_ptr<Socket>>;
-
-  // Shared with the bindings, some of which end only as the kernel does.
-  std::shared_ptr<Holders> holders = std::make_shared<Holders>();
-  uint32_t last_automatic = 0;
-};
-
+// Its socket keeps the realm alive.
 class AbstractBinding final : public Binding {
  public:
-  using Holders = AbstractNames::Holders;
+  using Holders = UnixRealm::Holders;
 
-  static Result<std::unique_ptr<Binding>> claim(Kernel& kernel, Socket& socket, UnixName name) {
-    const auto& holders = kernel.subsystem<AbstractNames>().holders;
+  static Result<std::unique_ptr<Binding>> claim(UnixSocket& socket, UnixName name) {
+    Holders& holders = socket.realm().abstract_names;
     const auto [entry, is_new] =
-        holders->try_emplace({socket.kind().type, name.text()}, socket.weak_from_this());
+        holders.try_emplace({socket.kind().type, name.text()}, socket.weak_from_this());
     if (!is_new) return Errno{EADDRINUSE};
     return std::make_unique<AbstractBinding>(std::move(name), holders, entry);
   }
 
-  AbstractBinding(UnixName name, std::shared_ptr<Holders> holders, Holders::iterator entry)
-      : Binding(std::move(name)), holders_(std::move(holders)), entry_(entry) {}
-  ~AbstractBinding() override { holders_->erase(entry_); }
+  AbstractBinding(UnixName name, Holders& holders, Holders::iterator entry)
+      : Binding(std::move(name)), holders_(holders), entry_(entry) {}
+  ~AbstractBinding() override { holders_.erase(entry_); }
 
  private:
-  std::shared_ptr<Holders> holders_;
+  Holders& holders_;
   Holders::iterator entry_;
 };
 
@@ -77,31 +71,36 @@ SocketAddress UnixName::to_address() const {
   return address;
 }
 
-Result<std::unique_ptr<Binding>> Binding::claim(Task& task, Socket& socket, const UnixName& name,
-                                                uint32_t permissions) {
-  if (name.is_abstract()) return AbstractBinding::claim(task.kernel(), socket, name);
+Result<std::unique_ptr<Binding>> Binding::claim(Task& task, UnixSocket& socket,
+                                                const UnixName& name, uint32_t permissions) {
+  if (name.is_abstract()) return AbstractBinding::claim(socket, name);
   auto path = make_node(task, kCurrentDirectory, name.text(), FileType::kSocket, permissions);
   if (path.failed_with(EEXIST)) return Errno{EADDRINUSE};
   return std::make_unique<PathBinding>(name, TRY(path), socket);
 }
 
-Result<std::unique_ptr<Binding>> Binding::claim_any(Kernel& kernel, Socket& socket) {
-  uint32_t& last = kernel.subsystem<AbstractNames>().last_automatic;
+Result<std::unique_ptr<Binding>> Binding::claim_any(UnixSocket& socket) {
+  uint32_t& last = socket.realm().last_automatic_name;
   for (uint32_t tried = 0; tried < kAutomaticNames; ++tried) {
     last = (last + 1) % kAutomaticNames;
-    auto binding =
-        AbstractBinding::claim(kernel, socket, UnixName('\0' + fmt::format("{:05x}", last)));
+    auto binding = AbstractBinding::claim(socket, UnixName('\0' + fmt::format("{:05x}", last)));
     if (binding.ok()) return binding;
   }
   return Errno{ENOSPC};
 }
 
-Result<SocketRef> Binding::find(Task& task, const UnixName& name, int32_t type) {
+Result<SocketRef> Binding::find(Task& task, const UnixName& name, const UnixSocket& caller) {
+  const int32_t type = caller.kind().type;
   SocketRef socket;
   if (name.is_abstract()) {
-    const auto& holders = *task.kernel().subsystem<AbstractNames>().holders;
+    const auto& holders = caller.realm().abstract_names;
     const auto found = holders.find({type, name.text()});
     if (found != holders.end()) socket = found->second.lock();
+    if (socket && !landlock::may_reach(task.credentials(),
+                                       static_cast<UnixSocket&>(*socket).home().domain.get(),
+                                       landlock::kAbstractSockets)) {
+      return Errno{EPERM};
+    }
   } else {
     const Path path = TRY(resolve(task, kCurrentDirectory, name.text()));
     Inode& inode = path.inode();

@@ -7,6 +7,8 @@
 
 namespace cordon::sentry {
 
+class UnixSocket;
+
 class UnixName {
  public:
   UnixName() = default;
@@ -27,12 +29,12 @@ class UnixName {
 class Binding {
  public:
   // EADDRINUSE if the name is taken. A path's file stays when the binding ends.
-  static Result<std::unique_ptr<Binding>> claim(Task& task, Socket& socket, const UnixName& name,
-                                                uint32_t permissions);
+  static Result<std::unique_ptr<Binding>> claim(Task& task, UnixSocket& socket,
+                                                const UnixName& name, uint32_t permissions);
   // Picks an abstract name.
-  static Result<std::unique_ptr<Binding>> claim_any(Kernel& kernel, Socket& socket);
-  // The socket of `type` that holds `name`, if `task` may send to it.
-  static Result<SocketRef> find(Task& task, const UnixName& name, int32_t type);
+  static Result<std::unique_ptr<Binding>> claim_any(UnixSocket& socket);
+  // The socket that holds `name`, if `task` may send to it from `caller`.
+  static Result<SocketRef> find(Task& task, const UnixName& name, const UnixSocket& caller);
 
   explicit Binding(UnixName name) : name_(std::move(name)) {}
   virtual ~Binding() = default;

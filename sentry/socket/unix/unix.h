@@ -1,12 +1,13 @@
 #pragma once
 
+#include "sentry/socket/network.h"
 #include "sentry/socket/socket.h"
 
 namespace cordon::sentry {
 
 inline constexpr size_t kMaxQueuedDatagrams = 512;  // net.unix.max_dgram_qlen, as systemd sets it.
 
-Result<SocketRef> create_unix_socket(Kernel& kernel, SocketKind kind);
+Result<SocketRef> create_unix_socket(const Task& task, SocketKind kind);
 
 // A row of /proc/net/unix.
 struct UnixListing {
@@ -24,6 +25,6 @@ struct UnixListing {
 };
 
 // Those that have not been closed, oldest first.
-void list_unix_sockets(Kernel& kernel, FunctionRef<void(const UnixListing&)> visit);
+void list_unix_sockets(const Network& network, FunctionRef<void(const UnixListing&)> visit);
 
 }  // namespace cordon::sentry

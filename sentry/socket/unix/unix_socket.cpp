@@ -16,44 +16,36 @@ constexpr uint64_t kMessageCost = 192;
 constexpr uint64_t kFileCost = 64;
 // The part of SO_SNDBUF that a datagram may not fill.
 constexpr size_t kRecordMargin = 32;
-// What a receiver sees if the message was sent before anyone asked for credentials.
-constexpr PeerCredentials kNobody{Pid{0}, 65534, 65534};
-
-// Every socket. They share it, since one in flight may outlast the subsystem.
-struct AllSockets {
-  std::shared_ptr<UnixSocket::Roll> roll = std::make_shared<UnixSocket::Roll>();
-};
-
 }  // namespace
 
-Result<SocketRef> create_unix_socket(Kernel& kernel, SocketKind kind) {
+Result<SocketRef> create_unix_socket(const Task& task, SocketKind kind) {
   if (kind.protocol != 0 && kind.protocol != PF_UNIX) return Errno{EPROTONOSUPPORT};
-  auto charge = TRY(Charge::of(kernel.heap(), UnixSocket::kCost));
+  auto charge = TRY(Charge::of(task.kernel().heap(), UnixSocket::kCost));
+  const UnixSocket::Home home{Network::of(task), task.credentials().domain};
   switch (kind.type) {
     case SOCK_STREAM:
     case SOCK_SEQPACKET:
-      return std::make_shared<UnixConnectionSocket>(kernel, kind.type, std::move(charge));
+      return std::make_shared<UnixConnectionSocket>(home, kind.type, std::move(charge));
     case SOCK_DGRAM:
-    case SOCK_RAW:
-      return std::make_shared<UnixDatagramSocket>(kernel, SOCK_DGRAM, std::move(charge));
+    case SOCK_RAW: return std::make_shared<UnixDatagramSocket>(home, SOCK_DGRAM, std::move(charge));
     default: return Errno{ESOCKTNOSUPPORT};
   }
 }
 
-void list_unix_sockets(Kernel& kernel, FunctionRef<void(const UnixListing&)> visit) {
-  for (const UnixSocket* socket : *kernel.subsystem<AllSockets>().roll) {
+void list_unix_sockets(const Network& network, FunctionRef<void(const UnixListing&)> visit) {
+  for (const UnixSocket* socket : network.unix_sockets.roll) {
     if (!socket->is_closed()) visit(socket->listing());
   }
 }
 
-UnixSocket::UnixSocket(Kernel& kernel, int32_t type, Charge charge)
+UnixSocket::UnixSocket(Home home, int32_t type, Charge charge)
     : Socket({AF_UNIX, type, 0}),
-      kernel_(kernel),
-      in_flight_(kernel.subsystem<FilesInFlight>()),
+      home_(std::move(home)),
+      kernel_(home_.network->kernel()),
+      in_flight_(kernel_.subsystem<FilesInFlight>()),
       charge_(std::move(charge)),
-      roll_(kernel.subsystem<AllSockets>().roll),
-      place_in_roll_(roll_->insert(roll_->end(), this)),
-      bytes_(kernel.heap()) {}
+      place_in_roll_(realm().roll.insert(realm().roll.end(), this)),
+      bytes_(kernel_.heap()) {}
 
 UnixListing UnixSocket::listing() const {
   return {.type = kind().type,
@@ -107,7 +99,7 @@ Result<void> UnixSocket::bind(Task& task, const SocketAddress& address, uint32_t
 
 Result<void> UnixSocket::bind_automatically() {
   if (!name_.empty()) return {};
-  binding_ = TRY(Binding::claim_any(kernel_, *this));
+  binding_ = TRY(Binding::claim_any(*this));
   name_ = binding_->name();
   return {};
 }
@@ -119,7 +111,7 @@ Result<void> UnixSocket::bind_if_passing_credentials() {
 Result<UnixSocket::Ref> UnixSocket::find(Task& task, const SocketAddress& address) {
   const UnixName name = TRY(UnixName::parse(address));
   if (name.empty()) return Errno{EINVAL};
-  return std::static_pointer_cast<UnixSocket>(TRY(Binding::find(task, name, kind().type)));
+  return std::static_pointer_cast<UnixSocket>(TRY(Binding::find(task, name, *this)));
 }
 
 Result<void> UnixSocket::shutdown(int32_t how) {
@@ -135,8 +127,9 @@ Result<SocketAddress> UnixSocket::peer_address() const {
   return peer_->local_address();
 }
 
-PeerCredentials UnixSocket::identity_of(const Task& task) {
-  return {task.process().pid(), task.credentials().uid.effective, task.credentials().gid.effective};
+Sender UnixSocket::identity_of(const Task& task) {
+  return {task.process().global_pid(), task.credentials().uid.effective,
+          task.credentials().gid.effective};
 }
 
 Result<void> UnixSocket::pair_with(const Task& task, Socket& other) {
@@ -177,13 +170,13 @@ Result<size_t> UnixSocket::deliver(const Task& task, UnixSocket& receiver, Sourc
   Message message{.size = size,
                   .cost = size + kMessageOverhead,
                   .sender = self(),
-                  .credentials = ancillary.credentials.value_or(kNobody),
+                  .credentials = ancillary.credentials.value_or(Sender::nobody()),
                   .charge = std::move(charge)};
   const SocketOptions& wants = receiver.options_;
   if (!ancillary.credentials &&
       (options_.has(SO_PASSCRED) || wants.has(SO_PASSCRED) || receiver.awaiting_accept_)) {
     const Credentials& who = task.credentials();
-    message.credentials = {task.process().pid(), who.uid.real, who.gid.real};
+    message.credentials = {task.process().global_pid(), who.uid.real, who.gid.real};
   }
   if (wants.wants_timestamps()) message.sent_at = kernel_.realtime();
   if (!ancillary.files.empty()) message.parcel = TRY(Parcel::pack(task, ancillary.files));

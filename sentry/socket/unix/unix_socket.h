@@ -5,6 +5,7 @@
 
 #include "platform/base/arithmetic.h"
 #include "sentry/fs/pipe/byte_queue.h"
+#include "sentry/socket/network.h"
 #include "sentry/socket/parcel.h"
 #include "sentry/socket/socket.h"
 #include "sentry/socket/unix/names.h"
@@ -21,10 +22,16 @@ class UnixSocket : public Socket {
   // A socket with its name and its binding.
   static constexpr uint64_t kCost = kKiB;
 
-  using Roll = std::list<const UnixSocket*>;
+  // Where it was made, and by whom.
+  struct Home {
+    std::shared_ptr<Network> network;
+    std::shared_ptr<const landlock::Domain> domain;
+  };
 
-  UnixSocket(Kernel& kernel, int32_t type, Charge charge);
-  ~UnixSocket() override { roll_->erase(place_in_roll_); }
+  UnixSocket(Home home, int32_t type, Charge charge);
+  [[nodiscard]] const Home& home() const { return home_; }
+  [[nodiscard]] UnixRealm& realm() const { return home_.network->unix_sockets; }
+  ~UnixSocket() override { realm().roll.erase(place_in_roll_); }
 
   [[nodiscard]] bool is_closed() const { return closed_; }
   [[nodiscard]] virtual UnixListing listing() const;
@@ -36,7 +43,7 @@ class UnixSocket : public Socket {
   [[nodiscard]] SocketAddress local_address() const override { return name_.to_address(); }
   [[nodiscard]] Result<SocketAddress> peer_address() const override;
   Result<void> pair_with(const Task& task, Socket& other) override;
-  [[nodiscard]] PeerCredentials peer_credentials() const override { return peer_credentials_; }
+  [[nodiscard]] Sender peer_credentials() const override { return peer_credentials_; }
   [[nodiscard]] Result<size_t> bytes_to_read() const override;
   [[nodiscard]] size_t bytes_unsent() const override { return unread_cost_; }
   void for_each_parcel(FunctionRef<void(Parcel&)> visit) override;
@@ -51,7 +58,7 @@ class UnixSocket : public Socket {
     size_t size;
     size_t cost;  // To the sender.
     Ref sender;
-    PeerCredentials credentials;
+    Sender credentials;
     Duration sent_at;  // Zero unless timestamps were wanted.
     std::unique_ptr<Parcel> parcel;
     Charge charge;
@@ -63,7 +70,7 @@ class UnixSocket : public Socket {
   };
 
   // As SO_PEERCRED shows it.
-  static PeerCredentials identity_of(const Task& task);
+  static Sender identity_of(const Task& task);
 
   Ref self() { return std::static_pointer_cast<UnixSocket>(shared_from_this()); }
   Result<Ref> find(Task& task, const SocketAddress& address);
@@ -93,15 +100,15 @@ class UnixSocket : public Socket {
   Errno stall(UnixSocket& sender);
   void release_stalled();
 
+  Home home_;
   Kernel& kernel_;
   FilesInFlight& in_flight_;
   Charge charge_;
-  std::shared_ptr<Roll> roll_;
-  Roll::iterator place_in_roll_;
+  std::list<const UnixSocket*>::iterator place_in_roll_;
   UnixName name_;
   std::unique_ptr<Binding> binding_;
   Ref peer_;
-  PeerCredentials peer_credentials_;
+  Sender peer_credentials_;
   ByteQueue bytes_;
   std::list<Message> messages_;
   size_t unread_cost_ = 0;  // Of what this socket has sent.

@@ -311,7 +311,7 @@ class Planner {
       return Failure{"the current directory is gone; change to another, or use --workspace none"};
     }
     const bool whole = repository && !needs_asking(repository->work_tree);
-    const std::string root = whole ? repository->work_tree : caller_.directory;
+    std::string root = whole ? repository->work_tree : caller_.directory;
     // Only a private layer can have an empty home put in place of the hidden one.
     const bool exposes_home =
         has_own_home_ && is_within(home_, root) && workspace_sharing() != Sharing::kCopyOnWrite;

@@ -64,6 +64,7 @@ struct HostFile {
   struct stat status {};
   Pages pages;
   std::string link_target;
+  std::map<std::string, std::string> xattrs;
   std::map<std::string, std::shared_ptr<HostFile>, std::less<>> children;
 };
 

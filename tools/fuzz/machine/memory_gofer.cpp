@@ -1,5 +1,7 @@
 #include "tools/fuzz/machine/memory_gofer.h"
 
+#include <sys/xattr.h>
+
 #include <algorithm>
 #include <cstdio>
 
@@ -289,6 +291,37 @@ Result<gofer::Done> MemoryGofer::handle(const gofer::Consult& request) {
     if (std::find(names->begin(), names->end(), name) != names->end()) return Errno{EROFS};
   }
   return gofer::Done{};
+}
+
+Result<std::string> MemoryGofer::handle(const gofer::GetXattr& request) {
+  const FileRef file = TRY(find(request.file));
+  const auto found = file->xattrs.find(request.name);
+  if (found == file->xattrs.end()) return Errno{ENODATA};
+  return found->second;
+}
+
+Result<std::vector<std::string>> MemoryGofer::handle(const gofer::ListXattrs& request) {
+  const FileRef file = TRY(find(request.file));
+  std::vector<std::string> names;
+  for (const auto& [name, value] : file->xattrs) names.push_back(name);
+  return names;
+}
+
+Result<gofer::Status> MemoryGofer::handle(const gofer::SetXattr& request) {
+  if (!request.name.starts_with(gofer::kXattrPrefix)) return Errno{EOPNOTSUPP};
+  const FileRef file = TRY(find(request.file, /*to_change=*/true));
+  const bool exists = file->xattrs.contains(request.name);
+  if (exists && (request.flags & XATTR_CREATE) != 0) return Errno{EEXIST};
+  if (!exists && (!request.value || (request.flags & XATTR_REPLACE) != 0)) return Errno{ENODATA};
+  file->xattrs.erase(request.name);
+  if (request.value) file->xattrs[request.name] = *request.value;
+  return handle(gofer::GetStatus{request.file});
+}
+
+// Nothing but the guest changes these files.
+Result<gofer::Handle> MemoryGofer::handle(const gofer::Watch& request) {
+  TRY(find(request.file));
+  return Errno{EOPNOTSUPP};
 }
 
 }  // namespace cordon::fuzz

@@ -42,6 +42,10 @@ class MemoryGofer {
   Result<gofer::Done> handle(const gofer::Sync& request);
   Result<gofer::GetUsage::Reply> handle(const gofer::GetUsage& request);
   Result<gofer::Done> handle(const gofer::Consult& request);
+  Result<std::string> handle(const gofer::GetXattr& request);
+  Result<std::vector<std::string>> handle(const gofer::ListXattrs& request);
+  Result<gofer::Status> handle(const gofer::SetXattr& request);
+  Result<gofer::Handle> handle(const gofer::Watch& request);
 
   [[nodiscard]] bool is_pin(gofer::Handle handle) const { return handle >= exports_.size(); }
   [[nodiscard]] Result<FileRef> find(const gofer::Place& place, bool to_change = false) const;

@@ -45,6 +45,28 @@ constexpr std::string_view kRecipes[]{
        udp1 = socket(AF_INET, SOCK_DGRAM, 0)
        connect(udp1, Address4{port=8000, address=0x0a000001}, auto)
        write(udp1, "a", auto))",
+    R"(pid1 = fork()
+       ptrace(PTRACE_SEIZE, pid1, 0, PTRACE_O_TRACESYSGOOD|PTRACE_O_TRACEFORK|PTRACE_O_TRACECLONE|PTRACE_O_TRACEEXEC|PTRACE_O_TRACEEXIT)
+       ptrace(PTRACE_INTERRUPT, pid1, 0, 0)
+       wait4(pid1, buffer(4), 0, NULL))",
+    R"(unshare(CLONE_NEWUSER|CLONE_NEWNS|CLONE_NEWPID|CLONE_NEWNET)
+       file1 = open("/proc/self/uid_map", O_WRONLY)
+       write(file1, "0 0 1\n", auto)
+       pid1 = fork())",
+    R"(mkdir("/tmp/m", 0777)
+       mount("none", "/tmp/m", "tmpfs", 0, NULL)
+       chdir("/tmp/m"))",
+    R"(inotify1 = inotify_init1(EFD_NONBLOCK)
+       watch1 = inotify_add_watch(inotify1, ".", 0xfff))",
+    R"(ruleset1 = landlock_create_ruleset(LandlockRuleset{files=0xffff, ports=3, scopes=3}, auto, 0)
+       dirfd1 = open(".", O_PATH)
+       landlock_add_rule(ruleset1, LANDLOCK_RULE_PATH_BENEATH, LandlockPathRule{rights=0xffff, parent=dirfd1}, 0)
+       landlock_restrict_self(ruleset1, 0))",
+    R"(segment1 = shmget(1, 8192, IPC_CREAT|0600)
+       address1 = shmat(segment1, NULL, 0))",
+    R"(semaphores1 = semget(1, 4, IPC_CREAT|0600))",
+    R"(queue1 = mq_open("q", O_RDWR|O_CREAT, 0600, QueueAttributes{capacity=2, message_size=8}))",
+    R"(io_setup(4, io_context[>io_context1]))",
     R"(setresgid(1000, 1000, 0)
        setresuid(1000, 1000, 0))",
     R"(rt_sigaction(SIGUSR1, SignalAction{handler=HANDLER, flags=SA_RESTORER, restorer=RESTORER}, NULL, 8))",

@@ -36,6 +36,7 @@ constexpr std::pair<std::string_view, std::string_view> kValues[]{
     {"clone_flags",
      "SIGCHLD, CLONE_VM|CLONE_VFORK|SIGCHLD, CLONE_FILES|CLONE_FS|SIGCHLD, "
      "CLONE_VM|CLONE_FS|CLONE_FILES|CLONE_SIGHAND|CLONE_THREAD, "
+     "CLONE_NEWNS, CLONE_NEWUSER|CLONE_NEWNS|CLONE_NEWNET, CLONE_NEWPID|CLONE_NEWIPC|CLONE_NEWUTS, "
      "CLONE_VM|CLONE_SIGHAND|CLONE_THREAD|CLONE_CHILD_CLEARTID|CLONE_PARENT_SETTID"},
     {"message_flags", "0"},
     {"port", "0, 53, 80, 8000, 8000, 8000, 8001"},
@@ -53,11 +54,25 @@ constexpr std::pair<std::string_view, std::string_view> kValues[]{
     {"netlink_flags", "NLM_F_REQUEST, NLM_F_REQUEST|NLM_F_ACK, NLM_F_REQUEST|NLM_F_DUMP"},
     {"xattr_name",
      R"("user.a", "trusted.a", "security.capability", "system.posix_acl_access", "")"},
+    {"queue_name", R"("q", "q", "r", "a/b")"},
+    {"ipc_flags", "0, 0600, IPC_CREAT|0600, IPC_CREAT|0666, IPC_CREAT|IPC_EXCL|0600"},
+    {"file_system_type",
+     R"("tmpfs", "tmpfs", "proc", "sysfs", "devpts", "mqueue", "cgroup2", "ext4")"},
+    {"mount_options", R"("", "", "mode=0755,size=1m", "uid=1000,gid=1000", "unknown")"},
+    {"mount_flags",
+     "0, 0, MS_BIND, MS_BIND|MS_REC, MS_MOVE, MS_REMOUNT|MS_BIND|MS_RDONLY, MS_REC|MS_PRIVATE"},
+    {"futex_flags", "FUTEX_32, FUTEX_32|FUTEX_PRIVATE_FLAG"},
+    {"watch_flags", "0xfff, 0xfff, IN_CREATE|IN_ONESHOT, IN_MODIFY|IN_MASK_ADD"},
+    {"filter_code",
+     "0x06, 0x06, 0x16, 0x20, 0x15, 0x25, 0x45, 0x05, 0x02, 0x60, 0x04, 0x3c, 0x54, 0x64, 0x07, "
+     "0x87"},
+    {"filter_operand",
+     "0, 1, 4, 16, 39, 0x7fff0000, 0x7fff0000, 0x50001, 0x30000, 0x7ff00000, 0x80000000"},
     {"control_characters",
      R"("\x03\x1c\x7f\x15\x04\0\x01\0\x11\x13\x1a\0\x12\x0f\x17\x16", "\x03\x1c\x7f\x15\x04\x01\0", "\x03\x1c\x7f\x15\x04\x02\x03")"},
     {"string", R"("", "a", "guest", "A=b", "a"*300)"},
     {"data",
-     R"("", "a", "hello\n", "0\n", "1\n", "1000 2000\n", "-1", "two words\t\xc3\xa9\x7f\x7f\x17\x15\r", )"
+     R"("", "a", "hello\n", "0\n", "1\n", "1000 2000\n", "0 0 1\n", "-1", "two words\t\xc3\xa9\x7f\x7f\x17\x15\r", )"
      R"("\x03", "\x04", "\x1a", "\x13a\x11", "\x16\x12\x0f", "\x01\0\0\0\0\0\0\0", "\x08\0\0\0\0\0\0\0", )"
      R"("\x80\0\0\0\0\0\0\0", "#!/bin/guest\n", "x"*4096, "x"*5000, "line\n"*14000, "x"*300000)"},
 };

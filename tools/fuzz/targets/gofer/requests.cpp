@@ -24,6 +24,11 @@ constexpr auto kForms = std::to_array<std::string_view>({
     "sync $h $p $b",
     "usage $h $p",
     "consult $h $o $y $p $p",
+    "getxattr $h $p $a",
+    "listxattrs $h $p",
+    "setxattr $h $p $a $z $f",
+    "removexattr $h $p $a",
+    "watch $h $p",
     "release $h $h",
     "audit",
     "ask $b",
@@ -45,6 +50,7 @@ constexpr auto kKinds = std::to_array<Grammar::Kind>({
      "shown.pem "
      "a.lock .git .GIT HEAD config commondir hooks refs logs objects info alternates"},
     {'x', ". .. ../outside ..%2foutside %2foutside .ssh%2fkey .env%00 {n}255 {n}256 {a/}40a %ff*"},
+    {'a', "user.a user.a user.b user. user.a%00 user.{n}256 trusted.a security.capability -"},
     {'l', "- file .. ../outside /outside .ssh deploy %00 {l}4096"},
     {'y', "0100000 0100000 040000 040000 0120000 0120000 010000 0140000 020000 060000 0 -1"},
     {'m', "- - - 0 0644 0755 0777 01777 02755 04755 06777 010644"},
@@ -80,6 +86,11 @@ class Reader {
     if (verb == "usage") return GetUsage{place()};
     if (verb == "consult")
       return Consult{number(), {line_.number<Operation>(), number(), line_.names(), line_.names()}};
+    if (verb == "getxattr") return GetXattr{place(), line_.text()};
+    if (verb == "listxattrs") return ListXattrs{place()};
+    if (verb == "setxattr") return SetXattr{place(), line_.text(), line_.text(), number()};
+    if (verb == "removexattr") return SetXattr{place(), line_.text()};
+    if (verb == "watch") return Watch{place()};
     if (verb == "release") return Release{{number(), number()}};
     return std::nullopt;
   }

@@ -5,9 +5,9 @@
 //
 //   garble OFFSET BYTES           overwrites a part of the next request
 //   message BYTES FDS             sends these bytes as a message, with so many descriptors
-//   packet REMAINING BYTES FDS    sends one packet of the channel's framing; "-" leaves its head
-//   out audit                         anywhere in the script: the launcher hears of every write ask
-//   ANSWER                    the user is asked, and from here on says 0 for no or 1 for yes
+//   packet REMAINING BYTES FDS    sends one packet of the channel's framing; "-" omits its head
+//   audit                         anywhere in the script: the launcher hears of every write
+//   ask ANSWER                    the user is asked, and from here on says 0 for no or 1 for yes
 //
 // Checked:
 //   - Nothing outside the exports, read-only, hidden or protected changes. No name is made that
@@ -20,6 +20,7 @@
 //   - The server holds a descriptor only for each pin, and none once it has gone.
 
 #include <fcntl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <linux/capability.h>
@@ -39,6 +40,7 @@ using namespace gofer;
 
 constexpr size_t kMaxLines = 48;
 constexpr size_t kMaxPins = 4;
+constexpr size_t kDescriptorsOfWatcher = 3;
 constexpr uint64_t kCapabilitiesOfGofer =
     1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER | 1U << CAP_CHOWN | 1U << CAP_FSETID;
 
@@ -101,16 +103,27 @@ class Conversation {
   bool send(Bytes bytes, const std::vector<int>& fds) {
     // More than the socket holds.
     if (!sentry_.send(bytes, fds).ok()) return false;
-    const Result<void> state = let_gofer_work();
     const Result<Request> request = wire::decode<Request>(bytes);
     const bool is_sound = request.ok() && fds.empty();
-    CHECK(state.failed_with(is_sound ? ETIMEDOUT : EBADMSG));
+    if (is_sound && std::holds_alternative<Watch>(*request)) return end_with_watch();
+    CHECK(let_gofer_work().failed_with(is_sound ? ETIMEDOUT : EBADMSG));
     if (is_sound) {
       CHECK(as_text(wire::encode(*request)) == as_text(bytes));
       std::visit([&](const auto& sent) { this->take_answer(sent); }, *request);
     }
     CHECK(sentry_.receive().failed_with(ETIMEDOUT));
     return is_sound;
+  }
+
+  // A server that watches would wait for the host's changes, so it is told that no more will come.
+  bool end_with_watch() {
+    CHECK(shutdown(sentry_.fd(), SHUT_WR) == 0 && let_gofer_work().ok());
+    const Channel::Message message = sentry_.receive().take();
+    const auto answer = wire::decode<Answer<Watch::Reply>>(message.bytes).take();
+    CHECK(message.fds.size() == (std::holds_alternative<Watch::Reply>(answer) ? 1 : 0));
+    for (const UniqueFd& fd : message.fds) CHECK(S_ISSOCK(host::status(fd.get()).take().st_mode));
+    idle_descriptors_ += kDescriptorsOfWatcher;
+    return false;
   }
 
   bool send_packet(Line& line) {
@@ -164,7 +177,7 @@ class Conversation {
       return;
     }
     inspect(*reply);
-    bool changes = kIsAnyOf<R, SetStatus, Create, Link, Remove, Rename>;
+    bool changes = kIsAnyOf<R, SetStatus, SetXattr, Create, Link, Remove, Rename>;
     if constexpr (kIsAnyOf<R, Open, Create>) {
       if constexpr (kIsAnyOf<R, Open>) changes = request.write;
       const bool is_regular = reply->status.type() == S_IFREG;
@@ -213,6 +226,11 @@ class Conversation {
   }
   void inspect(const GetUsage::Reply& /*reply*/) {}
   void inspect(const Done& /*reply*/) {}
+  void inspect(const GetXattr::Reply& /*value*/) {}
+  void inspect(const ListXattrs::Reply& names) {
+    for (const std::string& name : names) CHECK(name.starts_with(kXattrPrefix));
+  }
+  void inspect(Watch::Reply /*handle*/) {}
 
   const Scratch& scratch_;
   World& world_;
