@@ -41,24 +41,6 @@ Result<void> check_permissions(const Tree& tree, const Status& file, uint32_t pe
   return {};
 }
 
-std::string last_name(const Place& place) { return place.names.empty() ? "" : place.names.back(); }
-
-// The entries that a request changes, with "" for the file itself. The sentry tells the guest of
-// those changes, so the host's word of them would be a second.
-template <class R>
-std::vector<std::string> names_changed_by(const R& request) {
-  if constexpr (std::is_same_v<R, Rename>) {
-    return {request.from.name, request.to.name, ""};
-  } else if constexpr (std::is_same_v<R, Create> || std::is_same_v<R, Link> ||
-                       std::is_same_v<R, Remove>) {
-    return {request.entry.name, ""};
-  } else if constexpr (std::is_same_v<R, SetStatus> || std::is_same_v<R, SetXattr>) {
-    return {last_name(request.file), ""};
-  } else {
-    return {};
-  }
-}
-
 bool is_device(const Status& file) { return file.type() == S_IFCHR || file.type() == S_IFBLK; }
 
 }  // namespace
@@ -76,8 +58,9 @@ template <class R>
 Result<void> Server::answer(const Channel& channel, const R& request) {
   using Reply = typename R::Reply;
   Result<Reply> reply = handle(request);
-  if (const auto changed = names_changed_by(request); reply.ok() && !changed.empty())
-    watcher_.pass_on(changed);
+  if (reply.ok() && watcher_.is_watching()) {
+    if (const Echo echo = echo_of(request, *reply); echo.events != 0) watcher_.pass_on(echo);
+  }
   const UniqueFd enclosure = std::move(enclosure_);
   if (!reply.ok()) return channel.send(wire::encode(Answer<Reply>(reply.error().code)));
   const int fd = enclosure.get();
@@ -144,7 +127,10 @@ Result<Server::Found> Server::find_parent(const Name& entry, Access access) cons
 Result<void> Server::check_visible(const Tree& tree, Names path, const Status& file,
                                    int if_hidden) {
   const Spot spot = tree.spot(path);
-  if (!tree.hides(spot, file)) return {};
+  if (!tree.hides(spot, file)) {
+    watcher_.note_place(tree, path, file.identity);
+    return {};
+  }
   if (spot.is_hidden(file.type()) && !spot.is_concealed()) guard_.note_look_at_hidden(tree, path);
   return Errno{if_hidden};
 }
@@ -448,6 +434,8 @@ Result<Rename::Reply> Server::handle(const Rename& request) {
   TRY(checked(
       renameat2(source.file.fd(), from.name.c_str(), target.file.fd(), to.name.c_str(), flags)));
   guard_.note_done(tree, Operation::kRename, old_path, new_path);
+  if (moved.status.type() == S_IFDIR || flags == RENAME_EXCHANGE)
+    watcher_.note_swap(tree, old_path, new_path);
   Rename::Reply reply{hold({&tree, moved}, std::nullopt).status};
   if (displaced.ok()) reply.displaced = hold({&tree, displaced.take()}, std::move(loser));
   return reply;
@@ -487,7 +475,7 @@ Result<Handle> Server::handle(const Watch& request) {
     return Errno{EOPNOTSUPP};
   }
   const Handle handle = new_handle();
-  enclosure_ = TRY(watcher_.add(handle, *tree, request.file.names, file));
+  enclosure_ = TRY(watcher_.add(handle, request.file, *tree, file));
   return handle;
 }
 

@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "gofer/server/echo.h"
 #include "gofer/server/tree.h"
 
 namespace cordon::gofer {
@@ -16,24 +17,34 @@ class Watcher {
   // A descriptor's number after `descriptor_prefix` makes a path that leads to its file.
   explicit Watcher(std::string descriptor_prefix) : prefix_(std::move(descriptor_prefix)) {}
 
+  [[nodiscard]] bool is_watching() const { return !watches_.empty(); }
   [[nodiscard]] bool has(Handle handle) const { return watches_.contains(handle); }
-  // `file` is at `path`. Gives the sentry's end of the socket, the first time.
-  Result<UniqueFd> add(Handle handle, const Tree& tree, Names path, const HostFile& file);
+  // `file` is at `place`. Gives the sentry's end of the socket, the first time.
+  Result<UniqueFd> add(Handle handle, const Place& place, const Tree& tree, const HostFile& file);
   void remove(Handle handle);
+
+  // What is hidden in a directory depends on where it is, so one tells of its entries only while it
+  // is where it was last seen.
+  void note_place(const Tree& tree, Names path, Identity file);
+  void note_swap(const Tree& tree, Names one, Names other);
 
   // Passes changes on until `fd` has something to read.
   Result<void> work_until_readable(int fd);
-  // Passes on those that have come, but for any to these entries, where "" is a file itself.
-  void pass_on(std::span<const std::string> own_doing = {});
+  // Passes on those that have come.
+  void pass_on(const Echo& left_out = {});
 
  private:
   struct Watched {
     int number;  // The host's, which is the same for each watch of a file.
+    Identity identity;
+    Handle root;
     const Tree* tree;
-    std::vector<std::string> path;
+    std::string path;  // Of a directory, with a slash after each name. Shorter than PATH_MAX.
   };
 
   Result<void> start();
+  void swap_prefixes(const Tree& tree, const std::string& one, const std::string& other);
+  [[nodiscard]] static bool is_echo(const Watched& watched, const Change& change, const Echo& echo);
   [[nodiscard]] static bool may_tell(const Watched& watched, const Change& change);
   void send(const Change& change);
 
@@ -44,6 +55,7 @@ class Watcher {
   bool has_lost_changes_ = false;
   std::map<Handle, Watched> watches_;
   std::multimap<int, Handle> handles_;
+  std::multimap<Identity, Handle> directories_;
 };
 
 }  // namespace cordon::gofer

@@ -53,6 +53,7 @@ struct Engine::Parts {
 
 Engine::Engine(Environment& environment) : parts_(new Parts{{environment}}) {
   lwip_init();
+  netif_default = nullptr;  // It may be another engine's, and lwIP allows only one.
   CHECK(netif_add_noaddr(&parts_->interface, &parts_->wire, set_up, ip_input) != nullptr);
   parts_->listener = tcp_listen(tcp_new_ip_type(IPADDR_TYPE_ANY));
   CHECK(parts_->listener != nullptr);

@@ -20,6 +20,18 @@ struct Termios {
 };
 static_assert(sizeof(Termios) == 36);
 
+// System V's form, which has the low half of each word and the first of the characters.
+struct Termio {
+  uint16_t input_flags = 0;
+  uint16_t output_flags = 0;
+  uint16_t control_flags = 0;
+  uint16_t local_flags = 0;
+  uint8_t line_discipline = 0;
+  std::array<uint8_t, 8> characters{};
+  uint8_t padding = 0;
+};
+static_assert(sizeof(Termio) == 18);
+
 struct Termios2 {
   Termios base;
   uint32_t input_speed = 0;

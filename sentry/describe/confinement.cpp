@@ -1,4 +1,5 @@
 // How one process confines or inspects another: mounts, seccomp, Landlock and ptrace.
+#include <fcntl.h>
 #include <sys/mount.h>
 
 #include <linux/filter.h>
@@ -21,6 +22,8 @@ void define_confinement_types(Definer& define) {
   define.flags("unmount_flags", NAMED(MNT_FORCE, MNT_DETACH, MNT_EXPIRE, UMOUNT_NOFOLLOW));
   define.flags("mount_attributes:u64", NAMED(MOUNT_ATTR_RDONLY, MOUNT_ATTR_NOSUID, MOUNT_ATTR_NODEV,
                                              MOUNT_ATTR_NOEXEC, MOUNT_ATTR_NOSYMFOLLOW));
+  define.flags("mount_scope",
+               NAMED(AT_SYMLINK_NOFOLLOW, AT_EMPTY_PATH, AT_NO_AUTOMOUNT, AT_RECURSIVE));
   define.structure("MountChange",
                    "set:mount_attributes clear:mount_attributes propagation:x64 users:u64");
 

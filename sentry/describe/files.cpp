@@ -139,11 +139,12 @@ void define_polling(Definer& define) {
 
 void define_events_and_transfers(Definer& define) {
   define.resource("watch");
-  define.flags(
-      "watch_flags",
-      NAMED(IN_ACCESS, IN_MODIFY, IN_ATTRIB, IN_CLOSE_WRITE, IN_CLOSE_NOWRITE, IN_OPEN,
-            IN_MOVED_FROM, IN_MOVED_TO, IN_CREATE, IN_DELETE, IN_DELETE_SELF, IN_MOVE_SELF,
-            IN_ONLYDIR, IN_DONT_FOLLOW, IN_EXCL_UNLINK, IN_MASK_CREATE, IN_MASK_ADD, IN_ONESHOT));
+  define.flags("watch_flags",
+               NAMED(IN_ACCESS, IN_MODIFY, IN_ATTRIB, IN_CLOSE_WRITE, IN_CLOSE_NOWRITE, IN_OPEN,
+                     IN_MOVED_FROM, IN_MOVED_TO, IN_CREATE, IN_DELETE, IN_DELETE_SELF, IN_MOVE_SELF,
+                     IN_ONLYDIR, IN_DONT_FOLLOW, IN_EXCL_UNLINK, IN_MASK_CREATE, IN_MASK_ADD,
+                     IN_ONESHOT, IN_UNMOUNT, IN_Q_OVERFLOW, IN_IGNORED, IN_ISDIR));
+  define.flags("pidfd_flags", NAMED(O_NONBLOCK));
   define.flags("splice_flags",
                NAMED(SPLICE_F_MOVE, SPLICE_F_NONBLOCK, SPLICE_F_MORE, SPLICE_F_GIFT));
   define.structure("XattrArguments", "value:in(data) size:u32=size(value) flags:xattr_flags");

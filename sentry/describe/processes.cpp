@@ -64,6 +64,8 @@ void define_memory(Definer& define) {
   define.structure("FutexWaiter", "value:u64 word flags:futex_flags _:pad[4]");
   define.choice("memory_policy",
                 NAMED(MPOL_DEFAULT, MPOL_PREFERRED, MPOL_BIND, MPOL_INTERLEAVE, MPOL_LOCAL));
+  define.flags("placement_flags", NAMED(MPOL_MF_STRICT, MPOL_MF_MOVE, MPOL_MF_MOVE_ALL));
+  define.flags("policy_question", NAMED(MPOL_F_NODE, MPOL_F_ADDR, MPOL_F_MEMS_ALLOWED));
   define.structure("RobustLock", "next:address owner:pid");
   define.structure("RobustList", "first:in(RobustLock) offset pending:in(RobustLock)");
 }

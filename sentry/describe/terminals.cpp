@@ -35,6 +35,8 @@ void define_terminal_variants(Definer& define) {
   };
   ioctl("i32 -argument", NAMED(TIOCNOTTY, TIOCEXCL, TIOCNXCL, TIOCSBRK, TIOCCBRK));
   ioctl("i32", NAMED(TIOCSCTTY, TCSBRK, TCSBRKP));
+  ioctl("out(x16[9])", NAMED(TCGETA));
+  ioctl("in(x16[9])", NAMED(TCSETA, TCSETAW, TCSETAF));
   ioctl("out(Termios)", NAMED(TCGETS));
   ioctl("in(Termios)", NAMED(TCSETS, TCSETSW, TCSETSF));
   ioctl("out(Termios2)", NAMED(TCGETS2));

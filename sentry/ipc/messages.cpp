@@ -48,8 +48,11 @@ Result<void> MessageQueue::configure(const Task& task, const MessageQueueStatus&
 Result<void> MessageQueue::wait(Task& task, Access access, uint32_t flags, Errno if_not,
                                 FunctionRef<bool()> is_ready) {
   Result<void> outcome;
+  const bool is_receiving = access == kMayRead && !is_removed();
   const auto is_settled = [&] {
-    outcome = is_removed() ? Errno{EIDRM} : check_access(task, access);
+    // On Linux a message goes straight to a waiter, and so is not lost with the queue.
+    const bool is_too_late = is_removed() && !(is_receiving && is_ready());
+    outcome = is_too_late ? Errno{EIDRM} : check_access(task, access);
     if (!outcome.ok() || is_ready()) return true;
     outcome = if_not;
     return (flags & IPC_NOWAIT) != 0;

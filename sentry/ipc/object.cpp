@@ -100,6 +100,7 @@ Result<int32_t> IpcTable::get(const Task& task, int32_t key, uint32_t flags, uin
   object->permissions_.mode = flags & kModeBits;
   object->permissions_.sequence = static_cast<uint32_t>(object->id_ / kIndices);
   objects_[object->id_ % kIndices] = object;
+  units_ += object->units();
   if (key != IPC_PRIVATE) by_key_[key] = object.get();
   return object->id_;
 }
@@ -122,7 +123,8 @@ void IpcTable::forget_key(IpcObject& object) {
 
 void IpcTable::remove(IpcObject& object) {
   forget_key(object);
-  object.is_removed_ = true;
+  if (std::exchange(object.is_removed_, true)) return;
+  units_ -= object.units();
   object.changes_.notify();
   objects_.erase(object.id_ % kIndices);
 }

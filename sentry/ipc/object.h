@@ -20,6 +20,8 @@ class IpcObject : public std::enable_shared_from_this<IpcObject> {
 
   [[nodiscard]] int32_t id() const { return id_; }
   [[nodiscard]] bool is_removed() const { return is_removed_; }
+  // Its pages or semaphores, whose sum has a limit. It never changes.
+  [[nodiscard]] virtual uint64_t units() const { return 0; }
   [[nodiscard]] IpcPermissions permissions_for(const Task& viewer) const;
 
   // EACCES unless the mode or CAP_IPC_OWNER allows it.
@@ -60,6 +62,7 @@ class IpcTable {
   [[nodiscard]] Result<Ref> at_index(int32_t index) const;
   // In order of index.
   [[nodiscard]] const std::map<int32_t, Ref>& objects() const { return objects_; }
+  [[nodiscard]] uint64_t units() const { return units_; }
   [[nodiscard]] int32_t highest_index() const {
     return objects_.empty() ? 0 : objects_.rbegin()->first;
   }
@@ -76,6 +79,7 @@ class IpcTable {
 
   std::map<int32_t, Ref> objects_;
   std::map<int32_t, IpcObject*> by_key_;
+  uint64_t units_ = 0;
   int32_t last_index_ = -1;
   int32_t sequence_ = 0;
 };

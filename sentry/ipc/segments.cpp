@@ -49,10 +49,7 @@ Result<int32_t> Segment::get(Task& task, int32_t key, uint64_t size, uint32_t fl
   const auto make = [&]() -> Result<IpcTable::Ref> {
     if (size == 0 || size > space.limits.max_segment_size || size > kUserSpaceEnd.value)
       return Errno{EINVAL};
-    uint64_t pages = page_up(size) / kPageSize;
-    for (const auto& [index, other] : space.segments.objects()) {
-      pages += page_up(static_cast<const Segment&>(*other).size_) / kPageSize;
-    }
+    const uint64_t pages = space.segments.units() + page_up(size) / kPageSize;
     if (pages > space.limits.max_segment_pages) return Errno{ENOSPC};
     // Programs try huge pages first, and then do without.
     if ((flags & SHM_HUGETLB) != 0) return Errno{ENOMEM};

@@ -1,6 +1,7 @@
 // System V shared memory.
 #pragma once
 
+#include "platform/base/arithmetic.h"
 #include "sentry/ipc/object.h"
 
 namespace cordon::sentry {
@@ -14,6 +15,7 @@ class Segment final : public IpcObject {
   Segment(const Task& creator, uint64_t size, Path contents, Charge charge);
 
   [[nodiscard]] uint64_t size() const { return size_; }
+  [[nodiscard]] uint64_t units() const override { return page_up(size_) / kPageSize; }
   [[nodiscard]] SegmentStatus status_for(const Task& viewer) const;
   [[nodiscard]] uint64_t resident_pages() const;
 

@@ -34,10 +34,7 @@ Result<int32_t> SemaphoreSet::get(Task& task, int32_t key, int32_t count, uint32
   };
   const auto make = [&]() -> Result<IpcTable::Ref> {
     if (size == 0) return Errno{EINVAL};
-    uint64_t total = size;
-    for (const auto& [index, other] : space.semaphore_sets.objects())
-      total += static_cast<const SemaphoreSet&>(*other).size();
-    if (total > space.limits.max_semaphores) return Errno{ENOSPC};
+    if (space.semaphore_sets.units() + size > space.limits.max_semaphores) return Errno{ENOSPC};
     Charge charge =
         TRY(Charge::of(task.kernel().heap(), 2 * sizeof(SemaphoreSet) + size * sizeof(Semaphore)));
     return std::make_shared<SemaphoreSet>(task, size, std::move(charge));

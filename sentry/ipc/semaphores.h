@@ -38,6 +38,7 @@ class SemaphoreSet final : public IpcObject {
       : IpcObject(creator, std::move(charge)), semaphores_(count) {}
 
   [[nodiscard]] size_t size() const { return semaphores_.size(); }
+  [[nodiscard]] uint64_t units() const override { return size(); }
   [[nodiscard]] SemaphoreSetStatus status_for(const Task& viewer) const;
 
   // These take an index that is in range.

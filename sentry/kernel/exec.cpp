@@ -57,6 +57,14 @@ Credentials credentials_for(const Task& task, const Path& program, const Attribu
                         has(S_ISGID | S_IXGRP) ? std::optional(file.gid) : std::nullopt);
 }
 
+// Only whoever could read the program may read the memory that it is loaded into.
+std::shared_ptr<UserNamespace> nearest_with_power_over(const Attributes& file,
+                                                       std::shared_ptr<UserNamespace> users) {
+  while (!users->is_first() && !(users->uids.name_of(file.uid) && users->gids.name_of(file.gid)))
+    users = std::shared_ptr(users->owner);
+  return users;
+}
+
 std::string task_name_for(std::string_view path) {
   constexpr size_t kMaxNameSize = 15;
   return std::string(path.substr(path.rfind('/') + 1, kMaxNameSize));
@@ -85,6 +93,7 @@ Result<void> execute(Task& task, const Program& program) {
   const Path& path = program.executable.file->path();
   const Attributes file = TRY(path.inode().attributes(task));
   const bool is_readable = permits(task.credentials(), FileType::kRegular, file, kMayRead);
+  const auto first_filter = task.settings.filter;
   Credentials credentials = credentials_for(task, path, file);
   const bool plain = credentials.uid.real == credentials.uid.effective &&
                      credentials.gid.real == credentials.gid.effective;
@@ -96,6 +105,9 @@ Result<void> execute(Task& task, const Program& program) {
   auto context = TRY(unlocked(task, [&] { return loaded.memory->space().create_context(); }));
   TRY(end_other_threads(task));
   if (task.resources.fds.use_count() > 1) task.resources.fds = TRY(task.fds().copy());
+  // Another thread may have taken a hold on this one before it ended.
+  if (!plain && (task.settings.filter != first_filter || is_exposed(task)))
+    credentials = task.credentials().after_exec();
 
   task.set_context(std::move(context));
   task.leave_address_space();
@@ -112,7 +124,8 @@ Result<void> execute(Task& task, const Program& program) {
 
   task.set_credentials(std::move(credentials));
   process.settings.dumpable = plain && is_readable;
-  if (is_readable) process.settings.home_users = task.credentials().user_namespace;
+  const auto& users = task.credentials().user_namespace;
+  process.settings.home_users = is_readable ? users : nearest_with_power_over(file, users);
 
   constexpr uint64_t kInterruptsEnabled = 0x202;
   task.registers = {.rsp = loaded.stack.value,

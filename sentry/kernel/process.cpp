@@ -193,6 +193,8 @@ void Process::resume() {
 }
 
 void Process::become_zombie() {
+  // A wait must find nothing to report until its tracers have let go.
+  unreported_.reset();
   timers_.reset();
   pending = {};
   if (leads_session()) {

@@ -31,6 +31,14 @@ bool may_look_into(const Task& task, const Task& target, Uid uid, Gid gid,
          ours.user_namespace == theirs.user_namespace && (theirs.permitted & ~capabilities) == 0;
 }
 
+// A user has every capability already in the namespaces that they made, and in those below.
+bool gains_capabilities(const Credentials& old, const Credentials& next) {
+  const UserNamespace* users = next.user_namespace.get();
+  if (users == old.user_namespace.get()) return (next.permitted & ~old.permitted) != 0;
+  while (users != nullptr && users->owner != old.user_namespace) users = users->owner.get();
+  return users == nullptr || users->creator != old.uid.effective;
+}
+
 }  // namespace
 
 Task::Task(Kernel& kernel, Charge slot, GlobalPid tid, std::shared_ptr<Process> process,
@@ -53,9 +61,7 @@ void Task::set_credentials(Credentials credentials) {
   };
   // Its memory may hold what the new identity should not see.
   if (acts_as(old.uid) != acts_as(credentials.uid) ||
-      acts_as(old.gid) != acts_as(credentials.gid) ||
-      (credentials.user_namespace == old.user_namespace &&
-       (credentials.permitted & ~old.permitted) != 0)) {
+      acts_as(old.gid) != acts_as(credentials.gid) || gains_capabilities(old, credentials)) {
     process_->settings.dumpable = false;
     parent_death_signal.reset();
   }
@@ -242,6 +248,7 @@ void Task::leave_address_space() {
   const ExitDuties duties = std::exchange(exit_duties, {});
   if (resources.memory) {
     release_robust_futexes(*this, duties.robust_list);
+    note_exit_to_lock_waiters(kernel_);
     // Nobody could be waiting in an address space that is about to go.
     if (!duties.clear_tid.is_null() && resources.memory.use_count() > 1) {
       clear_and_wake(*this, duties.clear_tid);

@@ -53,7 +53,7 @@ Result<SocketRef> create_socket(Task& task, SocketKind kind) {
   if (kind.type >= kTypes) return Errno{EINVAL};
   if (kind.family == AF_UNIX) return create_unix_socket(task, kind);
   if (kind.is_internet()) return create_inet_socket(task, kind);
-  if (kind.family == AF_NETLINK) return create_netlink_socket(task.kernel(), kind);
+  if (kind.family == AF_NETLINK) return create_netlink_socket(task, kind);
   return Errno{EAFNOSUPPORT};
 }
 

@@ -110,6 +110,9 @@ Result<int64_t> sys_io_submit(Task& task, Address name, int64_t count, In<Addres
   const auto context = TRY(find_context(task, name));
   int64_t done = 0;
   for (; done < std::min(count, static_cast<int64_t>(context->capacity)); ++done) {
+    // Files in memory never give up the kernel lock themselves.
+    if (done != 0) unlocked(task, [] {});
+    if (task.is_killed()) break;
     const Result<Address> request = requests[static_cast<size_t>(done)].read(task);
     const Result<void> submitted =
         request.ok() ? submit(task, *context, *request) : request.error();

@@ -111,7 +111,7 @@ std::span<const Syscall> inspection_syscalls() {
                                      "pid ours our_count theirs their_count flags"),
       syscall<sys_kcmp>(312, "kcmp", "first second kind:comparison first_index:fd second_index:fd")
           .partial("Tells equal from unequal, and gives no order. No KCMP_EPOLL_TFD."),
-      syscall<sys_pidfd_open>(434, "pidfd_open", "pid flags")
+      syscall<sys_pidfd_open>(434, "pidfd_open", "pid flags:pidfd_flags")
           .returns("pidfd")
           .partial("No PIDFD_THREAD, and no ioctls."),
       syscall<sys_pidfd_getfd>(438, "pidfd_getfd", "process:pidfd theirs flags"),

@@ -64,7 +64,7 @@ SegmentUsage usage_of(const IpcTable& segments) {
   SegmentUsage usage{.count = clamped(segments.objects().size())};
   for (const auto& [index, object] : segments.objects()) {
     const auto& segment = static_cast<const Segment&>(*object);
-    usage.pages += page_up(segment.size()) / kPageSize;
+    usage.pages += segment.units();
     usage.resident_pages += segment.resident_pages();
   }
   return usage;
@@ -127,9 +127,7 @@ Result<void> sys_semop(Task& task, int32_t id, In<SemaphoreOperation> in, uint32
 SemaphoreLimits semaphore_limits(const IpcNamespace& space, bool with_usage) {
   constexpr int32_t kNominal = 1024000000;
   const IpcLimits& limits = space.limits;
-  uint64_t total = 0;
-  for (const auto& [index, set] : space.semaphore_sets.objects())
-    total += static_cast<const SemaphoreSet&>(*set).size();
+  const uint64_t total = space.semaphore_sets.units();
   return {kNominal,
           clamped(limits.max_semaphore_sets),
           clamped(limits.max_semaphores),

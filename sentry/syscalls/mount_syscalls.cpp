@@ -171,7 +171,7 @@ std::span<const Syscall> mount_syscalls() {
       syscall<sys_umount2>(166, "umount2", "target flags:unmount_flags")
           .partial("No MNT_EXPIRE. The sandbox's own mounts give EINVAL."),
       syscall<sys_mount_setattr>(442, "mount_setattr",
-                                 "dirfd path flags:at_flags change:in(MountChange) size")
+                                 "dirfd path flags:mount_scope change:in(MountChange) size")
           .partial("No mapping of ids."),
   };
   return kRows;

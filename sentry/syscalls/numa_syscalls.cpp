@@ -90,12 +90,15 @@ Result<void> sys_migrate_pages(Task& task, Pid pid, uint64_t limit, In<uint64_t>
 
 std::span<const Syscall> numa_syscalls() {
   static constexpr std::array kRows{
-      syscall<sys_mbind>(237, "mbind", "address size:extent policy:memory_policy nodes limit flags")
+      syscall<sys_mbind>(
+          237, "mbind",
+          "address size:extent policy:memory_policy nodes limit flags:placement_flags")
           .partial("There is one node. The policy is checked and not kept."),
       syscall<sys_set_mempolicy>(238, "set_mempolicy", "policy:memory_policy nodes limit")
           .partial(kOneNode),
-      syscall<sys_get_mempolicy>(239, "get_mempolicy",
-                                 "policy:out(memory_policy) nodes limit address flags")
+      syscall<sys_get_mempolicy>(
+          239, "get_mempolicy",
+          "policy:out(memory_policy) nodes limit address flags:policy_question")
           .partial(kOneNode),
       syscall<sys_migrate_pages>(256, "migrate_pages", "pid limit from to").partial(kOneNode),
   };

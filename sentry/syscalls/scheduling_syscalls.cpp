@@ -120,10 +120,10 @@ Result<void> set_policy(Task& task, Pid tid, std::optional<int32_t> wanted, In<i
   return {};
 }
 
-Result<void> sys_sched_setattr(Task& task, Pid tid, In<uint32_t> in, Flags<0> flags) {
+Result<void> sys_sched_setattr(Task& task, Pid tid, In<SchedulingAttributes> in, Flags<0> flags) {
   using Attributes = SchedulingAttributes;
   if (in.is_null() || tid.value < 0 || flags.bits != 0) return Errno{EINVAL};
-  const uint32_t size = TRY(in.read(task));
+  const uint32_t size = TRY(In<uint32_t>{in.address}.read(task));
   auto read =
       InBytes{in.address, size != 0 ? size : Attributes::kFirstSize}.read_extensible<Attributes>(
           task, Attributes::kFirstSize);

@@ -5,6 +5,8 @@
 #include <asm/ioctls.h>
 #include <asm/termbits.h>
 
+#include <algorithm>
+
 #include "sentry/kernel/task.h"
 #include "sentry/syscalls/arguments.h"
 #include "sentry/vfs/fd_table.h"
@@ -159,6 +161,24 @@ Result<uint64_t> SlaveFile::ioctl(Task& task, uint32_t request, Address argument
   return TerminalFile::ioctl(task, request, argument);
 }
 
+Termio shortened(const Termios& whole) {
+  Termio part{static_cast<uint16_t>(whole.input_flags), static_cast<uint16_t>(whole.output_flags),
+              static_cast<uint16_t>(whole.control_flags), static_cast<uint16_t>(whole.local_flags),
+              whole.line_discipline};
+  std::copy_n(whole.characters.begin(), part.characters.size(), part.characters.begin());
+  return part;
+}
+
+void overlay(Termios& whole, const Termio& part) {
+  const auto set_low_half = [](uint32_t& word, uint16_t half) { word = word >> 16 << 16 | half; };
+  set_low_half(whole.input_flags, part.input_flags);
+  set_low_half(whole.output_flags, part.output_flags);
+  set_low_half(whole.control_flags, part.control_flags);
+  set_low_half(whole.local_flags, part.local_flags);
+  whole.line_discipline = part.line_discipline;
+  std::ranges::copy(part.characters, whole.characters.begin());
+}
+
 }  // namespace
 
 Result<FileRef> open_slave(Task& task, const Path& path, uint32_t flags,
@@ -192,6 +212,10 @@ Result<void> TerminalFile::perform(Task& task, uint32_t request, Address argumen
   switch (request) {
     case TCGETS: return Out<Termios>{argument}.write(task, terminal_->settings().base);
     case TCGETS2: return Out<Termios2>{argument}.write(task, terminal_->settings());
+    case TCGETA: return Out<Termio>{argument}.write(task, shortened(terminal_->settings().base));
+    case TCSETA:
+    case TCSETAW:
+    case TCSETAF:
     case TCSETS:
     case TCSETSW:
     case TCSETSF:
@@ -239,10 +263,13 @@ Result<void> TerminalFile::configure(Task& task, uint32_t request, Address argum
   Termios2 settings = terminal_->settings();
   if (request == TCSETS2 || request == TCSETSW2 || request == TCSETSF2) {
     settings = TRY(In<Termios2>{argument}.read(task));
+  } else if (request == TCSETA || request == TCSETAW || request == TCSETAF) {
+    overlay(settings.base, TRY(In<Termio>{argument}.read(task)));
   } else {
     settings.base = TRY(In<Termios>{argument}.read(task));
   }
-  if (request == TCSETSF || request == TCSETSF2) terminal_->discipline().flush_input();
+  if (request == TCSETAF || request == TCSETSF || request == TCSETSF2)
+    terminal_->discipline().flush_input();
   terminal_->configure(settings);
   return {};
 }

@@ -35,6 +35,8 @@ Result<void> Leases::set(Task& task, File& file, Fd fd, Type type) {
     return &file != other.file && other.wanted == Type::kNone;
   };
   if ((type == Type::kShared ? inode.vfs.writers > 0 : inode.vfs.open_files > 1) ||
+      shared->waiting_writers_ != 0 ||
+      (type == Type::kExclusive && shared->waiting_readers_ != 0) ||
       std::ranges::any_of(leases, stands_in_the_way)) {
     return Errno{EAGAIN};
   }
@@ -88,7 +90,10 @@ Result<void> Leases::clear_way(Task& task, Inode& inode, bool writes, bool wait)
 
   const auto is_clear = [&] { return std::ranges::none_of(shared->leases_, conflicts); };
   if (!wait && deadline > now) return Errno{EAGAIN};
+  size_t& waiting = writes ? shared->waiting_writers_ : shared->waiting_readers_;
+  ++waiting;
   const Result<void> waited = wait_until(task, shared->changes_, kAnyEvent, is_clear, deadline);
+  --waiting;
   if (!waited.failed_with(ETIMEDOUT)) return waited;
   for (Lease& lease : shared->leases_) lease.type = lease.wanted;
   std::erase_if(shared->leases_, [](const Lease& lease) { return lease.type == Type::kNone; });

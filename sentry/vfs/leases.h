@@ -36,6 +36,9 @@ class Leases {
 
   std::vector<Lease> leases_;
   WaitQueue changes_;
+  // Those in clear_way, who count as having the file open.
+  size_t waiting_readers_ = 0;
+  size_t waiting_writers_ = 0;
 };
 
 }  // namespace cordon::sentry

@@ -1,5 +1,6 @@
 #include "sentry/vfs/mount.h"
 
+#include <algorithm>
 #include <climits>
 
 #include "sentry/kernel/kernel.h"
@@ -126,6 +127,15 @@ std::optional<Path> Mount::mount_point() const {
 
 bool Mount::shows(const Dentry& dentry) const {
   return root_ != nullptr && (root_->parent() == nullptr || dentry.is_within(*root_));
+}
+
+bool Mount::has_lock_within(const Dentry& directory) const {
+  const auto is_below = [&](const auto& dentry) { return dentry->is_within(directory); };
+  const auto is_lock = [&](const auto& entry) {
+    return entry.second->is_locked_ && is_below(entry.first);
+  };
+  return std::ranges::any_of(sealed_, is_below) ||
+         (directory.mounts_within_ != 0 && std::ranges::any_of(children_, is_lock));
 }
 
 bool Mount::enter(Path& path) {

@@ -61,6 +61,12 @@ class Mount : public std::enable_shared_from_this<Mount> {
   // Whether a locked mount covered `dentry` until both were unmounted. It stays out of reach of
   // whoever is still inside this one.
   [[nodiscard]] bool seals(const DentryRef& dentry) const { return sealed_.contains(dentry); }
+  // Whether a mount on this one covers `dentry`, or did so and left it sealed.
+  [[nodiscard]] bool hides(const DentryRef& dentry) const {
+    return children_.contains(dentry.get()) || seals(dentry);
+  }
+  // Whether it hides anything below `directory` for good.
+  [[nodiscard]] bool has_lock_within(const Dentry& directory) const;
   // Moves `path` to the root of the topmost mount that covers it. False if none does.
   static bool enter(Path& path);
 

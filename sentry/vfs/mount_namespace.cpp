@@ -81,6 +81,11 @@ Path MountNamespace::root() const {
   return root;
 }
 
+bool MountNamespace::covers(const Dentry& dentry) const {
+  const auto is_there = [&](const auto& mount) { return mount->covered_.get() == &dentry; };
+  return dentry.is_mount_point() && std::ranges::any_of(mounts_, is_there);
+}
+
 MountNamespace::Mounts MountNamespace::subtree(const Path& top) const {
   const bool is_whole = top.dentry == top.mount->root();
   Mounts found{top.mount};

@@ -38,6 +38,7 @@ class MountNamespace : public Namespace {
   // The root of whatever is topmost at "/".
   [[nodiscard]] Path root() const;
   [[nodiscard]] bool holds(const Mount& mount) const { return mount.space_ == this; }
+  [[nodiscard]] bool covers(const Dentry& dentry) const;
   // In the order of their making.
   [[nodiscard]] const std::vector<std::shared_ptr<Mount>>& mounts() const { return mounts_; }
   // The mount of `top`, and then those that lie below it, each after its parent.

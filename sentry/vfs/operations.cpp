@@ -8,6 +8,7 @@
 
 #include "sentry/kernel/task.h"
 #include "sentry/security/landlock.h"
+#include "sentry/vfs/mount_namespace.h"
 #include "sentry/vfs/notify.h"
 #include "sentry/vfs/permissions.h"
 
@@ -88,10 +89,14 @@ Result<Path> create_at(Task& task, Fd directory, std::string_view path, NewNode 
   return create_in(task, walk.directory(), walk.name(), std::move(node));
 }
 
+// A mount in another namespace does not keep a name. It goes out of sight with it.
+bool is_busy(const Task& task, const Path& directory, const DentryRef& entry) {
+  return directory.mount->hides(entry) || task.namespaces().mounts->covers(*entry);
+}
+
 // Every removed name but the target of a rename comes through here.
 Result<void> remove_name(Task& task, const Path& directory, Dentry& victim) {
-  if (victim.is_mount_point() || directory.mount->seals(victim.shared_from_this()))
-    return Errno{EBUSY};
+  if (is_busy(task, directory, victim.shared_from_this())) return Errno{EBUSY};
   TRY(directory.inode().remove(task, victim.name(), *victim.inode()));
   victim.remove();
   notify_unlinked(task, *victim.inode());
@@ -114,7 +119,7 @@ class Rename {
     TRY(check_permissions());
     TRY(check_rules());
     for (const DentryRef& end : {source_, target_}) {
-      if (end && (end->is_mount_point() || from_.directory().mount->seals(end)))
+      if (end && (is_busy(task_, from_.directory(), end) || could_uncover(*end)))
         return Errno{EBUSY};
     }
     return exchanges() ? exchange() : move();
@@ -124,6 +129,11 @@ class Rename {
   [[nodiscard]] bool exchanges() const { return mode_ == RenameMode::kExchange; }
   // The file that the new name is checked against.
   [[nodiscard]] const Dentry& at_new_name() const { return exchanges() ? *target_ : *source_; }
+
+  // Its new place may be in a bind, which would show it without the locked mounts in it.
+  [[nodiscard]] bool could_uncover(const Dentry& end) const {
+    return from_.directory() != to_.directory() && from_.directory().mount->has_lock_within(end);
+  }
 
   Result<void> check_names() const {
     if (target_ == nullptr && (exchanges() || to_.directory().dentry->is_deleted())) {

@@ -155,4 +155,13 @@ test_the_advised_volumes_follow_a_link_to_a_directory() {
   prints ran cordon 'do' "${volumes[@]}" "$top/current/bin/tool"
 }
 
+test_probes_for_what_is_left_out_fail_quietly() {
+  # io_uring_setup, bpf, perf_event_open, init_module, finit_module and userfaultfd.
+  prints "$(printf 'ENOSYS\n%.0s' {1..6})" inside 'python3 -c "import ctypes, errno
+for call in 425, 321, 298, 175, 313, 323:
+    ctypes.CDLL(None, use_errno=True).syscall(call, 0, 0, 0, 0, 0)
+    print(errno.errorcode[ctypes.get_errno()])"' 2>"$top/stderr"
+  prints '' cat "$top/stderr"
+}
+
 run_tests

@@ -4,23 +4,27 @@
 # shellcheck source=tests/cli/harness.sh
 source "$(dirname "$0")/harness.sh"
 
-# hears ON_HOST [OPTION...]: what a watch on the workspace reports, until the name "end" is made.
+# hears ON_HOST [OPTION...]: what a watch on the guest's $WATCHED reports, until "end" is made in
+# the workspace. The guest runs $FIRST once it is watching.
 # shellcheck disable=SC2094 # That is how the guest tells the host.
 hears() {
   rm -f "$top/ready"
   { await "$top/ready" && sh -c "$1 && mkdir end"; } | cordon 'do' "${@:2}" -- python3 -c '
 import ctypes, os, struct, sys
-kinds = {2: "modify", 0x40: "from", 0x80: "to", 0x100: "create", 0x200: "delete"}
+kinds = {2: "modify", 0x40: "from", 0x80: "to", 0x100: "create", 0x200: "delete", 0x400: "gone"}
 libc = ctypes.CDLL(None)
 events = open(libc.inotify_init(), "rb")
-assert libc.inotify_add_watch(events.fileno(), b".", sum(kinds)) > 0
+watched = os.environb.get(b"WATCHED", b".")
+if os.path.isfile(watched): open(watched).close()
+for path in b".", watched:
+    watch = libc.inotify_add_watch(events.fileno(), path, sum(kinds))
 os.system(os.environ.get("FIRST", ""))
 print(file=sys.stderr, flush=True)
 while True:
-    _, mask, _, size = struct.unpack("iIII", events.read(16))
+    source, mask, _, size = struct.unpack("iIII", events.read(16))
     name = events.read(size).rstrip(b"\0").decode()
     if name == "end": break
-    print(kinds[mask & 0xfff], name)' 2>"$top/ready"
+    if source == watch and mask & 0xfff: print(kinds[mask & 0xfff], name or "itself")' 2>"$top/ready"
   rmdir end
 }
 
@@ -38,6 +42,26 @@ test_the_guests_own_changes_of_names_are_heard_once() {
 
 test_hidden_names_do_not_reach_inotify() {
   prints 'create shown' hears 'touch .env shown && mkdir .ssh && rm .env' --workspace rw
+}
+
+test_a_file_that_was_read_reports_that_the_host_replaced_it() {
+  touch file
+  prints $'modify itself\ngone itself' hears 'echo >>file && touch new && mv new file' \
+    --workspace rw -e WATCHED=file
+}
+
+test_a_watch_follows_the_guests_rename_and_the_rules_of_its_new_place() {
+  mkdir -p old/inner
+  prints 'create shown' hears 'mkdir new/inner/key new/inner/shown' --workspace rw \
+    --hide 'new/*/key' -e WATCHED=old/inner -e 'FIRST=mv old new'
+}
+
+test_a_directory_that_the_host_moves_out_of_sight_tells_no_names() {
+  local place
+  for place in .ssh "$top/away"; do
+    mkdir watched
+    prints '' hears "mv watched $place && touch $place/secret" --workspace rw -e WATCHED=watched
+  done
 }
 
 xattrs() {
@@ -78,6 +102,20 @@ test_root_cannot_undo_the_launchers_mounts() {
     mount -o remount,bind,rw cover || echo refused
     mkdir /tmp/copy && mount --bind . /tmp/copy || echo refused
     touch cover/new; ls cover' -u 0:0 --cap-add ALL -v "$top/data:$PWD/cover:ro"
+}
+
+test_a_rename_into_a_bind_does_not_shed_a_read_only_mount() {
+  mkdir -p outer/guarded other
+  prints refused inside 'mkdir /tmp/copy && mount --bind other /tmp/copy && mv outer renamed &&
+    python3 -c "import os; os.rename(\"renamed\", \"other/outer\")" 2>/dev/null || echo refused' \
+    -u 0:0 --cap-add ALL --workspace rw -v "$PWD/outer/guarded:$PWD/outer/guarded:ro"
+  prints $'other\nrenamed' ls
+}
+
+test_a_protected_file_keeps_its_extended_attributes() {
+  touch file
+  prints 'Read-only file system' xattrs 'os.setxattr("file", "user.a", b"guest")' \
+    cordon 'do' --workspace rw --protect file 2>/dev/null
 }
 
 test_no_mount_looks_like_a_network_file_system() {

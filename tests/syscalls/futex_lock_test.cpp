@@ -112,5 +112,24 @@ TEST(Futex2, WaitsMovesAndWakes) {
   EXPECT_THAT(sys(SYS_futex_wake, &second, 1, 1, FUTEX_32), Returns(1));
 }
 
+TEST(OwnedFutex, AWaiterHearsThatTheOwnerHasExeced) {
+  auto& mutex = shared<pthread_mutex_t>();
+  pthread_mutexattr_t kind;
+  pthread_mutexattr_init(&kind);
+  pthread_mutexattr_setpshared(&kind, PTHREAD_PROCESS_SHARED);
+  pthread_mutexattr_setrobust(&kind, PTHREAD_MUTEX_ROBUST);
+  pthread_mutexattr_setprotocol(&kind, PTHREAD_PRIO_INHERIT);
+  ASSERT_EQ(pthread_mutex_init(&mutex, &kind), 0);
+  const Gate locked;
+  spawn([&] {
+    pthread_mutex_lock(&mutex);
+    locked.open();
+    eventually([&] { return (reinterpret_cast<Word&>(mutex) & FUTEX_WAITERS) != 0; });
+    must(execute("/bin/sleep", {"sleep", "1000"}));
+  });
+  locked.wait();
+  EXPECT_EQ(pthread_mutex_lock(&mutex), EOWNERDEAD);
+}
+
 }  // namespace
 }  // namespace cordon::conformance

@@ -200,5 +200,18 @@ TEST(PosixQueue, NotifiesOnce) {
   EXPECT_THAT(sys(SYS_mq_notify, queue, &event), Returns(0));
 }
 
+TEST(MessageQueue, AWaiterGetsWhatIsSentJustBeforeTheRemoval) {
+  enter_namespaces(CLONE_NEWIPC);
+  const long id = must(sys(SYS_msgget, IPC_PRIVATE, 0600));
+  Message message{1, "last"};
+  const pid_t receiver =
+      spawn([&] { EXPECT_THAT(sys(SYS_msgrcv, id, &message, 4, 0, 0), Returns(4)); });
+  const std::string status = "/proc/" + std::to_string(receiver) + "/status";
+  eventually([&] { return read_file(status).find("State:\tS") != std::string::npos; });
+  must(sys(SYS_msgsnd, id, &message, 4, 0));
+  must(sys(SYS_msgctl, id, IPC_RMID, nullptr));
+  EXPECT_THAT(wait_for(receiver), ExitsWith(0));
+}
+
 }  // namespace
 }  // namespace cordon::conformance

@@ -169,5 +169,22 @@ TEST(SetId, AProgramRunsAsItsOwnerUnlessThatIsForbidden) {
   EXPECT_EQ(effective_user([] { must(sys(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)); }), kBob);
 }
 
+TEST(MountNamespace, DoesNotKeepOthersFromRemovingAMountPoint) {
+  enter_namespaces(CLONE_NEWNS);
+  write_file("file");
+  const Gate mounted;
+  spawn([&] {
+    must(sys(SYS_unshare, CLONE_NEWNS));
+    must(bind("/dev/null", "file"));
+    must(mount_tmpfs("directory"));
+    EXPECT_THAT(sys(SYS_unlink, "file"), FailsWith(EBUSY));
+    mounted.open();
+    pause();
+  });
+  mounted.wait();
+  EXPECT_THAT(sys(SYS_unlink, "file"), Returns(0));
+  EXPECT_THAT(sys(SYS_rmdir, "directory"), Returns(0));
+}
+
 }  // namespace
 }  // namespace cordon::conformance

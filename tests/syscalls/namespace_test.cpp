@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 #include <sys/ipc.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <sys/utsname.h>
@@ -207,6 +208,65 @@ TEST(Unshare, GivesAThreadItsOwnDirectoryAndDescriptors) {
   EXPECT_TRUE(exists("inner"));
   EXPECT_THAT(sys(SYS_fcntl, fd, F_GETFD), Succeeds());
   EXPECT_THAT(sys(SYS_unshare, CLONE_VFORK), FailsWith(EINVAL));
+}
+
+TEST(NetworkNamespace, CarriesItsOwnTrafficBesideAnother) {
+  enter_namespaces(CLONE_NEWNET);
+  const sockaddr_in port{AF_INET, htons(8000), {htonl(INADDR_LOOPBACK)}};
+  std::vector<Pipe> connections;
+  for (int round = 0; round < 3; ++round) {
+    must(raise_loopback() ? 0 : -EPERM);
+    const int listener = must(sys(SYS_socket, AF_INET, SOCK_STREAM, 0));
+    const int client = must(sys(SYS_socket, AF_INET, SOCK_STREAM, 0));
+    must(sys(SYS_bind, listener, &port, sizeof port));
+    must(sys(SYS_listen, listener, 1));
+    must(sys(SYS_connect, client, &port, sizeof port));
+    connections.push_back({static_cast<int>(must(sys(SYS_accept, listener, 0, 0))), client});
+    must(sys(SYS_unshare, CLONE_NEWNET));
+  }
+  for (const auto [reader, writer] : connections) write_all(writer, std::to_string(reader));
+  for (const auto [reader, writer] : connections)
+    EXPECT_EQ(read_some(reader), std::to_string(reader));
+}
+
+TEST(NetworkNamespace, ProcShowsThatOfItsProcess) {
+  enter_namespaces(CLONE_NEWNET);
+  const sockaddr_un name{AF_UNIX, "\0outer"};
+  must(sys(SYS_bind, must(sys(SYS_socket, AF_UNIX, SOCK_DGRAM, 0)), &name, 8));
+  const std::string outer = "/proc/" + std::to_string(spawn_idle());
+  must(sys(SYS_unshare, CLONE_NEWNET));
+  EXPECT_NE(read_file(outer + "/net/unix").find("@outer"), std::string::npos);
+  EXPECT_EQ(read_file("/proc/self/net/unix").find("@outer"), std::string::npos);
+}
+
+TEST(Setns, IntoAnotherUsersNamespaceClosesTheProcess) {
+  need_capability(CAP_SETUID);
+  need_capability(CAP_SYS_ADMIN);
+  const Pipe news = make_pipe();
+  const pid_t owner = spawn([&] {
+    become(kAlice);
+    write_all(news.writer, sys(SYS_unshare, CLONE_NEWUSER) == 0 ? "y" : "n");
+    pause();
+  });
+  need(read_some(news.reader) == "y", "user namespaces");
+  must(sys(SYS_setns, open_file("/proc/" + std::to_string(owner) + "/ns/user"), 0));
+  EXPECT_NE(sys(SYS_prctl, PR_GET_DUMPABLE), 1);
+}
+
+TEST(UserNamespace, DoesNotOpenAProgramThatCannotBeRead) {
+  need_capability(CAP_SETUID);
+  write_file("sleep", read_file("/bin/sleep"), 0711);
+  write_file("starter", read_file("/bin/sh"), 0755);
+  must(sys(SYS_chmod, ".", 0755));
+  become(kAlice);
+  need(status_of([] { _exit(sys(SYS_unshare, CLONE_NEWUSER) != 0); }) == 0, "user namespaces");
+  const pid_t child = spawn([] {
+    must(sys(SYS_unshare, CLONE_NEWUSER));
+    must(execute("starter", {"sh", "-c", "exec ./sleep 1000"}));
+  });
+  const std::string directory = "/proc/" + std::to_string(child);
+  eventually([&] { return read_file(directory + "/comm") == "sleep\n"; });
+  EXPECT_THAT(sys(SYS_open, directory + "/mem", O_RDONLY), FailsWith(EACCES));
 }
 
 }  // namespace

@@ -1,7 +1,10 @@
 #include "tests/syscalls/namespaces.h"
 
+#include <net/if.h>
 #include <sched.h>
+#include <sys/ioctl.h>
 #include <sys/mount.h>
+#include <sys/socket.h>
 
 namespace cordon::conformance {
 namespace {
@@ -25,6 +28,16 @@ bool write_setting(const std::string& path, const std::string& text) {
   const bool written = sys(SYS_write, fd, text, text.size()) > 0;
   close(fd);
   return written;
+}
+
+bool raise_loopback() {
+  const int fd = must(sys(SYS_socket, AF_INET, SOCK_DGRAM, 0));
+  ifreq request{};
+  strcpy(request.ifr_name, "lo");
+  request.ifr_flags = IFF_UP;
+  const bool raised = sys(SYS_ioctl, fd, SIOCSIFFLAGS, &request) == 0;
+  close(fd);
+  return raised;
 }
 
 void enter_namespaces(int kinds) {

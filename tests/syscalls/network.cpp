@@ -10,16 +10,6 @@
 namespace cordon::conformance {
 namespace {
 
-bool raise_loopback() {
-  const int fd = must(sys(SYS_socket, AF_INET, SOCK_DGRAM, 0));
-  ifreq request{};
-  strcpy(request.ifr_name, "lo");
-  request.ifr_flags = IFF_UP;
-  const bool raised = sys(SYS_ioctl, fd, SIOCSIFFLAGS, &request) == 0;
-  close(fd);
-  return raised;
-}
-
 bool enter_user_namespace() {
   const std::string user = std::to_string(geteuid());
   const std::string group = std::to_string(getegid());

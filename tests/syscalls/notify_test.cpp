@@ -132,11 +132,17 @@ TEST(Lease, IsBrokenByAnOpenThatWaitsForIt) {
   open_file("file");
   EXPECT_THAT(sys(SYS_fcntl, fd, F_GETLEASE), Returns(F_RDLCK));
 
-  const pid_t child = spawn([] { open_file("file", O_WRONLY); });
+  const Gate closing;
+  const pid_t child = spawn([&] {
+    open_file("file", O_WRONLY);
+    closing.wait();
+  });
   take_signal(SIGIO);
   EXPECT_THAT(sys(SYS_fcntl, fd, F_GETLEASE), Returns(F_UNLCK));
   EXPECT_THAT(sys(SYS_open, "file", O_WRONLY | O_NONBLOCK), FailsWith(EAGAIN));
   must(sys(SYS_fcntl, fd, F_SETLEASE, F_UNLCK));
+  EXPECT_THAT(sys(SYS_fcntl, fd, F_SETLEASE, F_RDLCK), FailsWith(EAGAIN));
+  closing.open();
   EXPECT_THAT(wait_for(child), ExitsWith(0));
 }
 

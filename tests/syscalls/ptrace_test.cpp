@@ -292,5 +292,36 @@ TEST(Pidfd, ComesFromClone) {
   EXPECT_THAT(wait_for(child), ExitsWith(7));
 }
 
+TEST(Ptrace, AnOldReportDoesNotReapAProcessWithATracedThread) {
+  auto& tid = shared<std::atomic<pid_t>>();
+  auto& may_end = shared<std::atomic<bool>>();
+  const auto end_alone = [&] {
+    eventually([&] { return may_end.load(); });
+    sys(SYS_exit, 0);
+  };
+  const pid_t child = spawn([&] {
+    const Thread second([&] {
+      tid = gettid();
+      end_alone();
+    });
+    end_alone();
+  });
+  eventually([&] { return tid != 0; });
+  must(sys(SYS_kill, child, SIGSTOP));
+  EXPECT_THAT(wait_for(child, WUNTRACED), StopsWith(SIGSTOP));
+  must(sys(SYS_kill, child, SIGCONT));
+  const auto has_state = [&](pid_t thread, const char* state) {
+    return read_file("/proc/" + std::to_string(thread) + "/status").find(state) !=
+           std::string::npos;
+  };
+  eventually([&] { return has_state(child, "State:\tS") && has_state(tid, "State:\tS"); });
+  must(trace(PTRACE_SEIZE, tid));
+  may_end = true;
+  eventually([&] { return has_state(child, "State:\tZ") && has_state(tid, "State:\tZ"); });
+  must(sys(SYS_wait4, child, nullptr, WCONTINUED | WNOHANG, nullptr));
+  EXPECT_THAT(wait_for(tid, __WALL), ExitsWith(0));
+  EXPECT_THAT(wait_for(child), ExitsWith(0));
+}
+
 }  // namespace
 }  // namespace cordon::conformance

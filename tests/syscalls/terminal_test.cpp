@@ -181,6 +181,20 @@ TEST(Termios, SpeedsAreNumbersInTheSecondForm) {
   EXPECT_EQ(wide.c_ospeed, 115200);
 }
 
+TEST(Termios, TheShortFormLeavesTheRestAlone) {
+  const Pty pty;
+  pty.change([](termios& old) { old.c_cflag |= CRTSCTS; });
+  uint16_t words[9]{};
+  must(sys(SYS_ioctl, pty.slave, TCGETA, words));
+  EXPECT_EQ(words[0], ICRNL | IXON);
+  words[3] = ISIG;
+  must(sys(SYS_ioctl, pty.slave, TCSETAF, words));
+  const termios settings = pty.settings();
+  EXPECT_EQ(settings.c_lflag, ISIG);
+  EXPECT_NE(settings.c_cflag & CRTSCTS, 0);
+  EXPECT_EQ(settings.c_cc[VSUSP], '\32');
+}
+
 TEST(Termios, Defaults) {
   const termios settings = Pty().settings();
   EXPECT_EQ(settings.c_iflag, ICRNL | IXON);

@@ -49,6 +49,7 @@ class HostInode : public Inode {
   Result<std::vector<std::string>> list_xattrs(Task& task) override;
   Result<void> change_xattr(Task& task, const XattrChange& change) override;
   std::shared_ptr<void> watch_host(Task& task) override;
+  [[nodiscard]] bool is_watched() const { return !host_watch_.expired(); }
   Result<std::string> read_link(Task& /*task*/) override { return status_.link_target; }
 
   std::shared_ptr<HostInode> self() {

@@ -132,9 +132,16 @@ void HostRegularFile::close_data(bool /*write*/) {
   // The host cannot execute a file that is open for writing, nor free one that is open at all.
   if (data->writable) {
     stamp_ = kOutOfDate;
-  } else if (status_.links != 0) {
+  } else if (status_.links != 0 && !is_watched()) {
     host().gofer().idle_files().keep(std::move(data));
   }
+}
+
+// The host says that a file is deleted only once nobody has it open.
+std::shared_ptr<void> HostRegularFile::watch_host(Task& task) {
+  std::shared_ptr<void> watch = HostInode::watch_host(task);
+  if (watch) host().gofer().idle_files().drop(data_.lock().get());
+  return watch;
 }
 
 Result<SharedFd> HostRegularFile::descriptor() const {

@@ -16,6 +16,7 @@ class HostRegularFile : public HostInode {
   Result<void> set_attributes(Task& task, const AttributeChange& change) override;
   Result<void> open_data(Task& task, bool write) override;
   void close_data(bool write) override;
+  std::shared_ptr<void> watch_host(Task& task) override;
   Result<size_t> read(Task& task, Sink& sink, uint64_t offset) override;
   Result<size_t> write(Task& task, Source& source, uint64_t offset) override;
   Result<size_t> append(Task& task, Source& source, uint64_t& offset_written) override;

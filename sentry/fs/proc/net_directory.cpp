@@ -1,5 +1,5 @@
-// /proc/PID/net, which is the same for every process. Programs read these by column, so the layout
-// is Linux's. Where that has a kernel address, a reference count or a timer, this has a constant.
+// /proc/PID/net. Programs read these by column, so the layout is Linux's. Where that has a kernel
+// address, a reference count or a timer, this has a constant.
 #include <net/if_arp.h>
 #include <net/route.h>
 
@@ -68,11 +68,17 @@ std::string socket_row(size_t slot, Protocol protocol, const Listing& socket) {
       protocol == Protocol::kTcp ? "0 0 0 0 -1" : std::to_string(socket.dropped));
 }
 
+// A zombie has left its own.
+const Network& network_of(const Query& query) {
+  const auto target = target_of(query);
+  return *Network::of(target->state() == Task::State::kExited ? query.task : *target);
+}
+
 template <Protocol Kind, uint8_t Family>
 Result<void> show_sockets(const Query& query, Text& out) {
   print_heading(out, Kind, Family);
   size_t slot = 0;
-  list_inet_sockets(*Network::of(query.task), Kind, Family, [&](const Listing& socket) {
+  list_inet_sockets(network_of(query), Kind, Family, [&](const Listing& socket) {
     print_row(out, Kind, Family, socket_row(slot++, Kind, socket));
   });
   return {};
@@ -95,7 +101,7 @@ Result<void> show_unix_sockets(const Query& query, Text& out) {
   constexpr uint32_t kUnconnected = 1;
   constexpr uint32_t kConnected = 3;
   out.append("Num       RefCount Protocol Flags    Type St Inode Path\n");
-  list_unix_sockets(*Network::of(query.task), [&](const UnixListing& socket) {
+  list_unix_sockets(network_of(query), [&](const UnixListing& socket) {
     std::string name = socket.name;
     std::replace(name.begin(), name.end(), '\0', '@');
     out.print("0000000000000000: 00000002 00000000 {:08X} {:04X} {:02X} {:5}{}{}\n",
@@ -117,7 +123,7 @@ struct Census {
   static Census of(const Query& query, Protocol protocol, std::initializer_list<uint8_t> families) {
     Census census;
     for (const uint8_t family : families) {
-      list_inet_sockets(*Network::of(query.task), protocol, family,
+      list_inet_sockets(network_of(query), protocol, family,
                         [&](const Listing& socket) { census.count(socket); });
     }
     return census;
@@ -145,7 +151,7 @@ Result<void> show_totals(const Query& query, Text& out) {
   const Census tcp = Census::of(query, Protocol::kTcp, {AF_INET, AF_INET6});
   const Census udp = Census::of(query, Protocol::kUdp, {AF_INET, AF_INET6});
   size_t used = tcp.all + udp.all + Census::of(query, Protocol::kPing, {AF_INET, AF_INET6}).all;
-  list_unix_sockets(*Network::of(query.task), [&](const UnixListing& /*socket*/) { ++used; });
+  list_unix_sockets(network_of(query), [&](const UnixListing& /*socket*/) { ++used; });
   out.print("sockets: used {}\nTCP: inuse {} orphan {} tw 0 alloc {} mem {}\n", used,
             Census::of(query, Protocol::kTcp, {AF_INET}).all, tcp.orphans, tcp.all, tcp.pages());
   out.print("UDP: inuse {} mem {}\nRAW: inuse 0\nFRAG: inuse 0 memory 0\n",
@@ -163,7 +169,7 @@ Result<void> show_totals6(const Query& query, Text& out) {
 // Readers go by the headings, so this has only the figures that the stack knows.
 Result<void> show_snmp(const Query& query, Text& out) {
   out.print("Ip: Forwarding DefaultTTL\nIp: 2 {}\nTcp: MaxConn CurrEstab\nTcp: -1 {}\n",
-            Network::of(query.task)->sysctls.default_ttl,
+            network_of(query).sysctls.default_ttl,
             Census::of(query, Protocol::kTcp, {AF_INET, AF_INET6}).established);
   return {};
 }
@@ -175,7 +181,7 @@ Result<void> show_traffic(const Query& query, Text& out) {
       "Inter-|   Receive                                                |  Transmit\n"
       " face |bytes    packets errs drop fifo frame compressed multicast"
       "|bytes    packets errs drop fifo colls carrier compressed\n");
-  for (const net::Interface& link : interfaces_of(*Network::of(query.task))) {
+  for (const net::Interface& link : interfaces_of(network_of(query))) {
     out.print(
         "{:>6}: {:7} {:7}    0    0    0     0          0         0"
         " {:8} {:7}    0    0    0     0       0          0\n",
@@ -186,7 +192,7 @@ Result<void> show_traffic(const Query& query, Text& out) {
 
 Result<void> show_neighbours(const Query& query, Text& out) {
   out.append("IP address       HW type     Flags       HW address            Mask     Device\n");
-  for (const NeighbourEntry& entry : neighbours_of(*Network::of(query.task), AF_INET)) {
+  for (const NeighbourEntry& entry : neighbours_of(network_of(query), AF_INET)) {
     out.print("{:<16} 0x{:<10x}0x{:<10x}{}     *        {}\n", entry.neighbour.address.text(),
               hardware_type(*entry.interface), entry.is_permanent ? ATF_COM | ATF_PERM : ATF_COM,
               in_pairs(entry.neighbour.hardware_address), entry.interface->name);
@@ -198,7 +204,7 @@ Result<void> show_addresses6(const Query& query, Text& out) {
   const auto scope_bits = [](const net::IpAddress& address) {
     return address.is_loopback() ? 0x10 : scope_of(address) == RT_SCOPE_LINK ? 0x20 : 0;
   };
-  for (const net::Interface& link : interfaces_of(*Network::of(query.task))) {
+  for (const net::Interface& link : interfaces_of(network_of(query))) {
     for (const net::IpRange& own : link.addresses) {
       if (own.address.is_v4()) continue;
       out.print("{} {:02x} {:02x} {:02x} {:02x} {:>8}\n", in_octets(own.address), link.index,
@@ -218,7 +224,7 @@ uint32_t route_flags(const RouteEntry& route) {
 Result<void> show_routes(const Query& query, Text& out) {
   const auto print = [&](std::string_view row) { out.print("{:<127}\n", row); };
   print("Iface\tDestination\tGateway \tFlags\tRefCnt\tUse\tMetric\tMask\t\tMTU\tWindow\tIRTT");
-  for (const RouteEntry& route : routes_of(*Network::of(query.task), AF_INET)) {
+  for (const RouteEntry& route : routes_of(network_of(query), AF_INET)) {
     if (route.table() != RT_TABLE_MAIN) continue;
     const net::IpAddress router =
         route.router && route.router->is_v4() ? *route.router : net::kAny4;
@@ -231,7 +237,7 @@ Result<void> show_routes(const Query& query, Text& out) {
 }
 
 Result<void> show_routes6(const Query& query, Text& out) {
-  for (const RouteEntry& route : routes_of(*Network::of(query.task), AF_INET6)) {
+  for (const RouteEntry& route : routes_of(network_of(query), AF_INET6)) {
     out.print("{} {:02x} {} 00 {} {:08x} 00000001 00000000 {:08x} {:>8}\n",
               in_octets(route.destination.address), route.destination.prefix, in_octets(net::kAny6),
               in_octets(route.router.value_or(net::kAny6)), route.metric, route_flags(route),

@@ -158,6 +158,7 @@ constexpr Directory kInotify{kInotifyEntries};
 // Open files are limited by the memory that they take, and not by their number.
 constexpr std::array kFsEntries{
     constant<kMaxIoEvents>("aio-max-nr"),
+    constant<1>("dir-notify-enable"),
     constant<INT64_MAX>("file-max"),
     directory("inotify", kInotify),
     constant<Leases::kBreakSeconds>("lease-break-time"),

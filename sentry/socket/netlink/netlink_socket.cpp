@@ -10,6 +10,7 @@
 #include "sentry/mm/cursor_values.h"
 #include "sentry/socket/netlink/netlink.h"
 #include "sentry/socket/netlink/services.h"
+#include "sentry/socket/network.h"
 
 namespace cordon::sentry {
 namespace {
@@ -68,8 +69,11 @@ bool is_switch(int32_t name) {
 
 class NetlinkSocket final : public Socket {
  public:
-  NetlinkSocket(Kernel& kernel, SocketKind kind, Charge charge)
-      : Socket(kind), ports_(kernel.subsystem<SharedPorts>().ports), charge_(std::move(charge)) {}
+  NetlinkSocket(std::shared_ptr<Network> network, SocketKind kind, Charge charge)
+      : Socket(kind),
+        network_(std::move(network)),
+        ports_(network_->kernel().subsystem<SharedPorts>().ports),
+        charge_(std::move(charge)) {}
 
   void post(Budget& heap, Bytes bytes);
   void close() override;
@@ -96,6 +100,7 @@ class NetlinkSocket final : public Socket {
   Result<void> respond(const Task& task, const Request& request);
   void acknowledge(const Request& request, const Result<void>& outcome, Answer& answer) const;
 
+  std::shared_ptr<Network> network_;
   std::shared_ptr<Ports> ports_;
   Charge charge_;
   uint32_t port_ = 0;
@@ -180,7 +185,7 @@ Result<void> NetlinkSocket::respond(const Task& task, const Request& request) {
   const auto serve = kind().protocol == NETLINK_ROUTE ? serve_route : serve_sock_diag;
 
   Answer answer(task.kernel().heap(), header.sequence, port_);
-  const auto outcome = is_question ? serve(task, request, answer) : Result<void>();
+  const auto outcome = is_question ? serve(task, *network_, request, answer) : Result<void>();
   if (outcome.ok() && is_question && request.is_dump()) {
     answer.end_dump();
   } else if (!outcome.ok() || (header.flags & NLM_F_ACK) != 0) {
@@ -266,13 +271,13 @@ Result<ByteString> NetlinkSocket::get_option(int32_t level, int32_t name) {
 
 }  // namespace
 
-Result<SocketRef> create_netlink_socket(Kernel& kernel, SocketKind kind) {
+Result<SocketRef> create_netlink_socket(const Task& task, SocketKind kind) {
   if (kind.type != SOCK_RAW && kind.type != SOCK_DGRAM) return Errno{ESOCKTNOSUPPORT};
   if (kind.protocol != NETLINK_ROUTE && kind.protocol != NETLINK_SOCK_DIAG) {
     return Errno{EPROTONOSUPPORT};
   }
-  auto charge = TRY(Charge::of(kernel.heap(), kSocketCost));
-  return std::make_shared<NetlinkSocket>(kernel, kind, std::move(charge));
+  auto charge = TRY(Charge::of(task.kernel().heap(), kSocketCost));
+  return std::make_shared<NetlinkSocket>(Network::of(task), kind, std::move(charge));
 }
 
 void post_to_netlink(Socket& socket, Budget& heap, Bytes bytes) {

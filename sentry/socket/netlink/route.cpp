@@ -261,18 +261,19 @@ Result<void> dump(const Network& network, const Request& request, Answer& answer
 
 }  // namespace
 
-Result<void> serve_route(const Task& task, const Request& request, Answer& answer) {
+Result<void> serve_route(const Task& task, const Network& network, const Request& request,
+                         Answer& answer) {
   // Types come in fours: new, delete, get and set.
   const uint16_t type = request.header.type;
   if (type > RTM_MAX) return Errno{EOPNOTSUPP};
   if (type % 4 != RTM_GETLINK % 4) {
-    if (may_configure_network(task) && holds_already(*Network::of(task), request)) return {};
+    if (may_configure_network(task) && holds_already(network, request)) return {};
     return refuse_network_change(task);
   }
-  if (request.is_dump()) return dump(*Network::of(task), request, answer);
+  if (request.is_dump()) return dump(network, request, answer);
   if (type != RTM_GETLINK && type != RTM_GETROUTE) return Errno{EOPNOTSUPP};
   const auto get = type == RTM_GETLINK ? get_link : get_route;
-  answer.reply(TRY(get(*Network::of(task), request)));
+  answer.reply(TRY(get(network, request)));
   return {};
 }
 

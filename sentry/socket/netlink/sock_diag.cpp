@@ -133,7 +133,8 @@ Result<void> dump_unix(const Network& network, const Request& request, Answer& a
 }  // namespace
 
 // ENOENT is Linux's answer for a kind of socket that it cannot list, and `ss` takes it quietly.
-Result<void> serve_sock_diag(const Task& task, const Request& request, Answer& answer) {
+Result<void> serve_sock_diag(const Task& task, const Network& network, const Request& request,
+                             Answer& answer) {
   switch (request.header.type) {
     case SOCK_DIAG_BY_FAMILY: break;
     case SOCK_DESTROY: return refuse_network_change(task);
@@ -144,7 +145,7 @@ Result<void> serve_sock_diag(const Task& task, const Request& request, Answer& a
   const uint8_t family = TRY(request.body<uint8_t>());
   if (family != AF_INET && family != AF_INET6 && family != AF_UNIX) return Errno{ENOENT};
   if (!request.is_dump()) return Errno{EOPNOTSUPP};
-  return (family == AF_UNIX ? dump_unix : dump_inet)(*Network::of(task), request, answer);
+  return (family == AF_UNIX ? dump_unix : dump_inet)(network, request, answer);
 }
 
 }  // namespace cordon::sentry::netlink

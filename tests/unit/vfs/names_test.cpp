@@ -7,6 +7,7 @@
 
 #include <gtest/gtest.h>
 
+#include "sentry/vfs/mount_namespace.h"
 #include "sentry/vfs/operations.h"
 #include "tests/unit/fs/file_system_test.h"
 
