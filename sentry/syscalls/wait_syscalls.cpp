@@ -140,8 +140,8 @@ Result<void> sys_waitid(Task& task, int32_t kind, Pid id, Out<SignalInfo> info,
     const FileRef file = TRY(task.fds().get(Fd{id.value}));
     auto process = PidFile::process_of(*file);
     if (process.failed_with(ESRCH)) return Errno{ECHILD};
-    selection = {P_PID, TRY(process)->global_pid(),
-                 options.bits | (file->nonblocking() ? WNOHANG : 0)};
+    const GlobalPid pid = TRY(process)->global_pid();
+    selection = {P_PID, pid, options.bits | (file->nonblocking() ? WNOHANG : 0)};
   } else if ((kind == P_PID && id.value > 0) || (kind == P_PGID && id.value >= 0)) {
     selection = TRY(Selection::by_number(task, static_cast<idtype_t>(kind), id, options.bits));
   } else if (kind != P_ALL) {

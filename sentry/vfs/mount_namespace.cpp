@@ -62,7 +62,8 @@ Result<std::shared_ptr<MountNamespace>> MountNamespace::copy(Origin origin,
   auto space = std::make_shared<MountNamespace>(kernel_, std::move(origin));
   // Also those whose mount points a rename has taken out of sight.
   Mounts originals = mounts_;
-  std::ranges::stable_partition(originals, [&](const auto& mount) { return mount == first_; });
+  std::stable_partition(originals.begin(), originals.end(),
+                        [&](const auto& mount) { return mount == first_; });
   const Mounts copies = TRY(replicate(originals, first_->root()));
   space->first_ = copies.front();
   space->adopt(copies);

@@ -1,6 +1,6 @@
 set(on_every_tier audit files host_files host_streams layers network process replay sharing
   strace streams)
-foreach(script IN ITEMS apply commands install policy ${on_every_tier})
+foreach(script IN ITEMS apply commands install ltp-runner policy ${on_every_tier})
   add_test(NAME cli.${script}
     COMMAND ${without_cgroups} ${CMAKE_CURRENT_SOURCE_DIR}/${script}.sh $<TARGET_FILE:cordon>)
   set_tests_properties(cli.${script} PROPERTIES TIMEOUT 300)
