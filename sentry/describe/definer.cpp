@@ -1,6 +1,7 @@
 #include "sentry/describe/definer.h"
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
 
 #include "platform/base/ascii.h"
@@ -192,6 +193,11 @@ const Type* Definer::parse(std::string_view text) {
   Type resized = *parse(text.substr(0, slash));
   resized.size = number_in(text.substr(slash + 1)).value_or(0);
   require(resized.kind == Kind::kInteger && resized.size != 0, text);
+  // A flag that is cut off would become a name for zero.
+  std::erase_if(resized.constants, [&](const Constant& constant) {
+    return constant.value != 0 &&
+           static_cast<size_t>(std::countr_zero(constant.value)) >= resized.size * 8;
+  });
   return type = keep(std::move(resized));
 }
 

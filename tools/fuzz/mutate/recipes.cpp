@@ -58,6 +58,26 @@ constexpr std::string_view kRecipes[]{
        chdir("/tmp/m"))",
     R"(inotify1 = inotify_init1(EFD_NONBLOCK)
        watch1 = inotify_add_watch(inotify1, ".", 0xfff))",
+    R"(fd1 = open("/proc/self/ns/mnt", O_RDONLY)
+       fd2 = open("/proc/self/ns/user", O_RDONLY)
+       unshare(CLONE_NEWNS|CLONE_NEWIPC|CLONE_NEWUTS)
+       ioctl(fd1, 0xb701, 0)
+       setns(fd1, 0))",
+    R"(mkdir("/tmp/m", 0777)
+       mount("/rw", "/tmp/m", NULL, MS_BIND|MS_REC, NULL)
+       chdir("/tmp/m")
+       pivot_root(".", ".")
+       umount2(".", MNT_DETACH))",
+    R"(seccomp(SECCOMP_SET_MODE_FILTER, 0, FilterProgram{instructions=[FilterInstruction{code=0x20}, FilterInstruction{code=0x04, operand=1}, FilterInstruction{code=6, operand=0x7fff0000}]}))",
+    R"(pipe2(pipe[>pipe1, >pipe2], 0)
+       pipe2(pipe[>pipe3, >pipe4], 0)
+       write(pipe2, "abc", auto)
+       tee(pipe1, pipe4, 2, 0)
+       splice(pipe1, NULL, pipe4, NULL, 2, 0))",
+    R"(inotify1 = inotify_init1(EFD_NONBLOCK)
+       watch1 = inotify_add_watch(inotify1, "$directory", 0xfff)
+       file1 = open("$file", O_RDWR|O_CREAT, 0644)
+       read(inotify1, buffer(256), auto))",
     R"(ruleset1 = landlock_create_ruleset(LandlockRuleset{files=0xffff, ports=3, scopes=3}, auto, 0)
        dirfd1 = open(".", O_PATH)
        landlock_add_rule(ruleset1, LANDLOCK_RULE_PATH_BENEATH, LandlockPathRule{rights=0xffff, parent=dirfd1}, 0)
