@@ -22,7 +22,7 @@ Connection::Connection(Core& core, IpAddress any, Charge charge)
 Result<FarEndRef> Connection::calling(Core& core, TransportAddress source,
                                       TransportAddress destination) {
   Charge charge = TRY(Charge::of(core.environment().memory(), kCost));
-  const auto far_end = std::make_shared<Connection>(core, source.ip, std::move(charge));
+  auto far_end = std::make_shared<Connection>(core, source.ip, std::move(charge));
   far_end->is_far_end_ = true;
   TRY(far_end->call({source, destination}, {}));
   return far_end;

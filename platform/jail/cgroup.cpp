@@ -41,7 +41,7 @@ Outcome<std::string> choose_parent(const Hierarchy& hierarchy, std::string_view 
     return lists(read(path + "/cgroup.subtree_control"), ' ', controller);
   };
   if (hierarchy.version() == 1 || passes_on(own)) return own;
-  const std::string parent = own.substr(0, own.rfind('/'));
+  std::string parent = own.substr(0, own.rfind('/'));
   if (own == hierarchy.top || !passes_on(parent)) {
     return Failure{fmt::format("the {} controller is not delegated", controller)};
   }

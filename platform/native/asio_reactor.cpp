@@ -56,7 +56,7 @@ class AsioReactor final : public Reactor {
   Result<std::unique_ptr<Watch>> watch(int fd) override {
     Descriptor descriptor(context_);
     boost::system::error_code error;
-    descriptor.assign(fd, error);
+    descriptor.assign(fd, error);  // NOLINT(bugprone-unused-return-value): that is `error` again.
     if (error) return Errno{error.value()};
     return std::make_unique<AsioWatch>(std::move(descriptor));
   }

@@ -188,7 +188,7 @@ class Builder {
   }
 
   Result<Path> show_again(const Path& target, const Path& source) {
-    const Path top =
+    Path top =
         TRY(task_.namespaces().mounts->bind(target, source, MountNamespace::Submounts::kLeftOut));
     final_flags_[top.mount] = final_flags_.at(source.mount);
     return top;
@@ -246,7 +246,7 @@ class Builder {
   Result<DentryRef> top_of(const control::Mount& mount, const Tree& tree) {
     if (mount.shared_as.empty()) return Dentry::create_root(tree.root);
     if (DentryRef root = shared_[mount.shared_as].lock()) return root;
-    const DentryRef root = TRY(Dentry::create_root(tree.root));
+    DentryRef root = TRY(Dentry::create_root(tree.root));
     shared_[mount.shared_as] = root;
     return root;
   }

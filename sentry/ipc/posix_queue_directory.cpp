@@ -70,6 +70,7 @@ class PosixQueueDirectory final : public Inode {
 
   Result<std::vector<DirectoryEntry>> list(Task& /*task*/) override {
     std::vector<DirectoryEntry> entries;
+    entries.reserve(queues_.size());
     for (const auto& [name, queue] : queues_)
       entries.push_back({name, queue->attributes_.number, FileType::kRegular});
     return entries;

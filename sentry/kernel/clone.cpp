@@ -105,8 +105,8 @@ class Cloner {
     });
     const auto process =
         has(CLONE_THREAD) ? parent_.process().shared_from_this() : make_process(tid);
-    const auto child = std::make_shared<Task>(parent_.kernel(), std::move(slot), tid, process,
-                                              std::move(resources));
+    auto child = std::make_shared<Task>(parent_.kernel(), std::move(slot), tid, process,
+                                        std::move(resources));
     child->set_context(std::move(context));
     inherit_state(*child);
 

@@ -46,6 +46,7 @@ bool matches(const Type& choice, Bytes bytes) {
 }
 
 const Type& chosen(const Type& type, Bytes bytes) {
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): the catalog owns every type.
   if (type.kind != Type::Kind::kUnion) return type;
   const auto found = std::find_if(type.fields.begin(), type.fields.end(), [&](const Field& choice) {
     return matches(*choice.type, bytes);

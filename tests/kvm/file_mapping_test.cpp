@@ -333,7 +333,8 @@ TEST_P(EndOfFile, AnEmulatedReadBeyondItIsNotFinishedByTheNextThread) {
   Thread flipper = other.create_thread();
   flipper.registers.rdi = kElsewhere.value;
   flipper.registers.rsi = kMovbe ^ kUd2;
-  const auto flipping = flipper.start(GUEST_CODE("1: lock xor [rdi], rsi; jmp 1b"));
+  [[maybe_unused]] const auto flipping =
+      flipper.start(GUEST_CODE("1: lock xor [rdi], rsi; jmp 1b"));
   for (int round = 0; round < 500 && !HasFailure(); ++round) {
     file.resize(kPageSize);
     space().store(kData, 1);

@@ -44,7 +44,7 @@ TEST(Smaps, GivesEachMappingsResidentSize) {
   const std::string all = read_file("/proc/self/smaps");
   const std::string own = all.substr(all.find(start));
   for (const char* label : {"\nSize:", "\nRss:", "\nLocked:"})
-    EXPECT_EQ(atoi(&own[own.find(label) + strlen(label)]), 12) << label;
+    EXPECT_EQ(std::stoi(own.substr(own.find(label) + strlen(label))), 12) << label;
 }
 
 TEST(MemoryPolicy, IsKeptAndChecked) {

@@ -280,7 +280,7 @@ TEST(Uname, DescribesLinux) {
   ASSERT_THAT(sys(SYS_uname, &name), Returns(0));
   EXPECT_STREQ(name.sysname, "Linux");
   EXPECT_STREQ(name.machine, "x86_64");
-  EXPECT_GE(atoi(name.release), 5);
+  EXPECT_GE(std::stoi(name.release), 5);
   EXPECT_THAT(sys(SYS_uname, kBadAddress), FailsWith(EFAULT));
 }
 

@@ -107,7 +107,7 @@ void remove_tree(int parent, const char* name) {
 
 // Leaves the process unreaped, so that its pid still names its group and no other.
 bool ends_in_time(pid_t pid) {
-  const int64_t deadline = now() + atol(setting("TEST_TIMEOUT", "30")) * kSecond;
+  const int64_t deadline = now() + std::stol(setting("TEST_TIMEOUT", "30")) * kSecond;
   const uint64_t child_signal = bit(SIGCHLD);
   for (int64_t left = deadline - now(); left > 0; left = deadline - now()) {
     siginfo_t info{};

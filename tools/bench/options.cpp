@@ -3,6 +3,7 @@
 #include <getopt.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cstdlib>
 #include <set>
 
@@ -52,6 +53,12 @@ Outcome<std::vector<const Row*>> choose_rows(std::string_view list, bool only_ne
   return rows;
 }
 
+// Zero for anything but a number.
+int count_in(std::string_view text) {
+  int count = 0;
+  return std::from_chars(text.begin(), text.end(), count).ptr == text.end() ? count : 0;
+}
+
 }  // namespace
 
 Outcome<Options> parse_options(int count, char** arguments) {
@@ -70,7 +77,7 @@ Outcome<Options> parse_options(int count, char** arguments) {
       case 'r': rows = optarg; break;
       case 'w': only_network = true; break;
       case 't': runtimes = optarg; break;
-      case 'n': options.runs = std::atoi(optarg); break;
+      case 'n': options.runs = count_in(optarg); break;
       case 'q': options.runs = options.percent = 1; break;
       case 'h': options.help = true; break;
       default: return Failure{"see --help"};

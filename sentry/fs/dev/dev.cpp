@@ -119,7 +119,7 @@ Result<size_t> read_random(Task& task, Sink& sink) {
 }
 
 Result<InodeRef> create_dev(Task& task) {
-  const InodeRef root = TRY(make_tmpfs(task.kernel(), {.permissions = 0755}));
+  InodeRef root = TRY(make_tmpfs(task.kernel(), {.permissions = 0755}));
   Result<void> status;
   const auto add = [&](std::string_view name, const NewNode& node) {
     if (const auto made = root->create(task, name, node); !made.ok()) status = made.error();

@@ -171,7 +171,7 @@ Result<InodeRef> HostDirectory::create(Task& task, std::string_view name, const 
 
   host().growth().add(made.status.space() + (name.empty() ? 0 : Growth::kNodeCost));
   const PinRef pin = Pin::adopt(host().gofer(), made.pin);
-  const auto child = host().make_inode(std::move(made.status), std::move(charge));
+  auto child = host().make_inode(std::move(made.status), std::move(charge));
   if (child->type() == FileType::kRegular) {
     static_cast<HostRegularFile&>(*child).offer(std::move(descriptor), pin);
   }

@@ -155,7 +155,7 @@ Result<InodeRef> Directory::create(Task& task, std::string_view name, const NewN
   TRY(check_entry(task, gofer::Operation::kCreate, name, node.type));
   const Volume::Lock lock(task, volume());
   const bool over_whiteout = TRY(prepare_for_entry(task, name));
-  const NodeRef child = TRY(Node::make(volume(), node.type, nullptr));
+  NodeRef child = TRY(Node::make(volume(), node.type, nullptr));
   TRY(child->store_in(task, *this, name,
                       {.record = record_for(node, volume().now()),
                        .needs_record = over_whiteout && node.type == FileType::kDirectory,
@@ -167,7 +167,7 @@ Result<InodeRef> Directory::create(Task& task, std::string_view name, const NewN
 
 Result<InodeRef> Directory::create_unnamed(Task& task, const NewNode& node) {
   const Volume::Lock lock(task, volume());
-  const NodeRef file = TRY(Node::make(volume(), node.type, nullptr));
+  NodeRef file = TRY(Node::make(volume(), node.type, nullptr));
   file->attach(TRY(volume().upper().create_unnamed(task, record_for(node, volume().now()))));
   return file;
 }

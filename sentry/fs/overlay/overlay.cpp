@@ -132,7 +132,7 @@ Result<InodeRef> make_overlay(Task& task, InodeRef lower, InodeRef upper,
       kernel, lower, overlay::UpperLayer(std::move(upper), attributes));
   TRY(volume->upper().open(task));
 
-  const overlay::NodeRef root = TRY(overlay::Node::make(*volume, FileType::kDirectory, lower));
+  overlay::NodeRef root = TRY(overlay::Node::make(*volume, FileType::kDirectory, lower));
   overlay::Stored stored = TRY(volume->upper().root(task));
   if (stored.record || !lower) root->attach(std::move(stored));
   if (single_file) return root->lookup(task, Envelope::kName);

@@ -120,7 +120,7 @@ Result<std::vector<DirectoryEntry>> Directory::list(Task& /*task*/) {
 
 Result<InodeRef> Directory::create(Task& /*task*/, std::string_view name, const NewNode& node) {
   NameCharge charge = TRY(charge_for_name(name));
-  const NodeRef child = TRY(make_node(volume().shared_from_this(), node));
+  NodeRef child = TRY(make_node(volume().shared_from_this(), node));
   child->gain_name();
   insert(name, child, std::move(charge));
   return child;
@@ -229,10 +229,10 @@ Result<NodeRef> make_node(const std::shared_ptr<Volume>& volume, const NewNode& 
 Result<InodeRef> make_tmpfs(Kernel& kernel, TmpfsOptions options) {
   const auto volume =
       std::make_shared<tmpfs::Volume>(kernel, std::move(options.scratch_files), options.size);
-  const auto root = TRY(tmpfs::make_node(volume, {.type = FileType::kDirectory,
-                                                  .permissions = options.permissions,
-                                                  .uid = options.uid,
-                                                  .gid = options.gid}));
+  auto root = TRY(tmpfs::make_node(volume, {.type = FileType::kDirectory,
+                                            .permissions = options.permissions,
+                                            .uid = options.uid,
+                                            .gid = options.gid}));
   root->gain_name();
   return root;
 }
@@ -244,7 +244,7 @@ Result<InodeRef> make_memory_file(Kernel& kernel, const NewNode& node, bool seal
     std::shared_ptr<tmpfs::Volume> volume;
   };
   CHECK(node.type == FileType::kRegular);
-  const auto file = TRY(tmpfs::make_node(kernel.subsystem<Hidden>().volume, node));
+  auto file = TRY(tmpfs::make_node(kernel.subsystem<Hidden>().volume, node));
   if (sealable) static_cast<tmpfs::RegularFile&>(*file).allow_sealing();
   return file;
 }

@@ -102,7 +102,7 @@ class Pesterer {
 
   Channel gofer_;
   // The same requests each time, so that a failure can be repeated.
-  std::mt19937 random_{1};  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+  std::mt19937 random_{1};  // NOLINT(bugprone-random-generator-seed)
   std::set<std::string> findings_;
 };
 

@@ -78,6 +78,7 @@ void obey(const Order& order, Answer& answer) {
     case Verb::kStore: copy(first, address_of(&order.data), order.count); break;
     case Verb::kFlip: flip(order.arguments); break;
     case Verb::kJump: reinterpret_cast<void (*)()>(first)(); break;
+    // NOLINTNEXTLINE(bugprone-branch-clone): it does not read the instructions.
     case Verb::kHalt: asm volatile("hlt"); break;
     case Verb::kWritePort: asm volatile("outb %al, $0x80"); break;
   }

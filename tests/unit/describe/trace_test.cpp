@@ -220,7 +220,7 @@ TEST_F(Trace, JsonLosesNoByte) {
 
 // Each word is a pointer to more such words, or a length.
 TEST_F(Trace, StaysWithinBoundsWhateverTheMemoryHolds) {
-  std::mt19937_64 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): the same each time
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed): the same each time
   const auto word = [&] {
     const std::array<uint64_t, 4> choices{kBase + random() % 4096 * 8, kBase, random() % 200,
                                           random()};

@@ -25,7 +25,7 @@ size_t count_open_descriptors() {
 
 TEST(ExtentSet, AgreesWithABitmap) {
   constexpr size_t kSize = 64;
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): each run is the same.
   tmpfs::ExtentSet set;
   std::bitset<kSize> bits;
   for (int step = 0; step < 3000; ++step) {

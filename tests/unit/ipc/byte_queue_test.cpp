@@ -20,7 +20,7 @@ TEST(ByteQueue, AgreesWithAStringWhileItWrapsAndGrows) {
   Budget budget(kGiB, Errno{ENOMEM});
   ByteQueue queue(budget);
   std::string model;
-  std::minstd_rand random(1);
+  std::minstd_rand random(1);  // NOLINT(bugprone-random-generator-seed): each run is the same.
   for (int round = 0; round < 2000; ++round) {
     std::string added(random() % 600, '\0');
     for (char& letter : added) letter = static_cast<char>(random());

@@ -53,7 +53,7 @@ TEST(Elf, ReadsARealProgram) {
 
 TEST(Elf, WhateverIsAcceptedLiesWithinItsExtent) {
   const std::string original = start_of_this_program();
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): each run is the same.
   int accepted = 0;
   for (int round = 0; round < 5000; ++round) {
     std::string file = original;

@@ -40,7 +40,7 @@ std::optional<Address> highest_free(const Model& model, uint64_t count, uint64_t
 }
 
 TEST(MappingTable, AgreesWithAPageByPageModel) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): each run is the same.
   MappingTable table;
   Model model{};
   for (int step = 0; step < 5000; ++step) {

@@ -101,7 +101,7 @@ TEST_F(GatewayTcp, AResetThatAWriteFindsIsNotTakenForTheEnd) {
 }
 
 TEST_F(GatewayTcp, AGuestThatOnlyWritesLearnsOfAReset) {
-  const std::string unread = peer_.fill();
+  EXPECT_FALSE(peer_.fill().empty());
   peer_.reset();
   const auto write_on = [&] {
     for (int count = 0; count < 1000; ++count) guest_.write(pattern(kMaxFrameBody));

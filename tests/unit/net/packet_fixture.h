@@ -78,6 +78,7 @@ class PacketTest : public net::StackTest {
             .routes = {{{v4(0), 24}}, {{v6(0), 64}}, {{net::kAny4, 0}, v4(other)}}};
   }
 
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): each run is the same.
   explicit PacketTest(uint64_t memory_limit = 1 << 30) : StackTest(memory_limit) {
     // To search further than each run's one seed, use --gtest_shuffle --gtest_repeat=N.
     if (GTEST_FLAG_GET(shuffle)) random.seed(testing::UnitTest::GetInstance()->random_seed());
@@ -208,7 +209,7 @@ class PacketTest : public net::StackTest {
   bool records = false;
   // It may change the frame, and says whether that goes on.
   std::function<bool(Station& from, FrameBytes& frame)> filter;
-  std::minstd_rand random;  // NOLINT(cert-msc32-c,cert-msc51-cpp): each run is the same.
+  std::minstd_rand random;
 
  private:
   // Says whether anything moved.

@@ -15,6 +15,7 @@ namespace cordon::net {
 
 class FakeEnvironment final : public Environment {
  public:
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): each run is the same.
   explicit FakeEnvironment(uint64_t memory_limit = 1 << 30)
       : memory_(memory_limit, Errno{ENOMEM}) {}
 
@@ -105,7 +106,7 @@ class FakeEnvironment final : public Environment {
   }
 
   Duration now_ = Duration::seconds(1);
-  std::minstd_rand random_;  // NOLINT(cert-msc32-c,cert-msc51-cpp): each run is the same.
+  std::minstd_rand random_;
   Budget memory_;
   std::vector<FakeTimer*> timers_;
   std::map<int, FakeWatch*> watches_;

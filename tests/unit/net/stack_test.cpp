@@ -36,7 +36,7 @@ TEST_F(StackTest, CarriesBothWaysOverBothKindsOfAddress) {
 // There is no timer to recover from a stall, so this tries many ways to fill and open a window.
 TEST_F(StackTest, RandomReadsAndWritesNeverStall) {
   const std::string data = pattern(4 << 20);
-  std::minstd_rand random;  // NOLINT(cert-msc32-c,cert-msc51-cpp): each run is the same.
+  std::minstd_rand random;  // NOLINT(bugprone-random-generator-seed): each run is the same.
   const TcpRef listener = listening(kServer);
   for (const uint32_t buffer : {1U, 70'001U, 1U << 20}) {
     const TcpRef caller = tcp();

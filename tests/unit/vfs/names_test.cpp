@@ -43,7 +43,7 @@ class FakeInode final : public Inode {
     ++owner_->lookups;
     if (owner_->endless) return std::make_shared<FakeInode>(owner_, FileType::kDirectory);
     const auto found = entries.find(name);
-    const InodeRef child = found != entries.end() ? found->second : nullptr;
+    InodeRef child = found != entries.end() ? found->second : nullptr;
     dawdle(task);
     if (child == nullptr) return Errno{ENOENT};
     return child;
@@ -51,7 +51,7 @@ class FakeInode final : public Inode {
 
   Result<InodeRef> create(Task& task, std::string_view name, const NewNode& node) override {
     dawdle(task);
-    const auto child = std::make_shared<FakeInode>(owner_, node.type);
+    auto child = std::make_shared<FakeInode>(owner_, node.type);
     ++owner_->directories;
     EXPECT_FALSE(removed_);
     EXPECT_TRUE(entries.emplace(name, child).second);

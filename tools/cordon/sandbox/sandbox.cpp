@@ -62,6 +62,7 @@ gofer::Config gofer_config(const Container& container) {
 class Supervisor final : public Sandbox {
  public:
   explicit Supervisor(Isolation isolation) : isolation_(isolation) {}
+  // NOLINTNEXTLINE(bugprone-exception-escape): no variant here is ever without a value.
   ~Supervisor() override { kill_all(); }
 
   Outcome<void> start(const control::Configuration& configuration, const Limits& limits) {

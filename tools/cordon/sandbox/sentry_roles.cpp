@@ -36,7 +36,7 @@ void tune_malloc() {
 // Leaves by _exit, whatever happens. Taking a kernel apart is slow, the filter may forbid it, and
 // the host does it anyway.
 template <class T>
-T or_leave(Outcome<T> outcome, const Channel& channel) {
+T or_leave(Outcome<T>&& outcome, const Channel& channel) {
   if (outcome.ok()) return outcome.take();
   sentry::send_last_words(channel, outcome.error());
   _exit(1);

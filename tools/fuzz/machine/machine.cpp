@@ -58,7 +58,8 @@ class Director final : public Stage {
       }
       scheduler_.settle();
       for (size_t task = 0; task < actors_.size(); ++task) {
-        if (pauses_[task] != 0 && --pauses_[task] == 0) unpause(actors_[task]);
+        if (pauses_[task] == 0) continue;
+        if (--pauses_[task] == 0) unpause(actors_[task]);
       }
     }
     // A task that has not yet begun its step must not pause once it does.

@@ -86,6 +86,7 @@ MemoryGofer::MemoryGofer(std::vector<Export> exports)
                    wire::decode<gofer::Request>(message).take());
       }) {
   std::vector<gofer::Root> roots;
+  roots.reserve(exports_.size());
   for (const Export& tree : exports_) {
     roots.push_back({describe(*tree.root), tree.is_writable, !tree.protected_name.empty()});
   }

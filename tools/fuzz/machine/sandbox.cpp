@@ -126,6 +126,7 @@ Sandbox::Sandbox(Scheduler& scheduler, platform::Platform& platform, HostTrees& 
   scheduler.settle();
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): no variant here is ever without a value.
 Sandbox::~Sandbox() {
   for (const control::ContainerId container : containers_)
     send(control::RemoveContainer{container});

@@ -58,8 +58,8 @@ Result<void> Scheduler::start_thread(std::function<void()> body) {
 }
 
 void Scheduler::offer_turn() {
-  if (current_ == nullptr || current_->turns_to_pause == 0 || --current_->turns_to_pause != 0)
-    return;
+  if (current_ == nullptr || current_->turns_to_pause == 0) return;
+  if (--current_->turns_to_pause != 0) return;
   current_->state = Thread::State::kPaused;
   current_->fiber.suspend();
 }
@@ -73,8 +73,8 @@ std::unique_ptr<platform::Reactor> Scheduler::create_reactor() {
 }
 
 bool Scheduler::is_failure_due() {
-  return current_ != nullptr && current_->requests_to_failure != 0 &&
-         --current_->requests_to_failure == 0;
+  if (current_ == nullptr || current_->requests_to_failure == 0) return false;
+  return --current_->requests_to_failure == 0;
 }
 
 // All threads are fibers of one, so a holder could only be the caller.

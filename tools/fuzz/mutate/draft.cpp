@@ -54,6 +54,7 @@ void collect(Value& value, const Type& type, std::vector<Node>& nodes) {
 const Type& sort_named(std::string_view name, const Type& otherwise) {
   const Type* sort =
       program::catalog().find_type(name.substr(0, name.find_last_not_of("0123456789") + 1));
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): the catalog owns every type.
   return sort != nullptr && sort->meaning == Type::Meaning::kResource ? *sort : otherwise;
 }
 

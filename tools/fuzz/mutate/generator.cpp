@@ -39,6 +39,7 @@ Value list_of(const Type& element) {
 }
 
 const Type& root_of(const Type& sort) {
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): the catalog owns every type.
   return sort.inner != nullptr ? root_of(*sort.inner) : sort;
 }
 

@@ -108,7 +108,8 @@ class Trial final : Director {
 
   void let_others_run() override {
     Step* step = current_step();
-    if (step != nullptr && step->pause != 0 && --step->pause == 0) run_a_thread();
+    if (step == nullptr || step->pause == 0) return;
+    if (--step->pause == 0) run_a_thread();
   }
 
   bool host_should_fail() override {

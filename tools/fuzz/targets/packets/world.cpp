@@ -45,6 +45,7 @@ struct World::SocketWatch final : Watch {
   bool wants_room = false;
 };
 
+// NOLINTNEXTLINE(bugprone-random-generator-seed): each run is the same.
 World::World(uint64_t memory_limit, std::function<void(Bytes)> on_sent)
     : memory_(memory_limit, Errno{ENOMEM}), on_sent_(std::move(on_sent)) {
   current = this;
