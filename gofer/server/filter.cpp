@@ -61,9 +61,6 @@ Policy policy() {
             "For the guest's first watch on a shared mount."),
       allow(SYS_inotify_add_watch, "Watches a file, by /proc/self/fd."),
       allow(SYS_inotify_rm_watch, "Ends a watch."),
-      allow(SYS_socketpair,
-            {arg(0).is_int(AF_UNIX), arg(1).is_int(SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC)},
-            "Makes the way by which changes reach the sentry."),
       allow(SYS_poll, "Waits for a request or a change."),
       allow(SYS_read, "Takes changes."),
 

@@ -1,12 +1,14 @@
 #include "gofer/server/role.h"
 
 #include <sys/resource.h>
+#include <sys/socket.h>
 
 #include <linux/capability.h>
 
 #include <algorithm>
 
 #include "gofer/server/server.h"
+#include "platform/base/host_io.h"
 #include "platform/base/log.h"
 #include "platform/jail/cell.h"
 #include "platform/jail/role.h"
@@ -46,12 +48,13 @@ Outcome<Server::Resources> confine(const Config& config) {
   jail::Cell cell = TRY(jail::Cell::enter());
   UniqueFd descriptors = TRY(cell.admit("/proc/self/fd", jail::Access::kRead)
                                  .context("the gofer needs /proc to be mounted"));
+  auto sockets = TRY(host::create_packet_pair(SOCK_NONBLOCK).context("socketpair"));
   const int own_descriptors = descriptors.get();
   Server::Resources resources{.reopener = Reopener(std::move(descriptors)),
                               .max_pins = max_pins,
                               .guard = {std::make_shared<Channel>(UniqueFd(jail::kFirstHandle + 1)),
                                         config.tells_of_writes, config.asks},
-                              .descriptor_prefix = ""};
+                              .watching = {std::move(sockets), ""}};
   for (const Export& tree : config.exports) {
     const auto access = tree.writable ? jail::Access::kReadWrite : jail::Access::kRead;
     using enum jail::Cell::Submounts;

@@ -52,7 +52,7 @@ Server::Server(Resources resources)
       groups_(resources.groups),
       max_pins_(resources.max_pins),
       guard_(std::move(resources.guard)),
-      watcher_(std::move(resources.descriptor_prefix)) {}
+      watcher_(std::move(resources.watching)) {}
 
 template <class R>
 Result<void> Server::answer(const Channel& channel, const R& request) {

@@ -39,7 +39,7 @@ class Server {
     IdMap groups;
     size_t max_pins = 0;  // Each takes a descriptor. Past this, opening gives ENFILE.
     Guard::Options guard;
-    std::string descriptor_prefix = "/proc/self/fd/";  // See Watcher.
+    Watcher::Means watching;
   };
 
   explicit Server(Resources resources);

@@ -2,7 +2,6 @@
 
 #include <poll.h>
 #include <sys/inotify.h>
-#include <sys/socket.h>
 
 #include <algorithm>
 #include <climits>
@@ -49,16 +48,14 @@ void erase_entry(std::multimap<Key, Handle>& table, const Key& key, Handle handl
 Result<void> Watcher::start() {
   const int inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
   TRY(checked(inotify));
-  UniqueFd held(inotify);
-  std::tie(socket_, peer_) = TRY(host::create_packet_pair(SOCK_NONBLOCK));
-  inotify_ = std::move(held);
+  inotify_ = UniqueFd(inotify);
   return {};
 }
 
 Result<UniqueFd> Watcher::add(Handle handle, const Place& place, const Tree& tree,
                               const HostFile& file) {
   // There an entry is hidden by its mode, and one that has gone has none.
-  if (tree.description().public_only) return Errno{EOPNOTSUPP};
+  if (tree.description().public_only || !socket_.valid()) return Errno{EOPNOTSUPP};
   const bool is_directory = file.status.type() == S_IFDIR;
   std::string path = is_directory ? joined(place.names) : "";
   if (path.size() >= PATH_MAX) return Errno{ENAMETOOLONG};

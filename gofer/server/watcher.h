@@ -14,8 +14,18 @@ class Watcher {
   // The user's allowance on the host is shared with all their other programs.
   static constexpr size_t kMaxWatches = 16384;
 
-  // A descriptor's number after `descriptor_prefix` makes a path that leads to its file.
-  explicit Watcher(std::string descriptor_prefix) : prefix_(std::move(descriptor_prefix)) {}
+  struct Means {
+    // The ends of a pair that does not block, since a confined gofer can make no socket. Without
+    // them nothing can be watched.
+    std::pair<UniqueFd, UniqueFd> sockets;
+    // A descriptor's number after this makes a path that leads to its file.
+    std::string descriptor_prefix = "/proc/self/fd/";
+  };
+
+  explicit Watcher(Means means)
+      : prefix_(std::move(means.descriptor_prefix)),
+        socket_(std::move(means.sockets.first)),
+        peer_(std::move(means.sockets.second)) {}
 
   [[nodiscard]] bool is_watching() const { return !watches_.empty(); }
   [[nodiscard]] bool has(Handle handle) const { return watches_.contains(handle); }

@@ -214,15 +214,12 @@ test_the_director_is_out_of_reach_on_both_sides() {
   replays --compare <<'END'
 open("/proc/self/../1/environ", O_RDONLY)  # = EACCES
 open("/proc/self/../1/fd/3", O_RDONLY)  # = EACCES
+open("/proc/self/../1/mem", O_RDWR)  # = EACCES
 prctl(PR_GET_DUMPABLE)  # = 1
 prctl(PR_SET_PDEATHSIG, 0)  # left out: it is not in the safe subset
 
-# Calls compared: 3. Left out: 1. Different: 0.
+# Calls compared: 4. Left out: 1. Different: 0.
 END
-  # Cordon has no such file for any process.
-  echo 'open("/proc/self/../1/mem", O_RDWR)' >program
-  exits 1 replay --compare program >out
-  grep -qx '#   Linux:  = EACCES' out
 }
 
 test_the_jail_goes_if_the_launcher_is_killed() {

@@ -40,7 +40,6 @@ using namespace gofer;
 
 constexpr size_t kMaxLines = 48;
 constexpr size_t kMaxPins = 4;
-constexpr size_t kDescriptorsOfWatcher = 3;
 constexpr uint64_t kCapabilitiesOfGofer =
     1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER | 1U << CAP_CHOWN | 1U << CAP_FSETID;
 
@@ -62,10 +61,12 @@ class Conversation {
     auto [launcher, notices] = impatient_pair();
     launcher_ = std::move(launcher);
     notices_ = std::make_shared<Channel>(std::move(notices));
-    server_.emplace(Server::Resources{.trees = world.open_exports(),
-                                      .reopener = Reopener(UniqueFd(dup(scratch.own_descriptors))),
-                                      .max_pins = kMaxPins,
-                                      .guard = {notices_, is_audited, asks}});
+    server_.emplace(
+        Server::Resources{.trees = world.open_exports(),
+                          .reopener = Reopener(UniqueFd(dup(scratch.own_descriptors))),
+                          .max_pins = kMaxPins,
+                          .guard = {notices_, is_audited, asks},
+                          .watching = {host::create_packet_pair(SOCK_NONBLOCK).take()}});
     idle_descriptors_ = scratch.count_descriptors();
   }
 
@@ -122,7 +123,7 @@ class Conversation {
     const auto answer = wire::decode<Answer<Watch::Reply>>(message.bytes).take();
     CHECK(message.fds.size() == (std::holds_alternative<Watch::Reply>(answer) ? 1 : 0));
     for (const UniqueFd& fd : message.fds) CHECK(S_ISSOCK(host::status(fd.get()).take().st_mode));
-    idle_descriptors_ += kDescriptorsOfWatcher;
+    ++idle_descriptors_;  // For inotify.
     return false;
   }
 
