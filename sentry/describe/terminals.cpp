@@ -37,8 +37,8 @@ void define_terminal_variants(Definer& define) {
   ioctl("i32", NAMED(TIOCSCTTY, TCSBRK, TCSBRKP));
   ioctl("out(x16[9])", NAMED(TCGETA));
   ioctl("in(x16[9])", NAMED(TCSETA, TCSETAW, TCSETAF));
-  ioctl("out(Termios)", NAMED(TCGETS));
-  ioctl("in(Termios)", NAMED(TCSETS, TCSETSW, TCSETSF));
+  ioctl("out(Termios)", NAMED(TCGETS, TIOCGLCKTRMIOS));
+  ioctl("in(Termios)", NAMED(TCSETS, TCSETSW, TCSETSF, TIOCSLCKTRMIOS));
   ioctl("out(Termios2)", NAMED(TCGETS2));
   ioctl("in(Termios2)", NAMED(TCSETS2, TCSETSW2, TCSETSF2));
   ioctl("out(WindowSize)", NAMED(TIOCGWINSZ));

@@ -4,6 +4,7 @@
 
 #include <asm/ioctls.h>
 #include <asm/termbits.h>
+#include <linux/capability.h>
 
 #include <algorithm>
 
@@ -161,6 +162,13 @@ Result<uint64_t> SlaveFile::ioctl(Task& task, uint32_t request, Address argument
   return TerminalFile::ioctl(task, request, argument);
 }
 
+// No setting is ever locked.
+Result<void> lock_no_settings(Task& task, In<Termios> locks) {
+  if (!task.credentials().has(CAP_SYS_ADMIN)) return Errno{EPERM};
+  if (TRY(locks.read(task)) != Termios{}) return Errno{EOPNOTSUPP};
+  return {};
+}
+
 Termio shortened(const Termios& whole) {
   Termio part{static_cast<uint16_t>(whole.input_flags), static_cast<uint16_t>(whole.output_flags),
               static_cast<uint16_t>(whole.control_flags), static_cast<uint16_t>(whole.local_flags),
@@ -222,6 +230,8 @@ Result<void> TerminalFile::perform(Task& task, uint32_t request, Address argumen
     case TCSETS2:
     case TCSETSW2:
     case TCSETSF2: return configure(task, request, argument);
+    case TIOCGLCKTRMIOS: return Out<Termios>{argument}.write(task, {});
+    case TIOCSLCKTRMIOS: return lock_no_settings(task, {argument});
     case TIOCGWINSZ: return Out<WindowSize>{argument}.write(task, terminal_->window_size());
     case TIOCSWINSZ: terminal_->resize(TRY(In<WindowSize>{argument}.read(task))); return {};
     case TCFLSH:

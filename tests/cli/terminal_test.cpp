@@ -178,7 +178,8 @@ TEST_F(Terminal, AShellInsideHasJobControlOfItsOwn) {
   type("\32");
   until("Stopped");
   until("in> ");
-  type("kill -9 %1; wait; exit 3\r");
+  // Until bash hears of the job's end, it would refuse to leave a stopped job behind.
+  type("kill -9 %1; disown -a; exit 3\r");
   until("prompt> ");
   EXPECT_EQ(run("echo $?"), "3\r\n");
 }

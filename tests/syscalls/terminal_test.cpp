@@ -195,6 +195,15 @@ TEST(Termios, TheShortFormLeavesTheRestAlone) {
   EXPECT_EQ(settings.c_cc[VSUSP], '\32');
 }
 
+TEST(Termios, NothingIsLockedAndLockingTakesPrivilege) {
+  const Pty pty;
+  termios locks = pty.settings();
+  ASSERT_THAT(sys(SYS_ioctl, pty.slave, TIOCGLCKTRMIOS, &locks), Returns(0));
+  EXPECT_EQ(locks.c_iflag | locks.c_oflag | locks.c_cflag | locks.c_lflag, 0);
+  drop_capabilities();
+  EXPECT_THAT(sys(SYS_ioctl, pty.slave, TIOCSLCKTRMIOS, &locks), FailsWith(EPERM));
+}
+
 TEST(Termios, Defaults) {
   const termios settings = Pty().settings();
   EXPECT_EQ(settings.c_iflag, ICRNL | IXON);
