@@ -40,5 +40,6 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_PRE_BUILD_SCRIPTS ${CMAKE_CURRENT_SOURCE_DIR}/debian.cmake)
 get_target_property(lwip_includes lwip INTERFACE_SYSTEM_INCLUDE_DIRECTORIES)
 set(CPACK_CORDON_LWIP_LICENCE ${lwip_includes}/../../COPYING)
+get_target_property(CPACK_CORDON_ZYDIS_LICENCE zydis CORDON_LICENCE)
 set(CPACK_SOURCE_GENERATOR "") # An archive of the checkout would hold the build too.
 include(CPack)

@@ -9,6 +9,7 @@ file(RENAME ${share}/zsh/site-functions ${share}/zsh/vendor-completions)
 set(licences ${share}/doc/cordon/licences)
 file(MAKE_DIRECTORY ${licences})
 file(COPY_FILE ${CPACK_CORDON_LWIP_LICENCE} ${licences}/lwip)
+file(COPY_FILE ${CPACK_CORDON_ZYDIS_LICENCE} ${licences}/zydis)
 foreach(package IN ITEMS libc-ares-dev libc6-dev libcli11-dev libfmt-dev libstdc++6
                          libtomlplusplus-dev nlohmann-json3-dev)
   if(EXISTS /usr/share/doc/${package}/copyright)

@@ -5,6 +5,7 @@
 // waits for a guest, but an address space's may take as long as freeing its pages does.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <memory>
 #include <variant>
@@ -53,6 +54,43 @@ struct Stop {
   Reason reason;
   int32_t syscall_number = 0;
   Fault fault{};
+  bool took_shortcut = false;  // For a syscall. See Platform::Shortcut.
+};
+
+// Which of a syscall's six arguments point to memory that the sentry is likely to read. One bit
+// each.
+struct CallInputs {
+  uint8_t small = 0;  // A string or a structure.
+  uint8_t sized = 0;  // As many bytes as the next argument says.
+};
+using InputTable = std::array<CallInputs, 512>;
+
+// A guest's bytes. Both calls obey the pages' protection, and return how many bytes were copied
+// before the first fault.
+class GuestBytes {
+ public:
+  virtual ~GuestBytes() = default;
+
+  virtual size_t read(Address from, MutableBytes into) = 0;
+  virtual size_t write(Address to, Bytes from) = 0;
+};
+
+// Carries small buffers along with a thread's syscalls, where that is cheaper than reaching into
+// its address space. For the thread that runs the context.
+class Courier {
+ public:
+  virtual ~Courier() = default;
+
+  virtual void expect(const InputTable& table) = 0;
+  // The bytes as they were when the last syscall began, if all of them came with it.
+  virtual bool fetch(Address from, MutableBytes into) = 0;
+  // If there is room, the bytes will be there before the thread runs guest code again. They are
+  // dropped without a word if that faults.
+  virtual bool send(Address to, Bytes from) = 0;
+  // Lets `range` be used directly: if any of it is on its way, writes all that is to `memory` now.
+  virtual void settle(GuestBytes& memory, Range range) = 0;
+  // Makes `fetch` fail until the next syscall.
+  virtual void forget_inputs() = 0;
 };
 
 // One guest thread. Only `interrupt`, `kill` and `cpu_time` may be called while it runs.
@@ -72,6 +110,8 @@ class Context {
   virtual void load_fp(const FpState& state) = 0;
 
   virtual CpuTime cpu_time() = 0;
+  // Null if it has none.
+  virtual Courier* courier() { return nullptr; }
 };
 
 // Changes to an address space. A range is one or more whole pages of the guest range, and
@@ -117,10 +157,8 @@ struct Pin {
 using Change = std::variant<Map, Unmap, Protect, Move, Populate, Discard, Pin>;
 
 // A guest's memory. Paging and copy-on-write happen behind this interface. Any thread may call.
-class AddressSpace {
+class AddressSpace : public GuestBytes {
  public:
-  virtual ~AddressSpace() = default;
-
   // Slow. If a lone change fails, its range is as it was, or for a Map or Move perhaps empty. If
   // one of several fails, the address space is dead, and so are its contexts.
   virtual Result<void> apply(std::span<const Change> changes) = 0;
@@ -129,9 +167,6 @@ class AddressSpace {
   // Slow. The address space must outlive the context.
   virtual Result<std::unique_ptr<Context>> create_context() = 0;
 
-  // These obey the pages' protection, and return how many bytes were copied before the first fault.
-  virtual size_t read(Address from, MutableBytes into) = 0;
-  virtual size_t write(Address to, Bytes from) = 0;
   // Slow. Atomic with respect to the guest. The word is aligned, mapped and writable.
   virtual Result<bool> compare_exchange(Address word, uint32_t expected, uint32_t desired) = 0;
 
@@ -148,12 +183,22 @@ class AddressSpace {
 
 class Platform {
  public:
+  // A way for guest code to make a syscall with no trap: to run `prologue`, which may be anywhere
+  // and changes only rcx and r11, to put the address of a syscall instruction in rcx, and to jump
+  // to `entry`. That has the effect of jumping to the instruction. No stop shows the thread past
+  // `entry`.
+  struct Shortcut {
+    Bytes prologue;
+    Address entry;  // Null if there is no such way.
+  };
+
   struct Layout {
     Range guest;  // What the guest may map.
     Range vdso;   // An ELF image outside `guest`, readable in every address space. May be empty.
     FpLayout fp;
     uint64_t hwcap;  // The CPU's features, as the auxiliary vector gives them.
     uint64_t hwcap2;
+    Shortcut shortcut{};
   };
 
   virtual ~Platform() = default;

@@ -30,12 +30,17 @@ GuestThread::~GuestThread() { process_->signal(SIGKILL); }
 Stop GuestThread::run(Registers& registers) {
   const bool may_yield = yielding_.allows();
   mailbox_.registers = registers;
-  mailbox_.load_fp = fp_offset_ == kLoadedFp ? 1 : 0;
+  courier_.hand_over_outputs();
+  mailbox_.load_fp = std::exchange(has_new_fp_, false) ? 1 : 0;
   mailbox_.may_yield = may_yield ? 1 : 0;
   stub::pass(mailbox_.baton, stub::kSentry);
   uint64_t lateness = 0;
   if (!process_->wait_for_baton(may_yield, lateness)) return {Stop::Reason::kDied};
   if (may_yield) yielding_.record(std::max(lateness, stub::read_once(mailbox_.lateness)));
+  // In this order, so that a recall which comes now ends either this run or the next.
+  if (stub::read_once(mailbox_.is_recalled) != 0)
+    stub::write_once<uint8_t>(mailbox_.is_recalled, 0);
+  if (is_recalled_) is_recalled_ = false;
   return read_stop(registers);
 }
 
@@ -46,16 +51,26 @@ Stop GuestThread::read_stop(Registers& registers) {
   const bool fp_fits = trap.fp_offset <= sizeof mailbox_ - layout_.size;
   fp_offset_ = fp_fits ? trap.fp_offset : kInitialFp;
 
-  if (trap.signal == SIGSYS) {
-    const bool native = trap.architecture == AUDIT_ARCH_X86_64;
-    return {native ? Stop::Reason::kSyscall : Stop::Reason::kForeignSyscall, trap.syscall_number};
+  const bool took_shortcut = trap.signal == stub::Trap::kShortcut;
+  const bool is_call = trap.signal == SIGSYS || took_shortcut;
+  const bool is_native = trap.architecture == AUDIT_ARCH_X86_64;
+  courier_.take_inputs(is_call && is_native);
+  if (is_call) {
+    return {.reason = is_native ? Stop::Reason::kSyscall : Stop::Reason::kForeignSyscall,
+            .syscall_number = trap.syscall_number,
+            .took_shortcut = took_shortcut};
   }
   if (std::ranges::count(kFaultSignals, trap.signal) == 0) return {Stop::Reason::kInterrupted};
   return {.reason = Stop::Reason::kFault,
           .fault = {trap.signal, trap.code, {trap.address}, trap.trap_number, trap.error_code}};
 }
 
-void GuestThread::interrupt() { process_->signal(kInterruptSignal); }
+// One signal for each run, since they nest.
+void GuestThread::interrupt() {
+  if (is_recalled_.exchange(true)) return;
+  stub::write_once<uint8_t>(mailbox_.is_recalled, 1);
+  process_->signal(stub::kInterruptSignal);
+}
 
 void GuestThread::kill() { process_->signal(SIGKILL); }
 
@@ -68,8 +83,8 @@ void GuestThread::save_fp(FpState& state) {
 }
 
 void GuestThread::load_fp(const FpState& state) {
-  mailbox_.fp = state;
-  mailbox_.fp.mark(layout_);
+  std::memcpy(&mailbox_.fp, &state, layout_.size);
+  has_new_fp_ = true;
   fp_offset_ = kLoadedFp;
 }
 

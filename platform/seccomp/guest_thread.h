@@ -1,6 +1,7 @@
 #pragma once
 
 #include "platform/seccomp/host_process.h"
+#include "platform/seccomp/mailbox_courier.h"
 #include "platform/seccomp/yield_policy.h"
 
 namespace cordon::platform::seccomp {
@@ -18,6 +19,7 @@ class GuestThread final : public Context {
   void save_fp(FpState& state) override;
   void load_fp(const FpState& state) override;
   CpuTime cpu_time() override;
+  Courier* courier() override { return &courier_; }
 
  private:
   static constexpr uint64_t kInitialFp = 0;
@@ -28,7 +30,10 @@ class GuestThread final : public Context {
   stub::Mailbox& mailbox_;
   const FpLayout& layout_;
   YieldPolicy& yielding_;
+  MailboxCourier courier_{mailbox_};
   uint64_t fp_offset_ = kInitialFp;  // Where in the mailbox the thread's FpState is.
+  bool has_new_fp_ = false;
+  std::atomic<bool> is_recalled_ = false;  // Since it last stopped.
   std::mutex time_mutex_;
   CpuTime time_;
 };

@@ -13,7 +13,6 @@ namespace cordon::platform::seccomp {
 inline constexpr uint64_t kForkFlags = CLONE_FILES | CLONE_FS | CLONE_PARENT | CLONE_PIDFD;
 inline constexpr uint64_t kThreadFlags = kForkFlags | CLONE_VM;
 
-inline constexpr int kInterruptSignal = SIGUSR1;
 inline constexpr int kFaultSignals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP};
 
 }  // namespace cordon::platform::seccomp

@@ -11,6 +11,7 @@
 #include <condition_variable>
 
 #include "platform/seccomp/template.h"
+#include "platform/stub/images.h"
 
 namespace cordon::platform::seccomp {
 namespace {
@@ -31,9 +32,11 @@ class SeccompPlatform final : public Platform {
                       .vdso = {{stub::kBase + STUB_VDSO}, {stub::kBase + STUB_ORDERS}},
                       .fp = FpLayout::detect(),
                       .hwcap = cpu_features(),
-                      .hwcap2 = getauxval(AT_HWCAP2)};
+                      .hwcap2 = getauxval(AT_HWCAP2),
+                      .shortcut = {stub::code_image().subspan(STUB_PROLOGUE, STUB_PROLOGUE_SIZE),
+                                   {stub::kBase + STUB_ENTRY_SHORTCUT}}};
     family_.pool = TRY(SlotPool::create().context(
-        "cannot make 1 GiB of sparse memory to share with guests (see ulimit -Hf and -Hv)"));
+        "cannot make 2 GiB of sparse memory to share with guests (see ulimit -Hf and -Hv)"));
     template_ = TRY(create_template(family_, vdso).context("cannot start a process for guests"));
     std::array<std::byte, 1> probe{};
     if (template_->read(family_.layout.vdso.start, probe) == 0) {

@@ -139,7 +139,9 @@ stub::Order Stub::map_slot(uint64_t address, uint64_t offset, uint64_t size) con
 Result<Stub::Seat*> Stub::find_seat() {
   for (Seat& seat : seats_) {
     if (!seat.thread.expired()) continue;
-    seat.slot.as<stub::Mailbox>().baton = {};
+    auto& mailbox = seat.slot.as<stub::Mailbox>();
+    mailbox.baton = {};
+    mailbox.is_recalled = 0;
     return &seat;
   }
   const Slot slot = TRY(controller_->slots().add());

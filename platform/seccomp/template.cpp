@@ -23,7 +23,8 @@ using stub::kBase;
 
 // The read-only start of the stub's region.
 struct Image {
-  std::array<std::byte, STUB_CONSTANTS> code;
+  std::array<std::byte, STUB_SEATS> code;
+  stub::Seats seats;
   stub::Constants constants;
   std::array<std::byte, STUB_ORDERS - STUB_VDSO> vdso;
 };
@@ -44,12 +45,18 @@ uint64_t relocated(const HostVdso& vdso, Address address, uint64_t base) {
   return base + (address - vdso.mappings.front().start);
 }
 
-std::unique_ptr<Image> make_image(const HostVdso& vdso, int memory_fd) {
+std::unique_ptr<Image> make_image(const HostVdso& vdso, int memory_fd, const FpLayout& fp) {
   auto image = std::make_unique<Image>();
   CHECK(copy_bytes(image->code, stub::code_image()) == stub::code_image().size());
   CHECK(copy_bytes(image->vdso, stub::vdso_image()) == stub::vdso_image().size());
 
+  for (uint8_t seat = 0; seat < stub::Badge::kCount; ++seat) {
+    image->seats.by_code[stub::Badge::of_seat(seat).code()] = seat + 1;
+    image->seats.mailboxes[seat + 1] = kBase + STUB_MAILBOXES + seat * sizeof(stub::Mailbox);
+  }
+
   stub::Constants& constants = image->constants;
+  constants.fp_features = fp.features;
   constants.sentry_pid = getpid();
   constants.memory_fd = memory_fd;
   if (!vdso.clock_gettime.is_null()) {
@@ -116,18 +123,18 @@ void install_handlers() {
   constexpr uint64_t kHasRestorer = 0x04000000;
   const struct {
     uint64_t handler = kBase + STUB_ENTRY_SIGNAL;
-    uint64_t flags = SA_SIGINFO | SA_ONSTACK | kHasRestorer;
+    uint64_t flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER | kHasRestorer;
     uint64_t restorer = kBase + STUB_ENTRY_SIGRETURN;
-    uint64_t blocked = ~uint64_t{0};
+    uint64_t blocked = 0;
   } action;
   const auto install = [&](int signal) {
     must(syscall(SYS_rt_sigaction, signal, &action, nullptr, sizeof action.blocked) == 0);
   };
   install(SIGSYS);
-  install(kInterruptSignal);
+  install(stub::kInterruptSignal);
   for (const int signal : kFaultSignals) install(signal);
-  must(syscall(SYS_rt_sigprocmask, SIG_SETMASK, &action.blocked, nullptr, sizeof action.blocked) ==
-       0);
+  const uint64_t all = ~uint64_t{0};
+  must(syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, nullptr, sizeof all) == 0);
 }
 
 [[noreturn]] void become_template(const Image& image, const HostVdso& vdso, Slot pages,
@@ -155,7 +162,7 @@ Result<std::unique_ptr<Stub>> create_template(Family& family, const HostVdso& vd
     return create_template(family, HostVdso{});
   }
   auto controller = TRY(Controller::create(family));
-  const auto image = make_image(vdso, family.pool->fd());
+  const auto image = make_image(vdso, family.pool->fd(), family.layout.fp);
   constexpr uint64_t kMailboxes = kBase + STUB_MAILBOXES;
   constexpr uint64_t kFilter = kBase + STUB_CONSTANTS + offsetof(stub::Constants, control_filter);
   const std::array orders{

@@ -18,7 +18,7 @@ function(vdso_image name source)
     -shared -Wl,-soname=linux-vdso.so.1,--hash-style=both,--no-undefined,-z,max-page-size=4096)
 endfunction()
 
-guest_side_image(stub ${CMAKE_CURRENT_SOURCE_DIR}/stub.ld control.S guest_thread.cpp)
+guest_side_image(stub ${CMAKE_CURRENT_SOURCE_DIR}/stub.ld control.S crossing.S guest_thread.cpp)
 target_compile_options(stub PRIVATE -fvisibility=hidden)
 target_link_options(stub PRIVATE -static)
 

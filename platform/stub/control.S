@@ -42,6 +42,8 @@
 .endm
 
 	.section .text.entry, "ax"
+	.globl	image
+	.hidden	image
 image:
 	.org	STUB_ENTRY_BOOT
 	jmp	boot
@@ -52,7 +54,9 @@ image:
 sigreturn:
 	mov	eax, __NR_rt_sigreturn
 	syscall
+	.org	STUB_PROLOGUE			// crossing.S goes on from here.
 
+	.text
 // The template comes here from the sentry's code. Guest threads inherit its registers, so it leaves
 // nothing of the sentry's in them. rdi: an initial FpState. rax: the components to load from it.
 boot:

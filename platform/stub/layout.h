@@ -1,6 +1,7 @@
 // The stub's region: the top 4 GiB of every guest address space. Shared with assembly.
 //
-//   code        read, execute    control.S and guest_thread.cpp
+//   code        read, execute    control.S, crossing.S and guest_thread.cpp
+//   seats       read, execute    from a thread's badge to its mailbox; see pages.h
 //   constants   read, execute    filled in once, before the template starts
 //   vDSO        read, execute
 //   orders      read             written by the sentry, carried out by the control thread
@@ -9,20 +10,28 @@
 //   mailboxes   read, write      one for each guest thread
 #pragma once
 
-#define STUB_CONSTANTS 0x1000
-#define STUB_VDSO 0x2000
-#define STUB_ORDERS 0x4000
-#define STUB_REPORT 0x5000
-#define STUB_HOST_VDSO 0x6000
+// The guest threads' filter tells the stub's calls from the guest's by the high half of this.
+#define STUB_BASE 0x7fff00000000
+
+#define STUB_SEATS 0x1000
+#define STUB_CONSTANTS 0x4000
+#define STUB_VDSO 0x5000
+#define STUB_ORDERS 0x7000
+#define STUB_REPORT 0x8000
+#define STUB_HOST_VDSO 0x9000
 #define STUB_MAILBOXES 0x40000
-#define STUB_MAILBOX_SIZE 0x4000
+#define STUB_MAILBOX_SIZE 0x8000
 
 // Where code starts, from the start of the region.
 #define STUB_ENTRY_BOOT 0
 #define STUB_ENTRY_SIGNAL 8
 #define STUB_ENTRY_SIGRETURN 16
+#define STUB_PROLOGUE 32  // Not run here, but copied.
+#define STUB_PROLOGUE_SIZE 39
+#define STUB_ENTRY_SHORTCUT 80
 
-// Offsets in Constants, OrderPage and Report.
+// Offsets in Seats, Constants, OrderPage, Report and Mailbox.
+#define SEATS_MAILBOXES 0x2000
 #define CONSTANTS_SENTRY_PID 8
 #define CONSTANTS_MEMORY_FD 12
 #define CONSTANTS_GUEST_FILTER 16
@@ -31,6 +40,8 @@
 #define ORDERS_LIST 64
 #define ORDER_SIZE 56
 #define REPORT_ERROR 0
+#define MAILBOX_IS_RECALLED 32
+#define MAILBOX_REGISTERS 88
 
 // An order is a host syscall, or one of these.
 #define ORDER_END (-1)               // Reports success.

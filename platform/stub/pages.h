@@ -10,9 +10,35 @@
 
 namespace cordon::stub {
 
-// The guest threads' filter tells the stub's calls from the guest's by the high half of this.
-inline constexpr uint64_t kBase = 0x7fff'0000'0000;
+inline constexpr uint64_t kBase = STUB_BASE;
 inline constexpr uint64_t kEnd = 0x7fff'ffff'f000;
+inline constexpr int kInterruptSignal = 10;  // SIGUSR1
+
+// A thread that takes the shortcut must find its mailbox with two registers and no stack, while %fs
+// and %gs are the guest's. So it wears a badge in %ds and %es, which 64-bit code ignores and the
+// host keeps for each thread. A thread that has none, or has taken it off, traps instead.
+struct Badge {
+  // Linux's three segments for user code, at each requested privilege. Programs do load 0x2b.
+  static constexpr std::array<uint16_t, 11> kSelectors{0x20, 0x21, 0x22, 0x23, 0x28, 0x29,
+                                                       0x2a, 0x30, 0x31, 0x32, 0x33};
+  static constexpr size_t kCount = kSelectors.size() * kSelectors.size();
+
+  uint16_t ds = 0;
+  uint16_t es = 0;
+
+  static constexpr Badge of_seat(size_t seat) {
+    if (seat >= kCount) return {};
+    return {kSelectors[seat / kSelectors.size()], kSelectors[seat % kSelectors.size()]};
+  }
+  // No two selectors that a thread can load differ by a multiple of 64, and none is above 0x7b.
+  [[nodiscard]] constexpr size_t code() const { return size_t{ds} * 64 + es; }
+};
+
+struct Seats {
+  std::array<uint8_t, SEATS_MAILBOXES> by_code;  // An index into the next, where the first is null.
+  std::array<uint64_t, 512> mailboxes;
+};
+static_assert(sizeof(Seats) == STUB_CONSTANTS - STUB_SEATS);
 
 struct Constants {
   struct Filter {
@@ -25,7 +51,8 @@ struct Constants {
   int32_t memory_fd;
   Filter guest_filter;
   Filter control_filter;
-  std::array<uint64_t, 506> instructions;
+  uint64_t fp_features;
+  std::array<uint64_t, 505> instructions;
 };
 static_assert(sizeof(Constants) == STUB_VDSO - STUB_CONSTANTS);
 static_assert(offsetof(Constants, sentry_pid) == CONSTANTS_SENTRY_PID);
@@ -63,6 +90,8 @@ struct Baton {
 
 // Why a guest thread stopped, copied from the host's signal frame.
 struct Trap {
+  static constexpr int32_t kShortcut = -1;  // In place of a signal.
+
   int32_t signal;
   int32_t code;
   int32_t syscall_number;
@@ -70,21 +99,41 @@ struct Trap {
   uint64_t address;
   uint64_t trap_number;
   uint64_t error_code;
-  uint64_t fp_offset;  // Where the frame's FpState lies in the mailbox.
+  uint64_t fp_offset;  // Where the thread's FpState lies in the mailbox.
+};
+
+// A piece of guest memory that travels in the mailbox.
+struct Parcel {
+  uint64_t address;
+  uint32_t offset;  // In `Mailbox::cargo`.
+  uint32_t size;
 };
 
 // Every thread of the address space can write all of this at any time.
 struct alignas(STUB_MAILBOX_SIZE) Mailbox {
+  // Of an input that has no size of its own. Less comes if its page ends first.
+  static constexpr uint32_t kSmallInput = 256;
+
   Baton baton;
-  uint64_t may_yield;
-  uint64_t lateness;  // Of the guest thread, in its last wait.
-  uint64_t load_fp;   // Resume with `fp`, and not with the state at the trap.
-  alignas(64) Trap trap;
+  uint64_t lateness;    // Of the guest thread, in its last wait.
+  uint8_t is_recalled;  // The sentry wants the thread to stop. A signal only makes it look.
+  uint8_t may_yield;
+  uint8_t load_fp;  // Resume with `fp`, and not with the state at the stop.
+  uint8_t input_count;
+  uint8_t output_count;
+  Trap trap;
   Registers registers;
+  std::array<Parcel, 6> inputs;
+  std::array<Parcel, 10> outputs;
+  std::array<std::array<uint8_t, 2>, 512> expected;  // A platform::InputTable.
   FpState fp;
-  // Signal frames go here, which is how the handler finds its mailbox.
-  alignas(64) std::array<std::byte, 12800> stack;
+  std::array<std::byte, 12800> cargo;
+  // Signal frames go here, which is how the handler finds its mailbox. They nest four deep at most.
+  std::array<std::byte, 15360> stack;
 };
 static_assert(sizeof(Mailbox) == STUB_MAILBOX_SIZE);
+static_assert(offsetof(Mailbox, stack) + sizeof(Mailbox::stack) == sizeof(Mailbox));
+static_assert(offsetof(Mailbox, is_recalled) == MAILBOX_IS_RECALLED);
+static_assert(offsetof(Mailbox, registers) == MAILBOX_REGISTERS);
 
 }  // namespace cordon::stub

@@ -44,8 +44,10 @@ struct Configuration {
   uint64_t millicpus = 0;  // These two are only told to the guest. 0: no limit.
   bool is_memory_limited = false;
   bool notices_programs = false;
+  bool patches_programs = true;
   WIRE_FIELDS(cpu_count, memory_size, heap_limit, disk_limit, task_limit, descriptor_limit,
-              cpu_description, tracing, millicpus, is_memory_limited, notices_programs);
+              cpu_description, tracing, millicpus, is_memory_limited, notices_programs,
+              patches_programs);
 };
 
 // ---- A container's files

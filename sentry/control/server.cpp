@@ -214,6 +214,7 @@ Kernel::Options kernel_options(control::Configuration configuration, const Chann
           .millicpus = configuration.millicpus,
           .is_memory_limited = configuration.is_memory_limited,
           .notices_programs = configuration.notices_programs,
+          .patches_programs = configuration.patches_programs,
           .notify = [&channel](const control::Notice& notice) { ignore(send(channel, notice)); }};
 }
 

@@ -80,7 +80,9 @@ Result<Futex> Futex::at(Task& task, Address address, bool is_private) {
 
 Result<uint32_t> Futex::load() const {
   uint32_t value = 0;
-  TRY(task_.copy_in(address_, mutable_bytes_of(value)));
+  // A copy that came with the call would be too old.
+  if (task_.memory().space().read(address_, mutable_bytes_of(value)) != sizeof value)
+    return Errno{EFAULT};
   return value;
 }
 

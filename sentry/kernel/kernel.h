@@ -34,6 +34,7 @@ class Kernel {
     uint64_t millicpus = 0;  // 0: no limit.
     bool is_memory_limited = false;
     bool notices_programs = false;
+    bool patches_programs = true;  // See Patcher.
     // Called under the kernel lock.
     std::function<void(const control::Notice&)> notify;
   };

@@ -8,6 +8,7 @@
 #include "sentry/kernel/signal_delivery.h"
 #include "sentry/kernel/tracee.h"
 #include "sentry/mm/memory.h"
+#include "sentry/patch/patcher.h"
 #include "sentry/security/landlock.h"
 #include "sentry/syscalls/dispatch.h"
 
@@ -79,12 +80,12 @@ bool Task::may_trace(const Task& target) const {
 }
 
 Result<void> Task::copy_in(Address from, MutableBytes into) const {
-  if (memory().space().read(from, into) != into.size()) return Errno{EFAULT};
+  if (bytes_.read(from, into) != into.size()) return Errno{EFAULT};
   return {};
 }
 
 Result<void> Task::copy_out(Address to, Bytes from) const {
-  if (memory().space().write(to, from) != from.size()) return Errno{EFAULT};
+  if (bytes_.write(to, from) != from.size()) return Errno{EFAULT};
   return {};
 }
 
@@ -136,6 +137,7 @@ void Task::kill() {
 void Task::sleep(Deadline deadline, State state) {
   if (!woken_) {
     ++kernel_.statistics().waits;
+    if (state == State::kStopped) bytes_.settle();
     state_ = state;
     unlocked(*this, [&] { parker_->park(deadline); });
     state_ = State::kInKernel;
@@ -150,6 +152,9 @@ Errno Task::resume_later(Continuation rest) {
 
 void Task::set_context(std::unique_ptr<platform::Context> context) {
   earlier_cpu_time_ = cpu_time();
+  platform::Courier* courier = context ? context->courier() : nullptr;
+  if (courier != nullptr) courier->expect(kernel_.subsystem<Dispatcher>().inputs());
+  bytes_.attach(courier);
   context_ = std::move(context);
 }
 
@@ -201,6 +206,7 @@ void Task::run() {
       sleep();
       continue;
     }
+    if (!memory().patcher().admit(*this)) continue;
 
     const platform::Stop stop = run_guest();
     if (killed_) return;
@@ -209,7 +215,10 @@ void Task::run() {
                       ? stop.syscall_number
                       : -1;
     switch (stop.reason) {
-      case Reason::kSyscall: interrupted = dispatcher.dispatch(*this); break;
+      case Reason::kSyscall:
+        if (!stop.took_shortcut) memory().patcher().note_trap(*this);
+        interrupted = dispatcher.dispatch(*this);
+        break;
       case Reason::kForeignSyscall: dispatcher.refuse_foreign(*this); break;
       case Reason::kInterrupted: break;
       case Reason::kDied: process_->begin_exit(WaitStatus::killed(SIGKILL)); break;
@@ -232,7 +241,7 @@ platform::Stop Task::run_guest() {
       tracee && tracee->is_stepping() && (registers.rflags & kTrapFlag) == 0;
   if (lends_trap_flag) registers.rflags |= kTrapFlag;
   state_ = State::kInGuest;
-  const platform::Stop stop = unlocked(*this, [&] { return context_->run(registers); });
+  const platform::Stop stop = memory().patcher().run(*this);
   if (lends_trap_flag) registers.rflags &= ~kTrapFlag;
   state_ = State::kInKernel;
   woken_ = false;

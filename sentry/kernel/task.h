@@ -13,6 +13,7 @@
 #include "sentry/kernel/process.h"
 #include "sentry/kernel/signals.h"
 #include "sentry/kernel/user_namespace.h"
+#include "sentry/mm/call_memory.h"
 
 namespace cordon::sentry {
 
@@ -85,6 +86,7 @@ class Task : public std::enable_shared_from_this<Task> {
   [[nodiscard]] bool may_inspect(const Task& target) const;
   [[nodiscard]] bool may_trace(const Task& target) const;
 
+  [[nodiscard]] CallMemory& bytes() const { return bytes_; }
   // Copies to and from this task's memory, on its own thread. These never give up the kernel lock,
   // and also work without it. They fail with EFAULT, perhaps after copying a part.
   Result<void> copy_in(Address from, MutableBytes into) const;
@@ -155,6 +157,7 @@ class Task : public std::enable_shared_from_this<Task> {
   uint64_t call_id_;
   std::shared_ptr<Process> process_;
   std::unique_ptr<platform::Context> context_;
+  mutable CallMemory bytes_{*this};
   // One that it was the last to leave. Freeing its pages takes long, so that is done unlocked.
   std::unique_ptr<platform::AddressSpace> abandoned_space_;
   std::unique_ptr<platform::Parker> parker_;

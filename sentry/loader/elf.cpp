@@ -49,6 +49,7 @@ Result<ElfImage> parse_elf(Bytes start, ReadExactly read) {
                  .header_count = file->e_phnum};
   for (const Elf64_Phdr& header : headers) {
     if (header.p_type == PT_GNU_STACK) image.executable_stack = (header.p_flags & PF_X) != 0;
+    if (header.p_type == PT_GNU_EH_FRAME) image.unwind_index = header.p_vaddr;
     if (header.p_type == PT_INTERP && !std::exchange(image.has_interpreter, true)) {
       image.interpreter = TRY(read_interpreter(header, read));
     }

@@ -26,6 +26,7 @@ struct ElfImage {
   uint64_t alignment = 0;
   uint64_t headers_address = 0;
   uint16_t header_count = 0;
+  uint64_t unwind_index = 0;  // The address of .eh_frame_hdr, or 0.
   std::string interpreter;
   bool has_interpreter = false;
   std::vector<Segment> segments;

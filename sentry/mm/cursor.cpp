@@ -1,7 +1,6 @@
 #include "sentry/mm/cursor.h"
 
 #include "sentry/kernel/task.h"
-#include "sentry/mm/memory.h"
 
 namespace cordon::sentry {
 namespace {
@@ -15,7 +14,7 @@ bool lies_in_user_space(const Iovec& buffer) {
 
 Result<void> Cursor::aim(const Task& task, Iovec buffer) {
   if (!lies_in_user_space(buffer)) return Errno{EFAULT};
-  space_ = &task.memory().space();
+  space_ = &task.bytes();
   current_ = buffer;
   size_ = std::min(buffer.size, kMaxTransfer);
   return {};
@@ -23,7 +22,7 @@ Result<void> Cursor::aim(const Task& task, Iovec buffer) {
 
 Result<void> Cursor::aim(const Task& task, Address iovecs, uint64_t count) {
   if (count > kMaxIovecs) return Errno{EINVAL};
-  space_ = &task.memory().space();
+  space_ = &task.bytes();
   std::vector<Iovec> buffers(count);
   TRY(task.copy_in(iovecs, std::as_writable_bytes(std::span(buffers))));
   for (const Iovec& buffer : buffers) {

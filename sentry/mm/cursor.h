@@ -11,7 +11,7 @@
 #include "sentry/abi/types.h"
 
 namespace cordon::platform {
-class AddressSpace;
+class GuestBytes;
 }
 
 namespace cordon::sentry {
@@ -31,7 +31,7 @@ class Cursor {
   // Makes `remaining()` at most `size`.
   void limit(size_t size);
   // For a guest's buffers: they are in `space` instead, which must outlive the cursor.
-  void redirect(platform::AddressSpace& space) { space_ = &space; }
+  void redirect(platform::GuestBytes& space) { space_ = &space; }
 
  protected:
   explicit Cursor(size_t size) : size_(size) {}
@@ -42,7 +42,7 @@ class Cursor {
   template <class Copy>
   Result<size_t> walk(size_t size, Copy copy) const;
 
-  platform::AddressSpace* space_ = nullptr;  // Null for the sentry's own bytes.
+  platform::GuestBytes* space_ = nullptr;  // Null for the sentry's own bytes.
 
  private:
   Iovec current_{};          // What is left of it.

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "sentry/kernel/task.h"
+#include "sentry/patch/patcher.h"
 
 namespace cordon::sentry {
 namespace {
@@ -29,7 +30,13 @@ bool counts_as_data(const Mapping& mapping) {
 }  // namespace
 
 Memory::Memory(Kernel& kernel, std::unique_ptr<platform::AddressSpace> space)
-    : kernel_(kernel), id_(kernel.unique_id()), space_(std::move(space)), charge_(kernel.heap()) {}
+    : kernel_(kernel),
+      id_(kernel.unique_id()),
+      space_(std::move(space)),
+      charge_(kernel.heap()),
+      patcher_(std::make_unique<Patcher>(kernel, *this)) {}
+
+Memory::~Memory() = default;
 
 Result<std::shared_ptr<Memory>> Memory::create(Task& task, std::span<const MapRequest> requests) {
   Kernel& kernel = task.kernel();
@@ -72,6 +79,7 @@ Result<std::shared_ptr<Memory>> Memory::fork(Task& task) {
     if (copy.shared) copy.backing = BackingUse(mapping.backing.get(), child.get(), copy.may_write);
     child->table_.insert(std::move(copy));
   }
+  TRY(child->patcher_->inherit(*patcher_));
   child->image_ = image_;
   child->break_ = break_;
   child->registered_barriers = registered_barriers;
@@ -174,7 +182,12 @@ Result<void> Memory::make_room_in_table(size_t more) {
 }
 
 Result<void> Memory::apply(Task& task, const platform::Change& change) {
-  return unlocked(task, [&] { return space_->apply({&change, 1}); });
+  patcher_->make_way(task, change);
+  ++version_;
+  is_changing_ = true;
+  const Result<void> result = unlocked(task, [&] { return space_->apply({&change, 1}); });
+  is_changing_ = false;
+  return result;
 }
 
 Result<Address> Memory::map(Task& task, const MapRequest& request) {

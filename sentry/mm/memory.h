@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <vector>
 
@@ -11,6 +12,7 @@
 namespace cordon::sentry {
 
 class IoContext;
+class Patcher;
 
 // Where exec put things.
 struct ProgramImage {
@@ -59,6 +61,7 @@ class Memory : public std::enable_shared_from_this<Memory> {
   };
 
   Memory(Kernel& kernel, std::unique_ptr<platform::AddressSpace> space);
+  ~Memory();
   // A new address space with exactly these mappings, laid down in order.
   static Result<std::shared_ptr<Memory>> create(Task& task, std::span<const MapRequest> requests);
   Result<std::shared_ptr<Memory>> fork(Task& task);
@@ -68,6 +71,11 @@ class Memory : public std::enable_shared_from_this<Memory> {
   // For the last owner, just before it lets go.
   std::unique_ptr<platform::AddressSpace> take_space() { return std::move(space_); }
   [[nodiscard]] const MappingTable& mappings() const { return table_; }
+  // Differs after a change has begun that may take a page away. It can be read without the lock.
+  [[nodiscard]] uint64_t version() const { return version_.load(std::memory_order_relaxed); }
+  // Until that change is over, the table says more than is true.
+  [[nodiscard]] bool is_changing() const { return is_changing_; }
+  [[nodiscard]] Patcher& patcher() const { return *patcher_; }
   [[nodiscard]] Address program_break() const { return break_; }
   [[nodiscard]] uint64_t locked_size() const;
   // An upper bound, in bytes: the most that has been resident at once.
@@ -113,6 +121,8 @@ class Memory : public std::enable_shared_from_this<Memory> {
   std::map<Address, std::shared_ptr<IoContext>> io_contexts;
 
  private:
+  friend class Patcher;
+
   // Nothing can end a change that brings pages in, so none is larger than this.
   static constexpr uint64_t kPagingStep = 16 << 20;
 
@@ -142,6 +152,9 @@ class Memory : public std::enable_shared_from_this<Memory> {
   Charge charge_;
   ProgramImage image_;
   Address break_;
+  std::atomic<uint64_t> version_ = 0;
+  bool is_changing_ = false;
+  std::unique_ptr<Patcher> patcher_;
 };
 
 }  // namespace cordon::sentry

@@ -5,6 +5,7 @@
 #include "platform/base/host_io.h"
 #include "sentry/kernel/task.h"
 #include "sentry/mm/memory.h"
+#include "sentry/patch/patcher.h"
 #include "sentry/vfs/inode.h"
 
 namespace cordon::sentry {
@@ -176,8 +177,9 @@ uint64_t Memory::resident_size(Task& task) {
 // The page is opened up for the length of the copy. Other threads could use that, but only on
 // memory of their own, which they could as well have protected anew themselves.
 Result<void> Memory::force(Task& task, Address address, uint32_t access, FunctionRef<bool()> copy) {
-  if (copy()) return {};
   const SleepingMutex::Guard guard(task, mutex_, LockRank::kAddressSpace);
+  patcher_->make_way(task, Range{address, address + 1});
+  if (copy()) return {};
   const Mapping* mapping = table_.find(address);
   if (mapping == nullptr || (mapping->shared && access == PROT_WRITE)) return Errno{EFAULT};
   const uint32_t protection = mapping->protection;

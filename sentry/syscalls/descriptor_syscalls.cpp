@@ -317,6 +317,7 @@ std::span<const Syscall> descriptor_syscalls() {
       syscall<sys_dup>(32, "dup", "fd"),
       syscall<sys_dup2>(33, "dup2", "oldfd newfd"),
       syscall<sys_fcntl>(72, "fcntl", "fd command argument")
+          .often_reads(2)
           .partial("No write hints. The host's own programs do not break a lease."),
       syscall<sys_flock>(73, "flock", "fd:file operation:flock_flags"),
       syscall<sys_dup3>(292, "dup3", "oldfd newfd flags:dup_flags"),

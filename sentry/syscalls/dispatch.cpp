@@ -2,8 +2,11 @@
 
 #include <linux/audit.h>
 
+#include <bit>
+
 #include <fmt/core.h>
 
+#include "platform/base/defer.h"
 #include "sentry/control/notice.h"
 #include "sentry/kernel/task.h"
 #include "sentry/kernel/tracee.h"
@@ -27,8 +30,28 @@ void tell_of_unsupported(const Task& task, const std::string& name) {
 
 }  // namespace
 
+Dispatcher::Dispatcher() {
+  using enum ArgumentKind;
+  for (const Syscall* row : table_.rows()) {
+    platform::CallInputs& inputs = inputs_[static_cast<size_t>(row->number)];
+    uint8_t& outputs = outputs_[static_cast<size_t>(row->number)];
+    inputs.small = row->untyped_inputs;
+    for (size_t index = 0; index < row->kinds.size(); ++index) {
+      const auto bit_if = [&](auto... kinds) {
+        return static_cast<uint8_t>(((row->kinds[index] == kinds) || ...) ? 1U << index : 0);
+      };
+      inputs.small |= bit_if(kIn, kInOut, kString, kInIovecs, kOutIovecs);
+      inputs.sized |= bit_if(kInBytes);
+      outputs |= bit_if(kOut, kInOut, kOutBytes);
+    }
+  }
+}
+
 std::optional<InterruptedCall> Dispatcher::dispatch(Task& task) {
+  const Defer end_call([&] { task.bytes().end_call(); });
   if (!task.tracee && !task.settings.filter) return invoke(task);
+  // A tracer may change what the arguments point to.
+  if (task.tracee) task.bytes().end_call();
 
   // The filters judge the call as the tracer has left it.
   task.registers.rax = static_cast<uint64_t>(-ENOSYS);
@@ -48,6 +71,10 @@ std::optional<InterruptedCall> Dispatcher::invoke(Task& task) {
   const Syscall* row = table_.find(number);
   const auto run = [&]() -> Result<uint64_t> {
     if (row == nullptr || row->invoke == nullptr) return refuse(task, number, row);
+    const uint32_t outputs = task.bytes().has_courier() ? outputs_[static_cast<size_t>(number)] : 0;
+    for (uint32_t left = outputs; left != 0; left &= left - 1) {
+      task.bytes().expect_output({arguments[static_cast<size_t>(std::countr_zero(left))]});
+    }
     return row->invoke(task, arguments);
   };
   const Result<uint64_t> result = tracer_ ? tracer_->trace(task, number, arguments, run) : run();

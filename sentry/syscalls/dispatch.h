@@ -4,6 +4,7 @@
 #include <optional>
 #include <set>
 
+#include "platform/platform.h"
 #include "sentry/kernel/signal_delivery.h"
 #include "sentry/syscalls/table.h"
 
@@ -15,6 +16,10 @@ struct WaitStatus;
 // Runs the call that a task has stopped at.
 class Dispatcher {
  public:
+  Dispatcher();
+
+  [[nodiscard]] const platform::InputTable& inputs() const { return inputs_; }
+
   // Puts the result in the task's registers. If the call was interrupted, that is not yet the last
   // word.
   std::optional<InterruptedCall> dispatch(Task& task);
@@ -32,6 +37,9 @@ class Dispatcher {
   Errno refuse(const Task& task, int32_t number, const Syscall* row);
 
   SyscallTable table_;
+  platform::InputTable inputs_{};
+  std::array<uint8_t, 512>
+      outputs_{};  // For each call, a bit for each argument that points to one.
   std::set<int32_t> reported_;
   std::shared_ptr<Tracer> tracer_;
   bool reported_foreign_ = false;

@@ -65,12 +65,19 @@ struct Syscall {
   const char* note = "";
   // Not implemented, and not worth a line in the log: ordinary programs try it and do without.
   bool probed = false;
+  uint8_t untyped_inputs = 0;  // A bit for each argument.
 
   // Says what is missing, in words for the user.
   [[nodiscard]] constexpr Syscall partial(const char* what) const {
     Syscall row = *this;
     row.support = Support::kPartial;
     row.note = what;
+    return row;
+  }
+  // For an argument that is often, but not always, a pointer to something small to read.
+  [[nodiscard]] constexpr Syscall often_reads(int argument) const {
+    Syscall row = *this;
+    row.untyped_inputs = static_cast<uint8_t>(untyped_inputs | 1 << argument);
     return row;
   }
   // Names the type of the result, where the handler's does not say enough.

@@ -30,7 +30,7 @@ Result<uint64_t> Tracer::trace(const Task& task, int32_t number, const SyscallAr
                                FunctionRef<Result<uint64_t>()> run) {
   if (!wants(number)) return run();
   const auto read = [&task](uint64_t address, MutableBytes into) {
-    return task.memory().space().read({address}, into);
+    return task.bytes().read({address}, into);
   };
   trace::TracedCall call(catalog_, number, arguments, read);
   stamp(call.record, task);

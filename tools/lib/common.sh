@@ -6,7 +6,8 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 # shellcheck disable=SC2034 # Each script uses only the lists that it needs.
 {
   build_packages=(g++ cmake ninja-build ccache libseccomp-dev libfmt-dev libcli11-dev
-    libc-ares-dev libtomlplusplus-dev libgtest-dev libgmock-dev nlohmann-json3-dev dpkg-dev python3)
+    libc-ares-dev libtomlplusplus-dev libgtest-dev libgmock-dev libzycore-dev nlohmann-json3-dev
+    dpkg-dev python3)
   test_packages=(bash busybox-static curl gcc git golang-go iproute2 iputils-ping jq make
     musl-tools net-tools nodejs openssl procps python3-pip qemu-system-x86 redis-tools sqlite3 tar)
   test_packages+=(apt-utils bubblewrap fish gdb man-db openssh-client python3-venv screen strace tmux

@@ -250,6 +250,7 @@ Outcome<int> run(const DoCommand& command) {
   const std::string scratch = scratch_directory();
   control::Configuration configuration = sandbox::configuration_for(options.limits, scratch);
   configuration.tracing = options.strace.tracing();
+  configuration.patches_programs = !options.no_patching;
   configuration.notices_programs =
       !options.audit.empty() || !options.pcap.empty() || !options.strace.file.empty();
   const auto sandbox = TRY(Sandbox::start(options.isolation, configuration, options.limits));

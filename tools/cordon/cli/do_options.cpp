@@ -147,6 +147,8 @@ void add_sandbox_options(Parser& parser, SandboxOptions& options) {
                   options.isolation = TRY(sandbox::parse_isolation(word));
                   return {};
                 });
+  parser.flag("--no-patching", "Do not speed up syscalls by rewriting programs' code in memory",
+              options.no_patching);
   add_file_options(parser, options);
   add_network_options(parser, options.network);
   add_rule_options(parser, options);

@@ -43,6 +43,7 @@ struct SandboxOptions {
   static constexpr std::string_view kNoLayer = "none";
 
   sandbox::Isolation isolation = sandbox::Isolation::kSeccomp;
+  bool no_patching = false;
 
   std::string rootfs;
   bool read_only = false;
