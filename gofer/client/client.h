@@ -24,12 +24,20 @@ class Client {
   // to `descriptor`, which is left alone if this process has no room for one.
   template <class R>
   Result<typename R::Reply> call(R request, UniqueFd* descriptor = nullptr) {
+    std::vector<UniqueFd> descriptors;
+    auto reply = call(std::move(request), descriptors);
+    if (descriptor != nullptr && !descriptors.empty()) *descriptor = std::move(descriptors[0]);
+    return reply;
+  }
+  // The same, for as many of the first descriptors as there is room for.
+  template <class R>
+  Result<typename R::Reply> call(R request, std::vector<UniqueFd>& descriptors) {
     using Reply = typename R::Reply;
     Channel::Message message = TRY(exchange(std::move(request)));
     auto answer = wire::decode<Answer<Reply>>(message.bytes);
     if (!answer.ok()) return Errno{EIO};
     if (const int32_t* error = std::get_if<int32_t>(&*answer)) return Errno{*error};
-    if (descriptor != nullptr && !message.fds.empty()) *descriptor = std::move(message.fds[0]);
+    descriptors = std::move(message.fds);
     return std::get<Reply>(answer.take());
   }
 

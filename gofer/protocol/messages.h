@@ -175,6 +175,18 @@ struct Open {
   WIRE_FIELDS(file, write);
 };
 
+// Opens regular files of one directory for reading, in an export that is not writable. The reply
+// has a status and a descriptor for each that could be opened, in order.
+struct OpenSeveral {
+  using Reply = std::vector<Status>;
+  static constexpr size_t kMaxNames = 16;
+
+  Place directory;
+  std::vector<std::string> names;
+
+  WIRE_FIELDS(directory, names);
+};
+
 // Makes anything but a device. A regular file comes opened for writing, as by Open; with an empty
 // name it has no links. It gets the owner asked for if the gofer's user may give files away.
 struct Create {
@@ -323,7 +335,7 @@ struct Release {
 
 using Request =
     std::variant<Lookup, Walk, GetStatus, SetStatus, List, Open, Create, Link, Remove, Rename, Sync,
-                 GetUsage, Consult, GetXattr, ListXattrs, SetXattr, Watch, Release>;
+                 GetUsage, Consult, GetXattr, ListXattrs, SetXattr, Watch, Release, OpenSeveral>;
 
 // An error number, or the reply.
 template <class Reply>

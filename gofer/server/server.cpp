@@ -61,11 +61,13 @@ Result<void> Server::answer(const Channel& channel, const R& request) {
   if (reply.ok() && watcher_.is_watching()) {
     if (const Echo echo = echo_of(request, *reply); echo.events != 0) watcher_.pass_on(echo);
   }
-  const UniqueFd enclosure = std::move(enclosure_);
+  const std::vector<UniqueFd> enclosures = std::exchange(enclosures_, {});
   if (!reply.ok()) return channel.send(wire::encode(Answer<Reply>(reply.error().code)));
-  const int fd = enclosure.get();
-  return channel.send(wire::encode(Answer<Reply>(reply.take())),
-                      std::span(&fd, enclosure.valid() ? 1 : 0));
+  std::vector<int> fds;
+  for (const UniqueFd& enclosure : enclosures) {
+    if (enclosure.valid()) fds.push_back(enclosure.get());
+  }
+  return channel.send(wire::encode(Answer<Reply>(reply.take())), fds);
 }
 
 Result<void> Server::answer(const Channel& /*channel*/, const Release& request) {
@@ -277,10 +279,35 @@ Result<Held> Server::handle(const Open& request) {
   if (pinned && !has_room_for_pin()) return Errno{ENFILE};
   Standing file = found.tree->writable() ? standing(request.file, found) : Standing{};
   if (request.write) TRY(guard_.admit(file, Operation::kWrite));
-  enclosure_ =
-      TRY(request.write ? open_for_writing(found.file) : reopener_.open(found.file.fd(), O_RDONLY));
+  enclosures_.push_back(TRY(request.write ? open_for_writing(found.file)
+                                          : reopener_.open(found.file.fd(), O_RDONLY)));
   if (request.write) guard_.note_done(*found.tree, Operation::kWrite, file.path);
   return hold(found, pinned ? std::optional(std::move(file)) : std::nullopt);
+}
+
+Result<OpenSeveral::Reply> Server::handle(const OpenSeveral& request) {
+  if (request.names.size() > OpenSeveral::kMaxNames) return Errno{E2BIG};
+  const Found directory = TRY(find_directory(request.directory, Access::kRead));
+  const Tree& tree = *directory.tree;
+  // Each would need a pin.
+  if (tree.writable()) return Errno{EOPNOTSUPP};
+  if (TRY(tree.is_sealed(directory.file))) return Errno{ENOENT};
+
+  const Spot here = tree.spot(request.directory.names);
+  OpenSeveral::Reply opened;
+  const auto open = [&](const std::string& name) -> Result<void> {
+    TRY(check_name(name));
+    const HostFile file = TRY(HostFile::of(TRY(open_beneath(directory.file.fd(), name, O_PATH))));
+    if (file.status.type() != S_IFREG || tree.hides(here.child(name), file.status) ||
+        TRY(tree.is_sealed(file))) {
+      return Errno{ENOENT};
+    }
+    enclosures_.push_back(TRY(reopener_.open(file.fd(), O_RDONLY)));
+    opened.push_back(shown(file.status));
+    return {};
+  };
+  for (const std::string& name : request.names) ignore(open(name));
+  return opened;
 }
 
 // Owners that show as root may be anyone, so an id that stays as it shows is left alone.
@@ -333,12 +360,12 @@ Result<HostFile> Server::make(const Tree& tree, const HostFile& directory, const
   switch (type) {
     case S_IFREG:
       if (!has_room_for_pin()) return Errno{ENFILE};
-      enclosure_ =
+      enclosures_.push_back(
           TRY(name.empty()
                   ? open_beneath(directory.fd(), ".", O_RDWR | O_TMPFILE, permissions)
-                  : open_beneath(directory.fd(), name, O_RDWR | O_CREAT | O_EXCL, permissions));
+                  : open_beneath(directory.fd(), name, O_RDWR | O_CREAT | O_EXCL, permissions)));
       // A pin that was open for writing would keep the host from executing the file.
-      return HostFile::of(TRY(reopener_.open(enclosure_.get(), O_PATH)));
+      return HostFile::of(TRY(reopener_.open(enclosures_.back().get(), O_PATH)));
     case S_IFDIR: TRY(checked(mkdirat(directory.fd(), name.c_str(), permissions))); break;
     case S_IFLNK:
       if (request.link_target.find('\0') != std::string::npos) return Errno{EINVAL};
@@ -475,7 +502,7 @@ Result<Handle> Server::handle(const Watch& request) {
     return Errno{EOPNOTSUPP};
   }
   const Handle handle = new_handle();
-  enclosure_ = TRY(watcher_.add(handle, request.file, *tree, file));
+  enclosures_.push_back(TRY(watcher_.add(handle, request.file, *tree, file)));
   return handle;
 }
 

@@ -69,6 +69,7 @@ class Server {
   Result<Status> handle(const SetStatus& request);
   Result<List::Reply> handle(const List& request);
   Result<Held> handle(const Open& request);
+  Result<OpenSeveral::Reply> handle(const OpenSeveral& request);
   Result<Held> handle(const Create& request);
   Result<Status> handle(const Link& request);
   Result<Held> handle(const Remove& request);
@@ -115,8 +116,8 @@ class Server {
   Watcher watcher_;
   std::unordered_map<Handle, Pin> pins_;
   Handle last_handle_ = 0;
-  UniqueFd
-      enclosure_;  // What goes with the reply in hand. A regular file, or the watcher's socket.
+  // What goes with the reply in hand: regular files, or the watcher's socket.
+  std::vector<UniqueFd> enclosures_;
 };
 
 }  // namespace cordon::gofer

@@ -40,11 +40,13 @@ std::optional<siginfo_t> receive_answer(const timespec& patience) {
 // Nothing if no answer comes for a while. Most orders take less time than it does to wake a
 // sleeper.
 std::optional<siginfo_t> wait_for_answer(bool may_yield) {
-  const uint64_t start = stub::Moment::now().ticks;
-  while (may_yield && stub::Moment::now().ticks - start < stub::kYieldTime) {
-    sched_yield();
-    if (const auto answer = receive_answer({})) return answer;
-  }
+  std::optional<siginfo_t> answer;
+  bool is_first = true;
+  const auto has_come = [&] {
+    return !std::exchange(is_first, false) && (answer = receive_answer({})).has_value();
+  };
+  uint64_t now = stub::Moment::now().ticks;
+  if (may_yield && stub::yield_until(has_come, now)) return answer;
   return receive_answer({.tv_nsec = 100'000'000});
 }
 
@@ -111,6 +113,7 @@ void Controller::post(std::span<const stub::Order> orders, const stub::Order& la
   auto& page = pages_.as<stub::OrderPage>();
   *std::copy(orders.begin(), orders.end(), page.list.begin()) = last;
   page.waiter = this_thread_id();
+  page.may_linger = family_.yielding.allows() ? 1 : 0;
   stub::write_once(page.sequence, page.sequence + 1);
 }
 

@@ -33,9 +33,11 @@ Stop GuestThread::run(Registers& registers) {
   courier_.hand_over_outputs();
   mailbox_.load_fp = std::exchange(has_new_fp_, false) ? 1 : 0;
   mailbox_.may_yield = may_yield ? 1 : 0;
-  stub::pass(mailbox_.baton, stub::kSentry);
+  const uint32_t guests_cpu = stub::read_once(mailbox_.baton.cpus[stub::kGuest]);
+  const uint32_t cpu = stub::pass(mailbox_.baton, stub::kSentry);
   uint64_t lateness = 0;
-  if (!process_->wait_for_baton(may_yield, lateness)) return {Stop::Reason::kDied};
+  const bool sleeps = parting_.is_time_to_sleep(cpu == guests_cpu);
+  if (!process_->wait_for_baton(may_yield && !sleeps, lateness)) return {Stop::Reason::kDied};
   if (may_yield) yielding_.record(std::max(lateness, stub::read_once(mailbox_.lateness)));
   // In this order, so that a recall which comes now ends either this run or the next.
   if (stub::read_once(mailbox_.is_recalled) != 0)

@@ -2,6 +2,7 @@
 
 #include "platform/seccomp/host_process.h"
 #include "platform/seccomp/mailbox_courier.h"
+#include "platform/seccomp/parting.h"
 #include "platform/seccomp/yield_policy.h"
 
 namespace cordon::platform::seccomp {
@@ -30,6 +31,7 @@ class GuestThread final : public Context {
   stub::Mailbox& mailbox_;
   const FpLayout& layout_;
   YieldPolicy& yielding_;
+  Parting parting_;
   MailboxCourier courier_{mailbox_};
   uint64_t fp_offset_ = kInitialFp;  // Where in the mailbox the thread's FpState is.
   bool has_new_fp_ = false;

@@ -29,6 +29,12 @@
 	jnz	die
 .endm
 
+.macro	read_ticks
+	rdtsc
+	shl	rdx, 32
+	or	rax, rdx
+.endm
+
 // A clone clears the parent-death signal. Should the sentry die before it is set again, the
 // announcement fails.
 .macro	announce
@@ -112,6 +118,25 @@ failed:
 	jmp	wait
 done:
 	signal_sentry SIGNAL_DONE
+// Orders come in runs, and waking a CPU takes longer than most of them. So stay, while no other
+// thread wants this one. r14 is when that began, and r15 when the last yield did.
+	cmp	dword ptr ORDERS(ORDERS_MAY_LINGER), 0
+	je	wait
+	read_ticks
+	mov	r14, rax
+linger:
+	mov	r15, rax
+	mov	eax, __NR_sched_yield
+	syscall
+	cmp	ORDERS(ORDERS_SEQUENCE), r12d
+	jne	wait
+	read_ticks
+	lea	rdx, [r15 + LONE_YIELD_TICKS]
+	cmp	rax, rdx
+	ja	wait
+	lea	rdx, [r14 + YIELD_TICKS]
+	cmp	rax, rdx
+	jb	linger
 	jmp	wait
 
 compare_exchange:

@@ -17,10 +17,12 @@ namespace cordon::stub {
 enum Side : uint32_t { kSentry = 0, kGuest = 1 };
 inline constexpr uint32_t kSleeper = 2;
 
-// In ticks of the time-stamp counter, whose true rate is near enough on any machine.
-inline constexpr uint64_t kMicrosecond = 2500;
+inline constexpr auto kMicrosecond = static_cast<uint64_t>(MICROSECOND_TICKS);
 inline constexpr uint64_t kSpinTime = 5 * kMicrosecond;
-inline constexpr uint64_t kYieldTime = 60 * kMicrosecond;
+inline constexpr auto kYieldTime = static_cast<uint64_t>(YIELD_TICKS);
+// A yield that takes longer has let another thread run.
+inline constexpr auto kLoneYield = static_cast<uint64_t>(LONE_YIELD_TICKS);
+inline constexpr int kMaxTurns = 3;
 
 inline int64_t raw_syscall(int64_t number, uint64_t a = 0, uint64_t b = 0, uint64_t c = 0) {
   asm volatile("xor %%r10d, %%r10d; syscall"
@@ -63,13 +65,31 @@ inline bool holds(const Baton& baton, Side side) {
   return (read_once(baton.holder) & ~kSleeper) == side;
 }
 
-inline void pass(Baton& baton, Side from) {
+// Returns the CPU that it was passed on.
+inline uint32_t pass(Baton& baton, Side from) {
   const Moment now = Moment::now();
   write_once(baton.cpus[from], now.cpu);
   write_once(baton.passed_at, now.ticks);
   if ((__atomic_exchange_n(&baton.holder, peer_of(from), __ATOMIC_SEQ_CST) & kSleeper) != 0) {
     futex(baton.holder, FUTEX_WAKE, 1);
   }
+  return now.cpu;
+}
+
+// Yields until `has_come`, and says whether that was so before sleeping became the better way.
+// Alone on its CPU a yield costs nobody anything. In company, each that brings nothing is two
+// switches.
+template <class Condition>
+bool yield_until(Condition has_come, uint64_t& now) {
+  const uint64_t start = now;
+  for (int turns = 0; !has_come();) {
+    if (turns == kMaxTurns || now - start > kYieldTime) return false;
+    const uint64_t before = now;
+    raw_syscall(SYS_sched_yield);
+    now = __builtin_ia32_rdtsc();
+    if (now - before > kLoneYield) ++turns;
+  }
+  return true;
 }
 
 // Waits for the baton for as long as that is better than sleeping. Returns whether it came, and
@@ -84,11 +104,8 @@ inline bool wait_awake(Baton& baton, Side side, bool may_yield, uint64_t& latene
       __builtin_ia32_pause();
     }
   }
-  while (!holds(baton, side)) {
-    if (!may_yield || now - start.ticks > kYieldTime) return false;
-    raw_syscall(SYS_sched_yield);
-    now = __builtin_ia32_rdtsc();
-  }
+  const auto has_come = [&] { return holds(baton, side); };
+  if (!(may_yield ? yield_until(has_come, now) : has_come())) return false;
   const uint64_t passed_at = read_once(baton.passed_at);
   if (now > passed_at) lateness = now - passed_at;
   return true;

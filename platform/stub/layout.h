@@ -37,11 +37,17 @@
 #define CONSTANTS_GUEST_FILTER 16
 #define ORDERS_SEQUENCE 0
 #define ORDERS_WAITER 4
+#define ORDERS_MAY_LINGER 8
 #define ORDERS_LIST 64
 #define ORDER_SIZE 56
 #define REPORT_ERROR 0
 #define MAILBOX_IS_RECALLED 32
 #define MAILBOX_REGISTERS 88
+
+// In ticks of the time-stamp counter, whose true rate is near enough on any machine. See handoff.h.
+#define MICROSECOND_TICKS 2500
+#define LONE_YIELD_TICKS (3 * MICROSECOND_TICKS)
+#define YIELD_TICKS (300 * MICROSECOND_TICKS)
 
 // An order is a host syscall, or one of these.
 #define ORDER_END (-1)               // Reports success.

@@ -68,10 +68,12 @@ static_assert(sizeof(Order) == ORDER_SIZE);
 struct OrderPage {
   uint32_t sequence;  // A futex. The control thread starts on the list when it changes.
   int32_t waiter;     // The sentry thread to signal.
+  uint32_t may_linger;
   alignas(64) std::array<Order, 72> list;
 };
 static_assert(sizeof(OrderPage) == STUB_REPORT - STUB_ORDERS);
 static_assert(offsetof(OrderPage, waiter) == ORDERS_WAITER);
+static_assert(offsetof(OrderPage, may_linger) == ORDERS_MAY_LINGER);
 static_assert(offsetof(OrderPage, list) == ORDERS_LIST);
 
 struct Report {

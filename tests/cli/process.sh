@@ -164,4 +164,14 @@ for call in 425, 321, 298, 175, 313, 323:
   prints '' cat "$top/stderr"
 }
 
+test_a_busy_call_is_patched_unless_that_is_turned_off() {
+  local program='import ctypes, os
+code = lambda: ctypes.string_at(ctypes.cast(ctypes.CDLL(None).getppid, ctypes.c_void_p), 16)
+before = code()
+print(len({os.getppid() for _ in range(1000)}), code() == before)' is_same=False
+  if makes_a_vm; then is_same=True; fi
+  prints "1 $is_same" cordon 'do' python3 -c "$program"
+  prints '1 True' cordon 'do' --no-patching python3 -c "$program"
+}
+
 run_tests

@@ -28,6 +28,14 @@ while True:
   rmdir end
 }
 
+test_files_that_are_opened_ahead_are_the_right_ones() {
+  local number
+  mkdir -p many/25.d
+  for number in {10..69}; do echo "$number" | tee "many/25.d/$number" >"many/$number"; done
+  echo secret >many/30.pem
+  prints "$(seq 10 69 | sed p)" inside 'grep -rH . many | sed -E "s|.*/(..):\1$|\1|" | sort' --hide '*.pem'
+}
+
 test_host_edits_reach_inotify() {
   local mode
   for mode in rw ro; do

@@ -5,10 +5,13 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <filesystem>
+#include <fstream>
 
 #include <fmt/core.h>
 
 #include "platform/base/log.h"
+#include "tools/bench/chart.h"
 #include "tools/bench/measure.h"
 #include "tools/bench/table.h"
 #include "tools/bench/timing.h"
@@ -17,6 +20,7 @@ namespace cordon::bench {
 namespace {
 
 constexpr Target kCrowdedRatio{kSeccomp, 2};
+constexpr Target kMeanRatio{kSeccomp, 1.6};
 
 using Launchers = std::map<Runtime, Command>;
 
@@ -24,6 +28,7 @@ struct Medians {
   Figures figures;
   Figures megabytes;
   int runs = 0;
+  Figures spreads;  // Half the distance between the extremes, as a fraction of the median.
 };
 
 Outcome<Command> working_launcher_for(Runtime runtime) {
@@ -62,14 +67,12 @@ bool wants_another_run(const Row& row, const Options& options, int runs, double 
   return runs < kDefaultRuns && (seconds < kSecondsPerRow || row.method == Method::kComputation);
 }
 
-// Against native, for each runtime that has every row.
-Figures geometric_mean(const std::vector<Figures>& rows) {
+// For each runtime that has every row.
+Figures geometric_mean(const std::vector<Bars>& rows) {
   Figures mean;
   for (size_t runtime = 0; runtime < mean.size(); ++runtime) {
     double logarithms = 0;
-    for (const Figures& row : rows) {
-      logarithms += std::log(row[runtime].value_or(NAN) / row[kNative].value_or(NAN));
-    }
+    for (const Bars& row : rows) logarithms += std::log(row.ratios[runtime].value_or(NAN));
     if (std::isnan(logarithms)) continue;
     mean[runtime] = std::exp(logarithms / static_cast<double>(rows.size()));
   }
@@ -78,22 +81,29 @@ Figures geometric_mean(const std::vector<Figures>& rows) {
 
 class Benchmark {
  public:
-  Benchmark(Options options, Launchers launchers, Launchers bundle_runners)
+  Benchmark(Options options, Launchers launchers, std::map<Method, Launchers> special_launchers)
       : options_(std::move(options)),
         launchers_(std::move(launchers)),
-        bundle_runners_(std::move(bundle_runners)),
+        special_launchers_(std::move(special_launchers)),
         table_(runtimes_of(launchers_)) {}
 
   Outcome<void> run() {
-    std::vector<Figures> work;
+    std::vector<Bars> work;
     for (const Row* row : options_.rows) {
       const Figures figures = report(*row);
-      if (row->is_work()) work.push_back(figures);
+      if (row->method == Method::kWorkload)
+        work.push_back({row->description, against_native(figures)});
     }
     if (work.size() > 1 && launchers_.contains(kNative)) {
-      table_.add_ratios(fmt::format("geometric mean of {}", work.size()), geometric_mean(work));
+      const Figures mean = geometric_mean(work);
+      table_.add_ratios(fmt::format("geometric mean of {} workloads", work.size()), mean);
+      table_.judge("mean", "× native", kMeanRatio, mean);
+      work.push_back({"geometric mean", mean});
     }
     table_.print_verdicts();
+    if (!options_.chart.empty() && !(std::ofstream(options_.chart) << draw_chart(work)).flush()) {
+      return Failure{"cannot write " + options_.chart};
+    }
     if (failures_ != 0) return Failure{fmt::format("{} of the measurements failed", failures_)};
     return {};
   }
@@ -106,8 +116,8 @@ class Benchmark {
   }
 
   Figures report(const Row& row) {
-    const auto [figures, megabytes, runs] = measure_row(row);
-    table_.add(row.description, row.unit(), figures, runs);
+    const auto [figures, megabytes, runs, spreads] = measure_row(row);
+    table_.add(row.description, row.unit(), figures, runs, spreads);
     for (const Target& target : row.targets) table_.judge(row.name, row.unit(), target, figures);
     if (row.method == Method::kFleet) table_.add("  their PSS in all", "MB", megabytes, runs);
     if (&row == &round_trip_row()) round_trip_ = figures;
@@ -123,7 +133,8 @@ class Benchmark {
   // The runtimes take turns, so that a slow spell of the machine falls on all of them. One that
   // fails gets no figure, and the others go on.
   Medians measure_row(const Row& row) {
-    const Launchers& launchers = row.method == Method::kBundle ? bundle_runners_ : launchers_;
+    const auto special = special_launchers_.find(row.method);
+    const Launchers& launchers = special != special_launchers_.end() ? special->second : launchers_;
     std::map<Runtime, std::vector<double>> samples;
     for (const auto& [runtime, launcher] : launchers) {
       if (row.applies_to(runtime)) samples[runtime] = {};
@@ -143,7 +154,11 @@ class Benchmark {
         }
       }
     } while (wants_another_run(row, options_, ++medians.runs, (microseconds_now() - start) / 1e6));
-    for (const auto& [runtime, figures] : samples) medians.figures[runtime] = median(figures);
+    for (const auto& [runtime, figures] : samples) {
+      const auto [least, most] = std::ranges::minmax(figures);
+      medians.figures[runtime] = median(figures);
+      if (most != least) medians.spreads[runtime] = (most - least) / 2 / median(figures);
+    }
     return medians;
   }
 
@@ -154,7 +169,7 @@ class Benchmark {
 
   Options options_;
   Launchers launchers_;
-  Launchers bundle_runners_;
+  std::map<Method, Launchers> special_launchers_;
   Table table_;
   std::optional<Figures> round_trip_;
   int failures_ = 0;
@@ -169,12 +184,19 @@ Outcome<void> obey(int count, char** arguments) {
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   Launchers launchers = find_launchers(options.runtimes);
   if (launchers.empty()) return Failure{"there is no runtime to measure"};
-  Launchers bundle_runners = TRY(find_bundle_runners(options, launchers));
+  std::map<Method, Launchers> special;
+  special[Method::kBundle] = TRY(find_bundle_runners(options, launchers));
+  for (const auto& [runtime, launcher] : launchers) {
+    special[Method::kSharedJob][runtime] = TRY(sharing_launcher_for(runtime));
+  }
+  if (const char* caller = std::getenv("CALLER"); caller != nullptr && !options.chart.empty()) {
+    options.chart = std::filesystem::path(caller) / options.chart;
+  }
   // The distribution's programs, with none of the caller's settings.
   clearenv();
   setenv("PATH", "/usr/bin:/bin", 1);
   TRY(run({"./jobs", "prepare", std::to_string(options.percent)}));
-  return Benchmark(std::move(options), std::move(launchers), std::move(bundle_runners)).run();
+  return Benchmark(std::move(options), std::move(launchers), std::move(special)).run();
 }
 
 }  // namespace

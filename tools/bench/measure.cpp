@@ -66,6 +66,12 @@ Outcome<double> measure_figure(const Row& row, const Command& launcher, const Op
       const auto rivals = TRY(start_scripts({}, count_cores(), "while :; do :; done"));
       return inside({"./micro", "syscall", duration});
     }
+    case Method::kRivalOperation: return inside({"./jobs", "rivals", duration});
+    case Method::kGrowth: {
+      const double few = TRY(inside({"./growth", name, duration, amount(10)}));
+      return TRY(inside({"./growth", name, duration, amount(10) + "0"})) / few;
+    }
+    case Method::kDensity: return TRY(run_fleet(launcher, options.scaled(1000))).host_megabytes;
     case Method::kLoopback: return inside({"./tcp", name, duration});
     case Method::kCrowdedLoopback: return inside({"./tcp", name, duration, amount(10'000)});
     // That is more than there are ephemeral ports, on Linux and in Cordon.

@@ -18,6 +18,7 @@ constexpr std::string_view kUsage = R"(usage: tools/bench/run [OPTION...]
   --runtimes NAME,...   of native, seccomp, kvm, microvm and gvisor (default: all)
   --runs COUNT          how many measurements each median is taken from (default: {}, or as many as
                         start in a row's first {} seconds; compute always has all)
+  --chart FILE          draw the workloads' ratios in FILE, as SVG
   --quick               do a hundredth of the work once, only to see that everything runs
 
 Native is bubblewrap on the same root. gVisor is $RUNSC, or runsc on the PATH. The others are
@@ -62,7 +63,8 @@ int count_in(std::string_view text) {
 }  // namespace
 
 Outcome<Options> parse_options(int count, char** arguments) {
-  constexpr std::array<option, 7> kKnown{{{"rows", required_argument, nullptr, 'r'},
+  constexpr std::array<option, 8> kKnown{{{"chart", required_argument, nullptr, 'c'},
+                                          {"rows", required_argument, nullptr, 'r'},
                                           {"network", no_argument, nullptr, 'w'},
                                           {"runtimes", required_argument, nullptr, 't'},
                                           {"runs", required_argument, nullptr, 'n'},
@@ -75,6 +77,7 @@ Outcome<Options> parse_options(int count, char** arguments) {
   for (int key = 0; (key = getopt_long(count, arguments, "h", kKnown.data(), nullptr)) != -1;) {
     switch (key) {
       case 'r': rows = optarg; break;
+      case 'c': options.chart = optarg; break;
       case 'w': only_network = true; break;
       case 't': runtimes = optarg; break;
       case 'n': options.runs = count_in(optarg); break;

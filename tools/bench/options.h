@@ -14,6 +14,7 @@ struct Options {
   std::vector<const Row*> rows;
   std::vector<Runtime> runtimes;
   std::optional<int> runs;
+  std::string chart;
   int percent = 100;
   bool help = false;
 

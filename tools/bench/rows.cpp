@@ -14,39 +14,55 @@ std::vector<Target> every_tier(double limit, std::optional<Runtime> peer = {}) {
 std::span<const Row> all_rows() {
   using enum Method;
   constexpr Target kGatewaySpeed{.tier = kSeccomp, .limit = 3, .is_floor = true};
+  constexpr Target kBeatsGvisor{kSeccomp, 1, kGvisor};
+  constexpr Target kThriceNative{kSeccomp, 3, kNative};
+  constexpr Target kScales{kSeccomp, 1.5, kNative};
   static const std::vector<Row> rows{
-      {"start", "run /bin/true", kStartUp, {{kSeccomp, 2, kNative}, {kMicrovm, 1.0 / 3, kGvisor}}},
+      {"start", "run /bin/true", kStartUp, {{kSeccomp, 1, kNative}, {kMicrovm, 1.0 / 3, kGvisor}}},
       {"oci", "run a bundle (native: runc)", kBundle, {{kSeccomp, 1, kNative}}},
       {"launches", "launches, on every core", kLaunchRate},
-      {"idle", "PSS of an idle sandbox", kIdleMemory, {{kSeccomp, 5}, {kMicrovm, 5}}},
+      {"idle", "PSS of an idle sandbox", kIdleMemory, {{kSeccomp, 3}, {kMicrovm, 5}}},
       {"many", "until 200 at once answer", kFleet},
+      {"density", "all memory for 1,000 at once", kDensity, {{kSeccomp, 5000}}},
       {"compute", "pure computation", kComputation, every_tier(1.05, kNative)},
-      {"syscall", "umask, with a spare core", kOperation, {{kSeccomp, 12, kNative}}},
-      {"busy", "umask, with every core busy", kBusyOperation, {{kSeccomp, 100}}},
-      {"stat", "stat", kOperation},
-      {"open", "open, close", kOperation},
-      {"read", "read 4 KiB", kOperation},
-      {"create", "create, write, unlink", kOperation},
-      {"map", "map and touch 256 KiB", kOperation},
-      {"signal", "send and handle a signal", kOperation},
-      {"thread", "start and join a thread", kOperation},
-      {"fork", "fork, exit, wait", kOperation, {{kSeccomp, 4, kNative}}},
-      {"spawn", "spawn /bin/true", kOperation, {{kSeccomp, 5, kNative}}},
-      {"pipe", "pipe round trip", kOperation},
-      {"pipelines", "shell pipelines", kJob, {{kSeccomp, 0.5, kGvisor}}},
-      {"python", "Python imports", kJob},
-      {"node", "Node start", kJob},
-      {"grep", "grep -r", kJob},
-      {"tar", "tar | tar", kJob},
-      {"git", "git add, commit", kJob},
-      {"make", "make -j2", kJob, {{kSeccomp, 0.5, kGvisor}}},
-      {"sqlite", "SQLite commits", kJob},
-      {"tcp", "TCP round trip", kLoopback, {{kSeccomp, 1, kGvisor}}},
-      {"stream", "TCP stream, 64 KiB", kLoopback, {{kSeccomp, 1, kGvisor}}},
+      {"syscall", "umask, with a spare core", kOperation, {{kSeccomp, 1.5, kNative}, kBeatsGvisor}},
+      {"busy", "umask, with every core busy", kBusyOperation, {kBeatsGvisor}},
+      {"rivals", "stat, by four guests at once", kRivalOperation, {kBeatsGvisor}},
+      {"stat", "stat", kOperation, {kBeatsGvisor}},
+      {"open", "open, close", kOperation, {kBeatsGvisor}},
+      {"read", "read 4 KiB", kOperation, {kBeatsGvisor}},
+      {"create", "create, write, unlink", kOperation, {kBeatsGvisor}},
+      {"map", "map and touch 256 KiB", kOperation, {kBeatsGvisor}},
+      {"signal", "send and handle a signal", kOperation, {kBeatsGvisor}},
+      {"thread", "start and join a thread", kOperation, {kBeatsGvisor}},
+      {"fork", "fork, exit, wait", kOperation, {kThriceNative, kBeatsGvisor}},
+      {"spawn", "spawn /bin/true", kOperation, {kThriceNative, kBeatsGvisor}},
+      {"pipe", "pipe round trip", kOperation, {kBeatsGvisor}},
+      {"files", "with 10 times the files", kGrowth, {kScales}},
+      {"epoll", "with 10 times the epoll set", kGrowth, {kScales}},
+      {"mappings", "with 10 times the mappings", kGrowth, {kScales}},
+      {"threads", "with 10 times the threads", kGrowth, {kScales}},
+      {"processes", "with 10 times the processes", kGrowth, {kScales}},
+      {"pipelines", "shell pipelines", kWorkload, {kThriceNative, kBeatsGvisor}},
+      {"python", "Python imports", kWorkload, {kBeatsGvisor}},
+      {"node", "Node start", kWorkload, {kBeatsGvisor}},
+      {"grep", "grep -r", kWorkload, {kBeatsGvisor}},
+      {"tar", "tar | tar", kWorkload, {kBeatsGvisor}},
+      {"git", "git add, commit", kWorkload, {kBeatsGvisor}},
+      {"make", "make -j2", kWorkload, {kBeatsGvisor}},
+      {"sqlite", "SQLite commits", kWorkload, {kBeatsGvisor}},
+      {"pip", "pip install", kJob, {kBeatsGvisor}},
+      {"npm", "npm install", kJob, {kBeatsGvisor}},
+      {"go", "Go, with many threads", kJob, {kBeatsGvisor}},
+      {"rw-grep", "grep -r, on an rw mount", kSharedJob, {kBeatsGvisor}},
+      {"rw-tar", "tar | tar, on an rw mount", kSharedJob, {kBeatsGvisor}},
+      {"rw-git", "git, on an rw mount", kSharedJob, {kBeatsGvisor}},
+      {"tcp", "TCP round trip", kLoopback, {kBeatsGvisor}},
+      {"stream", "TCP stream, 64 KiB", kLoopback, {kBeatsGvisor}},
       {"crowd", "round trip beside 10,000", kCrowdedLoopback},
       {"turns", "round trip on 10,000 in turn", kCrowdedLoopback},
       {"connect", "connect, close, 40,000 times", kConnections},
-      {"redis", "Redis get and set", kJob},
+      {"redis", "Redis get and set", kWorkload, {kBeatsGvisor}},
       {"upload", "out through the gateway", kThroughput, {kGatewaySpeed}},
       {"download", "in through the gateway", kThroughput, {kGatewaySpeed}},
       {"wakeups", "wake-ups in 10 idle seconds", kWakeUps, every_tier(0)},
@@ -62,11 +78,15 @@ const Row& round_trip_row() {
 std::string_view Row::unit() const {
   switch (method) {
     case Method::kLaunchRate: return "per s";
+    case Method::kDensity:
     case Method::kIdleMemory: return "MB";
+    case Method::kGrowth: return "× cost";
     case Method::kStartUp:
     case Method::kBundle:
     case Method::kFleet:
     case Method::kComputation:
+    case Method::kWorkload:
+    case Method::kSharedJob:
     case Method::kJob: return "ms";
     case Method::kThroughput: return "Gbit/s";
     case Method::kWakeUps: return "times";
@@ -75,17 +95,14 @@ std::string_view Row::unit() const {
 }
 
 bool Row::applies_to(Runtime runtime) const {
+  if (method == Method::kDensity) return runtime != kGvisor;
   return is_tier(runtime) || (method != Method::kThroughput && method != Method::kWakeUps);
 }
 
 bool Row::is_network() const { return this >= &round_trip_row(); }
 
-bool Row::is_work() const {
-  return (method == Method::kOperation || method == Method::kJob) && !is_network();
-}
-
 bool Row::is_measured_once() const {
-  return method == Method::kIdleMemory || method == Method::kFleet ||
+  return method == Method::kIdleMemory || method == Method::kFleet || method == Method::kDensity ||
          method == Method::kConnections || method == Method::kWakeUps;
 }
 

@@ -13,11 +13,16 @@ enum class Method {
   kBundle,  // Its native is runc.
   kLaunchRate,
   kIdleMemory,
-  kFleet,  // Also gives their memory.
+  kFleet,    // Also gives their memory.
+  kDensity,  // More than gVisor can start in the time allowed.
   kComputation,
   kOperation,
   kBusyOperation,
+  kRivalOperation,
+  kGrowth,
+  kWorkload,  // A job that counts in the geometric mean.
   kJob,
+  kSharedJob,  // In a directory that is shared with the host.
   kLoopback,
   kCrowdedLoopback,  // Also compared with the plain round trip.
   kConnections,
@@ -42,8 +47,6 @@ struct Row {
   [[nodiscard]] std::string_view unit() const;
   [[nodiscard]] bool applies_to(Runtime runtime) const;
   [[nodiscard]] bool is_network() const;
-  // Whether it counts in the geometric mean.
-  [[nodiscard]] bool is_work() const;
   // Whether one measurement is already of a great many things.
   [[nodiscard]] bool is_measured_once() const;
 };

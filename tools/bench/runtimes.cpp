@@ -62,6 +62,18 @@ Outcome<Command> launcher_for(Runtime runtime) {
   return TRY(runsc_command()) + Command{"do", "--quiet"};
 }
 
+Outcome<Command> sharing_launcher_for(Runtime runtime) {
+  if (runtime == kGvisor) {
+    return TRY(runsc_command()) + Command{"--overlay2=none", "--file-access=shared", "do",
+                                          "--quiet", "--force-overlay=false"};
+  }
+  Command launcher = TRY(launcher_for(runtime));
+  const std::string here = environment("PWD", ".");
+  if (runtime == kNative) return launcher + Command{"--bind", here, here};
+  launcher.insert(launcher.end() - 1, {"--workspace", "rw", "--allow-git-files"});
+  return launcher;
+}
+
 Outcome<void> make_bundle() {
   const std::string runc = TRY(find_runc());
   TRY(run({"./bundle", runc}));

@@ -25,6 +25,8 @@ constexpr bool is_tier(Runtime runtime) { return runtime != kNative && runtime !
 // What goes before a command to run it in the current directory, on the host's root, with a private
 // /tmp and no network. A tier's ends with "--".
 Outcome<Command> launcher_for(Runtime runtime);
+// The same, but what the command does to the current directory is done on the host.
+Outcome<Command> sharing_launcher_for(Runtime runtime);
 
 // Makes, in the current directory, an OCI bundle of /bin/true.
 Outcome<void> make_bundle();

@@ -8,6 +8,7 @@
 #include <fmt/core.h>
 
 #include "tools/bench/timing.h"
+#include "tools/bench/watchdog.h"
 
 namespace cordon::bench {
 namespace {
@@ -75,6 +76,7 @@ Outcome<double> idle_megabytes(const Command& launcher, int count) {
 }
 
 Outcome<Fleet> run_fleet(const Command& launcher, int count) {
+  const auto available = static_cast<double>(TRY(Load::now()).available_bytes);
   const double start = milliseconds_now();
   std::vector<Child> sandboxes;
   for (; count > 0; --count) {
@@ -83,12 +85,13 @@ Outcome<Fleet> run_fleet(const Command& launcher, int count) {
   TRY(call_roll(sandboxes));
   const double milliseconds = milliseconds_now() - start;
   const double megabytes = TRY(megabytes_of_descendants());
+  const double taken = available - static_cast<double>(TRY(Load::now()).available_bytes);
 
   // Each has now answered before and after the measurement, so all were alive during it.
   TRY(call_roll(sandboxes));
   for (Child& sandbox : sandboxes) sandbox.end_input();
   for (Child& sandbox : sandboxes) TRY(sandbox.wait());
-  return Fleet{milliseconds, megabytes};
+  return Fleet{milliseconds, megabytes, taken / 1e6};
 }
 
 Outcome<std::vector<Child>> start_scripts(const Command& launcher, int count,

@@ -16,8 +16,9 @@ Outcome<double> idle_megabytes(const Command& launcher, int count);
 
 // Starts `count` sandboxes without waiting for any, and has each echo a line of its own.
 struct Fleet {
-  double milliseconds;  // From the first command to the last answer.
-  double megabytes;     // The PSS of them all.
+  double milliseconds;        // From the first command to the last answer.
+  double megabytes;           // The PSS of them all.
+  double host_megabytes = 0;  // By how much the host's available memory fell.
 };
 Outcome<Fleet> run_fleet(const Command& launcher, int count);
 

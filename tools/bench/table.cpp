@@ -32,16 +32,26 @@ Figures divide(const Figures& figures, const Figures& bases) {
   return ratios;
 }
 
+Figures against_native(const Figures& figures) {
+  Figures native;
+  native.fill(figures[kNative]);
+  return divide(figures, native);
+}
+
 Table::Table(std::vector<Runtime> runtimes) : runtimes_(std::move(runtimes)) {
   PerRuntime<std::string> names;
   std::copy(kRuntimeNames.begin(), kRuntimeNames.end(), names.begin());
   print("(× is against native)", "", "runs", names, {});
 }
 
-void Table::add(std::string_view label, std::string_view unit, const Figures& figures, int runs) {
-  Figures native;
-  native.fill(figures[kNative]);
-  print(label, unit, std::to_string(runs), numbers(figures), divide(figures, native));
+void Table::add(std::string_view label, std::string_view unit, const Figures& figures, int runs,
+                const Figures& spreads) {
+  PerRuntime<std::string> texts = numbers(figures);
+  for (const Runtime runtime : runtimes_) {
+    const std::optional<double> spread = spreads[runtime];
+    texts[runtime] += fmt::format("{:>6}", spread ? fmt::format("±{:.0f}%", 100 * *spread) : "");
+  }
+  print(label, unit, std::to_string(runs), texts, against_native(figures));
 }
 
 void Table::add_plain(std::string_view label, const Figures& figures) {
@@ -54,11 +64,11 @@ void Table::add_ratios(std::string_view label, const Figures& ratios) {
 
 void Table::print(std::string_view label, std::string_view unit, std::string_view runs,
                   const PerRuntime<std::string>& figures, const Figures& ratios) const {
-  std::string line = fmt::format("{:<29}{:>6}{:>5}", label, unit, runs);
+  std::string line = fmt::format("{:<29}{:>7}{:>5}", label, unit, runs);
   for (const Runtime runtime : runtimes_) {
-    line += fmt::format("{:>8}", figures[runtime]);
+    line += fmt::format("{:>14}", figures[runtime]);
     if (runtime == kNative) continue;
-    line += fmt::format("{:>6}", ratios[runtime] ? number(ratios[runtime]) + "×" : "");
+    line += fmt::format("{:>7}", ratios[runtime] ? number(ratios[runtime]) + "×" : "");
   }
   line.erase(line.find_last_not_of(' ') + 1);
   fmt::print("{}\n", line);

@@ -7,14 +7,16 @@ namespace cordon::bench {
 
 // Each of `figures` over its runtime's in `bases`.
 Figures divide(const Figures& figures, const Figures& bases);
+Figures against_native(const Figures& figures);
 
 // It has a column for each runtime. A line is printed as soon as it is added.
 class Table {
  public:
   explicit Table(std::vector<Runtime> runtimes);
 
-  // Each figure is followed by its ratio to native's.
-  void add(std::string_view label, std::string_view unit, const Figures& figures, int runs);
+  // Each figure is followed by its spread, and its ratio to native's.
+  void add(std::string_view label, std::string_view unit, const Figures& figures, int runs,
+           const Figures& spreads = {});
   // These have only the one or the other.
   void add_plain(std::string_view label, const Figures& figures);
   void add_ratios(std::string_view label, const Figures& ratios);

@@ -17,7 +17,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
     python3-pandas)
   engine_packages=(catatonit containerd containernetworking-plugins docker.io iptables podman
     python3-grpcio python3-protobuf python3-websocket runc slirp4netns tini uidmap)
-  bench_packages=(bubblewrap gcc git iproute2 make nodejs redis-tools sqlite3 tar)
+  bench_packages=(bubblewrap gcc git golang-go iproute2 make nodejs python3-pip redis-tools sqlite3 tar)
   fuzz_packages=(clang libclang-rt-dev llvm)
   lint_packages=(clang-format clang-tidy git libclang-rt-dev mypy shellcheck)
 }

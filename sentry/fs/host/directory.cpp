@@ -142,6 +142,7 @@ Result<std::vector<DirectoryEntry>> HostDirectory::list(Task& task) {
     return {};
   };
 
+  opens_ = 0;
   if (const auto listing = cached_listing()) {
     TRY(add(listing->entries));
     return entries;
@@ -153,6 +154,31 @@ Result<std::vector<DirectoryEntry>> HostDirectory::list(Task& task) {
     position = part.next;
   }
   return entries;
+}
+
+// Opening a file that is not wanted costs about a quarter of a call.
+void HostDirectory::open_ahead(Task& task, std::string_view name) {
+  constexpr size_t kFractionOpened = 8;
+  const auto listing = cached_listing();
+  const gofer::Entry* wanted = listing && opens_ ? listing->find(name) : nullptr;
+  auto here = place();
+  if (wanted == nullptr || !here.ok()) return;
+  const std::vector<gofer::Entry>& entries = listing->entries;
+  const auto first = static_cast<size_t>(wanted - entries.data());
+  const bool is_thorough =
+      ++*opens_ > 1 && (first == next_to_open_ || *opens_ * kFractionOpened >= entries.size());
+
+  gofer::OpenSeveral request{here.take()};
+  const size_t count = is_thorough ? gofer::OpenSeveral::kMaxNames : 1;
+  for (next_to_open_ = first; next_to_open_ < entries.size(); ++next_to_open_) {
+    if (entries[next_to_open_].type != S_IFREG) continue;
+    if (request.names.size() == count) break;
+    request.names.push_back(entries[next_to_open_].name);
+  }
+  std::vector<UniqueFd> descriptors;
+  // After a failure, the file is opened alone.
+  auto opened = host().call(task, std::move(request), descriptors);
+  if (opened.ok()) host().open_ahead().add(opened.take(), std::move(descriptors));
 }
 
 Result<InodeRef> HostDirectory::create(Task& task, std::string_view name, const NewNode& node) {

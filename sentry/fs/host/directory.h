@@ -21,6 +21,10 @@ class HostDirectory : public HostInode {
                       RenameMode mode) override;
   Result<void> sync(Task& task) override;
 
+  // The guest wants to read `name`. If it seems to be going through the directory, this has the
+  // gofer open that file along with the next ones. The caller has the turn.
+  void open_ahead(Task& task, std::string_view name);
+
  private:
   // All the entries of a directory on a frozen file system, sorted by name.
   struct Listing {
@@ -50,6 +54,9 @@ class HostDirectory : public HostInode {
   std::weak_ptr<const Listing> listing_;
   uint32_t lookups_ = 0;     // That took a call, since the last listing.
   bool unlistable_ = false;  // Too large to keep, or unreadable.
+  // Since the guest last listed it: how many opens have taken a call, and what follows the last.
+  std::optional<uint32_t> opens_;
+  size_t next_to_open_ = 0;
 };
 
 }  // namespace cordon::sentry

@@ -6,6 +6,7 @@
 #include "sentry/fs/host/commons.h"
 #include "sentry/fs/host/gofer.h"
 #include "sentry/fs/host/growth.h"
+#include "sentry/fs/host/open_ahead.h"
 #include "sentry/kernel/lock.h"
 
 namespace cordon::sentry {
@@ -46,6 +47,7 @@ class HostFileSystem : public FileSystem, public std::enable_shared_from_this<Ho
   [[nodiscard]] bool writable() const { return writable_; }
   Growth& growth() { return growth_; }
   HostCommons& commons() { return commons_; }
+  OpenAhead& open_ahead() { return open_ahead_; }
 
   // The cache policy, all of it.
   // Whether a name stands for the same file until the guest changes it.
@@ -70,11 +72,11 @@ class HostFileSystem : public FileSystem, public std::enable_shared_from_this<Ho
   SleepingMutex::Guard take_turn(Task& task) { return {task, turn_, LockRank::kLayer}; }
 
   // The caller has the turn.
-  template <class R>
-  Result<typename R::Reply> call(Task& task, R request, UniqueFd* descriptor = nullptr) {
+  template <class R, class... Descriptors>
+  Result<typename R::Reply> call(Task& task, R request, Descriptors&&... descriptors) {
     last_call_ = new_stamp();
     auto reply =
-        unlocked(task, [&] { return gofer_->client().call(std::move(request), descriptor); });
+        unlocked(task, [&] { return gofer_->client().call(std::move(request), descriptors...); });
     // The host has put something else where the file was.
     if (reply.failed_with(ESTALE) || reply.failed_with(ELOOP)) return Errno{ENOENT};
     return reply;
@@ -104,6 +106,7 @@ class HostFileSystem : public FileSystem, public std::enable_shared_from_this<Ho
   bool writable_;
   Growth growth_;
   HostCommons commons_;
+  OpenAhead open_ahead_{gofer_->idle_files()};
   SleepingMutex turn_;
   Stamp last_call_;
   Lookahead lookahead_;

@@ -1,10 +1,24 @@
 #include "sentry/fs/host/gofer.h"
 
+#include <algorithm>
+
 #include "sentry/fs/host/file_system.h"
 #include "sentry/fs/host/inode.h"
+#include "sentry/fs/tmpfs/quota.h"
 #include "sentry/kernel/task.h"
 
 namespace cordon::sentry {
+namespace {
+
+size_t room_for_idle_files(Kernel& kernel) {
+  return std::clamp<uint64_t>(tmpfs::Quota::of(kernel)->descriptor_limit() / 16, 256, 2048);
+}
+
+}  // namespace
+
+Gofer::Gofer(Kernel& kernel, std::unique_ptr<gofer::Client> client)
+    : kernel_(kernel), client_(std::move(client)), idle_files_(room_for_idle_files(kernel)) {}
+
 Result<InodeRef> Gofer::root(uint32_t index, CachePolicy policy) {
   if (index >= client_->roots().size()) return Errno{ENOENT};
   const auto file_system = std::make_shared<HostFileSystem>(shared_from_this(), index, policy);

@@ -24,8 +24,7 @@ class Gofer : public std::enable_shared_from_this<Gofer> {
  public:
   // `client` comes from gofer::Client::connect, which waits, and so is called without the kernel
   // lock.
-  Gofer(Kernel& kernel, std::unique_ptr<gofer::Client> client)
-      : kernel_(kernel), client_(std::move(client)) {}
+  Gofer(Kernel& kernel, std::unique_ptr<gofer::Client> client);
 
   // The root, a directory or a regular file, of a new file system over export `index`. Makes no
   // call. ENOENT if there is no such export.
@@ -48,12 +47,11 @@ class Gofer : public std::enable_shared_from_this<Gofer> {
   }
 
  private:
-  static constexpr size_t kMaxIdleFiles = 256;
   static constexpr size_t kMaxListingBytes = 8 * kMiB;
 
   Kernel& kernel_;
   std::unique_ptr<gofer::Client> client_;
-  Cache idle_files_{kMaxIdleFiles};
+  Cache idle_files_;
   Cache listings_{kMaxListingBytes};
   HostChanges changes_{*this};
 };

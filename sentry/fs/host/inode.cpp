@@ -180,6 +180,11 @@ void HostInode::remove_name(const HostInode& directory, std::string_view name, P
   if (names_.empty() && pin != nullptr) pin_ = std::move(pin);
 }
 
+std::pair<std::shared_ptr<HostInode>, std::string> HostInode::last_name() const {
+  if (names_.empty()) return {};
+  return {names_.back().directory, names_.back().name};
+}
+
 Result<gofer::Place> HostInode::place() const {
   gofer::Place place{.start = host().root()};
   for (const HostInode* step = this; !step->is_root_; step = step->names_.back().directory.get()) {

@@ -82,6 +82,8 @@ class HostInode : public Inode {
   [[nodiscard]] HostFileSystem& host() const { return static_cast<HostFileSystem&>(file_system()); }
   // The way here from the root of the export. ENOENT if no name is known.
   [[nodiscard]] Result<gofer::Place> place() const;
+  // The directory and the name by which it was last seen. The first is null if there are none.
+  [[nodiscard]] std::pair<std::shared_ptr<HostInode>, std::string> last_name() const;
   [[nodiscard]] virtual PinRef pin() const { return pin_; }
   std::shared_ptr<Commons> find_commons(bool makes) override;
   // Brings `status_` up to date, if the cache policy wants that.

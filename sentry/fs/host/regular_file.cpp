@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "platform/base/host_io.h"
+#include "sentry/fs/host/directory.h"
 #include "sentry/fs/host_data.h"
 #include "sentry/kernel/task.h"
 
@@ -83,11 +84,26 @@ void HostRegularFile::offer(UniqueFd descriptor, PinRef pin) {
   host().gofer().idle_files().keep(std::move(data));
 }
 
+Result<gofer::Held> HostRegularFile::ask_to_open(Task& task, bool write, UniqueFd& descriptor) {
+  if (!write && host().is_frozen()) {
+    auto ready = host().open_ahead().take(status_.identity);
+    if (const auto [directory, name] = last_name(); directory && !ready) {
+      static_cast<HostDirectory&>(*directory).open_ahead(task, name);
+      ready = host().open_ahead().take(status_.identity);
+    }
+    if (ready) {
+      descriptor = std::move(ready->descriptor);
+      return gofer::Held{std::move(ready->status)};
+    }
+  }
+  return ask(task, gofer::Open{.write = write}, &descriptor);
+}
+
 Result<std::shared_ptr<HostRegularFile::Data>> HostRegularFile::open_on_host(Task& task,
                                                                              bool write) {
   std::shared_ptr<Data> data = data_.lock();
   UniqueFd descriptor;
-  gofer::Held opened = TRY(ask(task, gofer::Open{.write = write}, &descriptor));
+  gofer::Held opened = TRY(ask_to_open(task, write, descriptor));
   const PinRef new_pin = Pin::adopt(host().gofer(), opened.pin);
   if (!descriptor.valid()) return Errno{ENFILE};
   TRY(absorb(std::move(opened.status)));

@@ -41,6 +41,7 @@ class HostRegularFile : public HostInode {
   // The file's Data, with a descriptor that allows `write`.
   Result<std::shared_ptr<Data>> obtain_data(Task& task, bool write);
   Result<std::shared_ptr<Data>> open_on_host(Task& task, bool write);
+  Result<gofer::Held> ask_to_open(Task& task, bool write, UniqueFd& descriptor);
   // EBADF unless the data is open.
   [[nodiscard]] Result<SharedFd> descriptor() const;
 

@@ -32,6 +32,7 @@ class Quota {
 
   // Takes the sentry's RLIMIT_NOFILE.
   void set_descriptor_limit(uint64_t limit) { descriptor_limit_ = limit; }
+  [[nodiscard]] uint64_t descriptor_limit() const { return descriptor_limit_; }
 
  private:
   Result<void> require(uint64_t amount) const;

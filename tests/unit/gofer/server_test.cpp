@@ -313,6 +313,27 @@ TEST_F(GoferServer, CanShowOnlyPublicFiles) {
   EXPECT_EQ(error_of(Open{{0, {"file"}}}), 0);
 }
 
+TEST_F(GoferServer, OpensSeveralButOnlyWhatItWouldOpenAlone) {
+  put("export/other", "second");
+  put("export/hidden", "secret");
+  ASSERT_EQ(symlink("other", path("export/link").c_str()), 0);
+  ASSERT_EQ(mkfifo(path("export/fifo").c_str(), 0644), 0);
+  serve_both({"hidden"});
+  const Words names{"hidden", "link", "fifo", "dir", "dir/file", "..", "missing", "other", "file"};
+  std::vector<UniqueFd> descriptors;
+  const auto opened = client_->call(OpenSeveral{{kReadOnly}, names}, descriptors).take();
+  ASSERT_EQ(opened.size(), 2);
+  ASSERT_EQ(descriptors.size(), 2);
+  for (size_t index = 0; index < opened.size(); ++index) {
+    const Status alone = client_->call(Lookup{top(names[7 + index], kReadOnly)}).take();
+    EXPECT_EQ(opened[index].identity, alone.identity);
+    EXPECT_EQ(host::status(descriptors[index].get())->st_ino, alone.identity.number);
+    EXPECT_EQ(fcntl(descriptors[index].get(), F_GETFL) & O_ACCMODE, O_RDONLY);
+  }
+  EXPECT_EQ(error_of(OpenSeveral{{kWritable}, {"file"}}), EOPNOTSUPP);
+  EXPECT_EQ(error_of(OpenSeveral{{kReadOnly}, Words(OpenSeveral::kMaxNames + 1, "file")}), E2BIG);
+}
+
 TEST_F(GoferServer, ServesASingleFile) {
   serve({{path("export/file"), true}});
   EXPECT_EQ(contents(*open_file({0}, true)), "inside");

@@ -33,6 +33,13 @@ void tune_malloc() {
   mallopt(M_TRIM_THRESHOLD, 2 * kMiB);
 }
 
+// Once the table is shared, each doubling of it would stall the caller for some milliseconds.
+void grow_descriptor_table(const Channel& channel) {
+  for (int last = 4095; last >= 255; last /= 2) {
+    if (UniqueFd(fcntl(channel.fd(), F_DUPFD_CLOEXEC, last)).valid()) return;
+  }
+}
+
 // Leaves by _exit, whatever happens. Taking a kernel apart is slow, the filter may forbid it, and
 // the host does it anyway.
 template <class T>
@@ -121,6 +128,7 @@ void start_tracing(sentry::Kernel& kernel, const describe::Catalog& catalog,
 
 void run_seccomp_sentry(Channel channel) {
   tune_malloc();
+  grow_descriptor_table(channel);
   const auto vdso = platform::seccomp::HostVdso::locate();
   UniqueFd score(open("/proc/self/oom_score_adj", O_RDWR | O_CLOEXEC));
   or_leave(enter_cell(), channel);
@@ -132,6 +140,7 @@ void run_seccomp_sentry(Channel channel) {
 
 void run_kvm_sentry(Channel channel) {
   tune_malloc();
+  grow_descriptor_table(channel);
   or_leave(enter_cell(), channel);
   const kvm::Backend backend =
       or_leave(on_tier(Isolation::kKvm, kvm::create_backend(UniqueFd(kDeviceHandle))), channel);
@@ -140,6 +149,7 @@ void run_kvm_sentry(Channel channel) {
 }
 
 void run_monitor(Channel channel) {
+  grow_descriptor_table(channel);
   const auto monitor = or_leave(on_tier(Isolation::kMicrovm, load_sentry(channel)), channel);
   // The sentry has the last word from now on.
   channel = Channel(UniqueFd());

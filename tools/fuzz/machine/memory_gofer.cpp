@@ -98,11 +98,12 @@ void MemoryGofer::answer(const Channel& channel, const R& request) {
   using Answer = gofer::Answer<typename R::Reply>;
   Descriptors::current().host().check_may_wait();
   auto reply = Descriptors::current().host().is_failure_due() ? Errno{ENFILE} : handle(request);
-  const UniqueFd enclosure = std::move(enclosure_);
-  const int fd = enclosure.get();
-  channel
-      .send(wire::encode(reply.ok() ? Answer(reply.take()) : Answer(reply.error().code)),
-            std::span(&fd, enclosure.valid() ? 1 : 0))
+  const std::vector<UniqueFd> enclosures = std::exchange(enclosures_, {});
+  std::vector<int> fds;
+  for (const UniqueFd& enclosure : enclosures) {
+    if (enclosure.valid()) fds.push_back(enclosure.get());
+  }
+  channel.send(wire::encode(reply.ok() ? Answer(reply.take()) : Answer(reply.error().code)), fds)
       .take();
 }
 
@@ -210,8 +211,19 @@ Result<Held> MemoryGofer::handle(const gofer::Open& request) {
   if (!file->is(S_IFREG)) return Errno{EACCES};
   const bool pins = !is_pin(request.file.start) && exports_[request.file.start].is_writable;
   if (pins && !has_room_for_pin()) return Errno{ENFILE};
-  enclosure_ = Descriptors::current().open(file, request.write);
+  enclosures_.push_back(Descriptors::current().open(file, request.write));
   return pins ? pin(file, request.file) : Held{describe(*file)};
+}
+
+Result<gofer::OpenSeveral::Reply> MemoryGofer::handle(const gofer::OpenSeveral& request) {
+  CHECK(!exports_[request.directory.start].is_writable);
+  gofer::OpenSeveral::Reply reply;
+  for (const std::string& name : request.names) {
+    gofer::Open one{request.directory};
+    one.file.names.push_back(name);
+    if (auto opened = handle(one); opened.ok()) reply.push_back(opened.take().status);
+  }
+  return reply;
 }
 
 Result<Held> MemoryGofer::handle(const gofer::Create& request) {
@@ -228,7 +240,7 @@ Result<Held> MemoryGofer::handle(const gofer::Create& request) {
     link_file(*directory, request.entry.name, file);
   }
   if (!file->is(S_IFREG)) return Held{describe(*file)};
-  enclosure_ = Descriptors::current().open(file, true);
+  enclosures_.push_back(Descriptors::current().open(file, true));
   return pin(file, request.entry.directory);
 }
 

@@ -35,6 +35,7 @@ class MemoryGofer {
   Result<Status> handle(const gofer::SetStatus& request);
   Result<gofer::List::Reply> handle(const gofer::List& request);
   Result<gofer::Held> handle(const gofer::Open& request);
+  Result<gofer::OpenSeveral::Reply> handle(const gofer::OpenSeveral& request);
   Result<gofer::Held> handle(const gofer::Create& request);
   Result<Status> handle(const gofer::Link& request);
   Result<gofer::Held> handle(const gofer::Remove& request);
@@ -59,7 +60,7 @@ class MemoryGofer {
   std::vector<Export> exports_;
   std::map<gofer::Handle, Pin> pins_;
   gofer::Handle last_pin_;
-  UniqueFd enclosure_;
+  std::vector<UniqueFd> enclosures_;
   Responder responder_;
 };
 

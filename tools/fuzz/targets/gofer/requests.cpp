@@ -35,6 +35,7 @@ constexpr auto kForms = std::to_array<std::string_view>({
     "garble $i $z",
     "message $z $c",
     "packet $i $z $c",
+    "several $h $d $p",
 });
 
 constexpr auto kKinds = std::to_array<Grammar::Kind>({
@@ -78,6 +79,7 @@ class Reader {
       return SetStatus{place(), id(), id(), id(), line_.maybe<uint64_t>(), time(), time()};
     if (verb == "list") return List{place(), line_.number<int64_t>(), flag()};
     if (verb == "open") return Open{place(), flag()};
+    if (verb == "several") return OpenSeveral{place(), line_.names()};
     if (verb == "create") return Create{name(), mode(), number(), number(), line_.text()};
     if (verb == "link") return Link{place(), name()};
     if (verb == "remove") return Remove{name(), flag()};

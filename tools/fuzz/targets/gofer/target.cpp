@@ -184,6 +184,11 @@ class Conversation {
       const bool is_regular = reply->status.type() == S_IFREG;
       CHECK(message.fds.size() == (is_regular ? 1 : 0));
       if (is_regular) use(message.fds[0].get(), reply->status, changes, kIsAnyOf<R, Create>);
+    } else if constexpr (kIsAnyOf<R, OpenSeveral>) {
+      CHECK(message.fds.size() == reply->size());
+      for (size_t index = 0; index < reply->size(); ++index) {
+        use(message.fds[index].get(), (*reply)[index], false, false);
+      }
     } else {
       CHECK(message.fds.empty());
     }
@@ -212,9 +217,10 @@ class Conversation {
     inspect(held.status);
     if (held.pin) CHECK(pins_.insert(*held.pin).second && pins_.size() <= kMaxPins);
   }
-  void inspect(const Walk::Reply& reply) {
-    for (const Status& file : reply.files) inspect(file);
+  void inspect(const std::vector<Status>& files) {
+    for (const Status& file : files) inspect(file);
   }
+  void inspect(const Walk::Reply& reply) { inspect(reply.files); }
   void inspect(const List::Reply& reply) {
     for (const Entry& entry : reply.entries) {
       inspect(entry.identity);

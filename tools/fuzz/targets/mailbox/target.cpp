@@ -7,6 +7,8 @@
 //   - the guest is resumed with the sentry's registers, and its FP state if it gave one;
 //   - a saved FP state is loadable, this CPU loads it, and it can be marked for a signal frame;
 //   - it is the initial state or bytes of the mailbox, and nothing else of the sentry's;
+//   - the courier reads and writes nothing but the mailbox's cargo, and delivers only what was
+//   sent;
 //   - a wait for the baton ends only when the baton says so.
 #include <linux/audit.h>
 
@@ -23,6 +25,8 @@ using platform::Stop;
 using stub::Mailbox;
 
 constexpr auto kFaultSignals = sentry::SignalSet::of({SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP});
+
+constexpr uint64_t kBuffers = 0x10000;
 
 MutableBytes bytes_in(Mailbox& mailbox) { return std::as_writable_bytes(std::span(&mailbox, 1)); }
 
@@ -86,7 +90,8 @@ class Guest final : public platform::seccomp::HostProcess {
     const auto in_frame = [&](size_t offset, size_t size) {
       return offset + size <= frame.size() ? frame.subspan(offset, size) : frame;
     };
-    switch (input_.u8() % 8) {
+    switch (input_.u8() % 9) {
+      case 7: return mutable_bytes_of(mailbox_.inputs);
       case 0: return all.first(offsetof(Mailbox, trap));
       case 1: return mutable_bytes_of(mailbox_.trap);
       case 2: return mutable_bytes_of(mailbox_.trap.fp_offset);
@@ -108,6 +113,8 @@ class Guest final : public platform::seccomp::HostProcess {
                      .fp_offset = place < sizeof mailbox_
                                       ? place
                                       : sizeof mailbox_ - layout_.size - 8 + place % 16};
+    mailbox_.input_count = 1;
+    mailbox_.inputs[0] = {kBuffers, 0, input_.u16()};
     FpState frame{.features_in_use = layout_.features};
     frame.mark(layout_);
     copy_bytes(bytes_in(mailbox_).subspan(mailbox_.trap.fp_offset), bytes_of(frame));
@@ -128,12 +135,15 @@ class Guest final : public platform::seccomp::HostProcess {
 };
 
 // Uses a context as a task does.
-class Sentry {
+class Sentry final : platform::GuestBytes {
  public:
   explicit Sentry(Cursor& input) : input_(input), layout_(choose_layout(input.u8())) {}
 
   void step() {
-    switch (input_.u8() % 4) {
+    switch (input_.u8() % 8) {
+      case 4: fetch(); break;
+      case 5: send(); break;
+      case 6: thread_.courier()->settle(*this, choose_range()); break;
       case 0: run(); break;
       case 1: save_fp(); break;
       case 2: load_fp(); break;
@@ -142,14 +152,43 @@ class Sentry {
   }
 
  private:
+  Range choose_range() {
+    const Address start{kBuffers + input_.u16()};
+    return {start, start + input_.u16() % 0x4000};
+  }
+
+  void fetch() {
+    const Range range = choose_range();
+    std::string got(range.size(), '\0');
+    if (!thread_.courier()->fetch(range.start, std::as_writable_bytes(std::span(got)))) return;
+    CHECK(memmem(&mailbox_->cargo, sizeof mailbox_->cargo, got.data(), got.size()) != nullptr);
+  }
+
+  void send() {
+    const Range range = choose_range();
+    const auto before = mailbox_->stack;
+    if (thread_.courier()->send(range.start, text_bytes(std::string(range.size(), 's')))) {
+      undelivered_ += range.size();
+    }
+    CHECK(same(before, mailbox_->stack));
+  }
+
+  size_t read(Address /*from*/, MutableBytes /*into*/) override { return 0; }
+  size_t write(Address to, Bytes from) override {
+    CHECK(to.value >= kBuffers && from.size() <= undelivered_);
+    undelivered_ -= from.size();
+    return from.size();
+  }
+
   void run() {
     const Registers given = registers_;
+    undelivered_ = 0;
     const Stop stop = thread_.run(registers_);
     CHECK(same(guest_->resumed_with, given));
     CHECK(guest_->was_told_to_load_fp || !has_loaded_fp_);
+    has_loaded_fp_ = false;
     if (stop.reason == Stop::Reason::kDied) return;
     fp_offset_ = mailbox_->trap.fp_offset;
-    has_loaded_fp_ = false;
 
     CHECK(same(registers_, mailbox_->registers));
     CHECK(stop.reason <= Stop::Reason::kInterrupted);
@@ -184,9 +223,8 @@ class Sentry {
     thread_.load_fp(saved_);
     has_loaded_fp_ = true;
     fp_offset_ = offsetof(Mailbox, fp);
-    FpState marked = saved_;
-    marked.mark(layout_);
-    CHECK(same(mailbox_->fp, marked));
+    CHECK(
+        as_text(bytes_of(mailbox_->fp)).starts_with(as_text(bytes_of(saved_).first(layout_.size))));
   }
 
   FpState saved_;
@@ -198,7 +236,8 @@ class Sentry {
   platform::seccomp::GuestThread thread_{guest_, *mailbox_, layout_, yielding_};
   Registers registers_{.cs = kUserCodeSegment, .ss = kUserStackSegment};
   std::optional<uint64_t> fp_offset_;  // Where the guest said its state is, or the sentry put it.
-  bool has_loaded_fp_ = false;         // Since it last ran.
+  size_t undelivered_ = 0;
+  bool has_loaded_fp_ = false;  // Since it last ran.
 };
 
 }  // namespace
