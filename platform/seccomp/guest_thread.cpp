@@ -10,6 +10,9 @@
 namespace cordon::platform::seccomp {
 namespace {
 
+// The sandbox's policy goes by the sum, in which a pair that spins hides others that it starves.
+constexpr uint64_t kLostTurn = 500 * stub::kMicrosecond;
+constexpr uint32_t kRestingCalls = 8;
 constexpr uint64_t kLoadedFp = offsetof(stub::Mailbox, fp);
 
 // Copies from the mailbox exactly once: the compiler may not go back for a field after its check.
@@ -28,7 +31,8 @@ GuestThread::GuestThread(std::shared_ptr<HostProcess> process, stub::Mailbox& ma
 GuestThread::~GuestThread() { process_->signal(SIGKILL); }
 
 Stop GuestThread::run(Registers& registers) {
-  const bool may_yield = yielding_.allows();
+  if (resting_calls_ != 0) --resting_calls_;
+  const bool may_yield = resting_calls_ == 0 && yielding_.allows();
   mailbox_.registers = registers;
   courier_.hand_over_outputs();
   mailbox_.load_fp = std::exchange(has_new_fp_, false) ? 1 : 0;
@@ -38,10 +42,11 @@ Stop GuestThread::run(Registers& registers) {
   uint64_t lateness = 0;
   const bool sleeps = parting_.is_time_to_sleep(cpu == guests_cpu);
   if (!process_->wait_for_baton(may_yield && !sleeps, lateness)) return {Stop::Reason::kDied};
-  if (may_yield) yielding_.record(std::max(lateness, stub::read_once(mailbox_.lateness)));
+  lateness = std::max(lateness, stub::read_once(mailbox_.lateness));
+  if (may_yield) yielding_.record(lateness);
+  if (may_yield && lateness > kLostTurn) resting_calls_ = kRestingCalls;
   // In this order, so that a recall which comes now ends either this run or the next.
-  if (stub::read_once(mailbox_.is_recalled) != 0)
-    stub::write_once<uint8_t>(mailbox_.is_recalled, 0);
+  if (stub::read_once(mailbox_.is_recalled) != 0) std::atomic_ref(mailbox_.is_recalled).store(0);
   if (is_recalled_) is_recalled_ = false;
   return read_stop(registers);
 }

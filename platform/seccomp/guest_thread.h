@@ -32,6 +32,7 @@ class GuestThread final : public Context {
   const FpLayout& layout_;
   YieldPolicy& yielding_;
   Parting parting_;
+  uint32_t resting_calls_ = 0;  // Until it yields again.
   MailboxCourier courier_{mailbox_};
   uint64_t fp_offset_ = kInitialFp;  // Where in the mailbox the thread's FpState is.
   bool has_new_fp_ = false;

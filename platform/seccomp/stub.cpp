@@ -137,7 +137,11 @@ stub::Order Stub::map_slot(uint64_t address, uint64_t offset, uint64_t size) con
 }
 
 Result<Stub::Seat*> Stub::find_seat() {
-  for (Seat& seat : seats_) {
+  // Seats with a badge are the better ones. Of the rest, the newest are the likeliest to be free.
+  const size_t count = seats_.size();
+  constexpr size_t kBadges = stub::Badge::kCount;
+  for (size_t index = 0; index < count; ++index) {
+    Seat& seat = seats_[index < kBadges ? index : count - 1 - (index - kBadges)];
     if (!seat.thread.expired()) continue;
     auto& mailbox = seat.slot.as<stub::Mailbox>();
     mailbox.baton = {};

@@ -138,6 +138,9 @@ void Task::sleep(Deadline deadline, State state) {
   if (!woken_) {
     ++kernel_.statistics().waits;
     if (state == State::kStopped) bytes_.settle();
+    // What came with the call is about to be out of date.
+    if (context_ && context_->courier() != nullptr) context_->courier()->forget_inputs();
+    if (resources.memory.use_count() > 1) bytes_.end_call();
     state_ = state;
     unlocked(*this, [&] { parker_->park(deadline); });
     state_ = State::kInKernel;

@@ -6,6 +6,11 @@
 #include "sentry/mm/memory.h"
 
 namespace cordon::sentry {
+namespace {
+
+constexpr uint64_t kFrameSize = 32 * kKiB;
+
+}  // namespace
 
 void CallMemory::attach(platform::Courier* courier) {
   courier_ = courier;
@@ -15,14 +20,22 @@ void CallMemory::attach(platform::Courier* courier) {
 
 void CallMemory::expect_output(Address start) {
   const Memory& memory = task_.memory();
-  if (std::exchange(version_, memory.version()) != version_) windows_ = {};
+  const bool is_alone = task_.resources.memory.use_count() == 1;
+  if (std::exchange(version_, memory.version()) != version_ || !is_alone) windows_ = {};
   expects_output_ = true;
-  if (start.is_null() || memory.is_changing() || cannot_fault({start, start + 1})) return;
+  // Another thread could protect a page before the courier gets there, but not a frame that is in
+  // use.
+  const Address frame{task_.registers.rsp};
+  const Range safe = is_alone ? Range{{0}, kUserSpaceEnd} : Range{frame, frame + kFrameSize};
+  if (start.is_null() || !safe.contains(start) || memory.is_changing() ||
+      cannot_fault({start, start + 1})) {
+    return;
+  }
   // A file's pages can go at any time.
   const Mapping* mapping = memory.mappings().find(start);
   if (mapping == nullptr || mapping->backing.get() || (mapping->protection & PROT_WRITE) == 0)
     return;
-  windows_ = {mapping->range, windows_[0]};
+  windows_ = {mapping->range.clipped_to(safe), windows_[0]};
 }
 
 void CallMemory::end_call() {

@@ -86,44 +86,49 @@ Result<void> Patcher::inherit(const Patcher& parent) {
   TRY(charge_.resize(parent.patches_.size() * kPatchCost));
   patches_ = parent.patches_;
   shelves_ = parent.shelves_;
+  is_broken_ = parent.is_broken_;
   return {};
 }
 
 bool Patcher::admit(Task& task) {
+  if (is_broken_) {
+    task.process().begin_exit(WaitStatus::killed(SIGKILL));
+    return false;
+  }
   if (is_at_standstill_) {
     const WakingWatch watch(task, changed_, kAnyEvent);
     task.sleep();
     return false;
   }
   // Stepping would show the jump and the shortcut.
-  if (shelves_.empty() || (!task.tracee && (task.registers.rflags & kTrapFlag) == 0)) return true;
+  if (patches_.empty() || (!task.tracee && (task.registers.rflags & kTrapFlag) == 0)) return true;
   const SleepingMutex::Guard guard(task, memory_.mutex_, LockRank::kAddressSpace);
-  undo_all(task);
+  if (!patches_.empty()) undo_all(task, /*removes_shelves=*/false);
   return false;
 }
 
 platform::Stop Patcher::run(Task& task) {
   const Watch recall(running_, kAnyEvent, [&task](Events) { task.interrupt(); });
+  const uint64_t undo_count = undo_count_;
   const platform::Stop stop = unlocked(task, [&] { return task.context().run(task.registers); });
   if (is_at_standstill_) changed_.notify();
   if (stop.reason == platform::Stop::Reason::kSyscall) return stop;
+  if (undo_count != undo_count_) leave_trampoline(former_patches_, task.registers);
   // A guest that has just begun to step itself has taken a step that it does not know of.
-  if (leave_trampoline(task.registers) && stop.fault.signal == SIGTRAP) {
+  if (leave_trampoline(patches_, task.registers) && stop.fault.signal == SIGTRAP) {
     return {platform::Stop::Reason::kInterrupted};
   }
   return stop;
 }
 
-bool Patcher::leave_trampoline(Registers& registers) const {
+bool Patcher::leave_trampoline(const Patches& patches, Registers& registers) {
   const Address at{registers.rip};
-  for (const auto* list : {&patches_, &former_patches_}) {
-    for (const auto& patch : *list) {
-      if (!patch->trampoline.contains(at)) continue;
-      for (const auto& [copy, origin] : patch->origins) {
-        if (copy <= at) registers.rip = origin.value;
-      }
-      return at == patch->trampoline.start;
+  for (const auto& patch : patches) {
+    if (!patch->trampoline.contains(at)) continue;
+    for (const auto& [copy, origin] : patch->origins) {
+      if (copy <= at) registers.rip = origin.value;
     }
+    return at == patch->trampoline.start;
   }
   return false;
 }
@@ -176,8 +181,9 @@ Result<Approach> Patcher::study(Task& task, Address site) {
 }
 
 Result<void> Patcher::patch(Task& task, Address site) {
-  if (patches_.size() == kMaxPatches) return Errno{ENOSPC};
-  TRY(charge_.resize((patches_.size() + former_patches_.size() + 1) * kPatchCost));
+  const size_t count = patches_.size() + former_patches_.size();
+  if (count == kMaxPatches) return Errno{ENOSPC};
+  TRY(charge_.resize((count + 1) * kPatchCost));
   const Approach approach = TRY(study(task, site));
   Shelf& shelf = *TRY(find_shelf(task, site));
   auto detour = plan_detour(approach, shelf.free, *shortcut_);
@@ -254,29 +260,31 @@ void Patcher::make_way(Task& task, const platform::Change& change) {
 void Patcher::make_way(Task& task, Range range) {
   const auto has_jump = [&](const auto& patch) { return page_of(patch->start).overlaps(range); };
   const auto has_shelf = [&](const Shelf& shelf) { return shelf.page.overlaps(range); };
-  if (std::ranges::any_of(patches_, has_jump) || std::ranges::any_of(shelves_, has_shelf)) {
-    undo_all(task);
-  }
+  const bool needs_shelves = std::ranges::any_of(shelves_, has_shelf);
+  if (needs_shelves || std::ranges::any_of(patches_, has_jump)) undo_all(task, needs_shelves);
 }
 
 // A thread that is slow to stop has its signal waiting, and so will run no more guest code either.
-void Patcher::undo_all(Task& task) {
+void Patcher::undo_all(Task& task, bool removes_shelves) {
   const Standstill standstill(*this, task);
-  bool is_undone = true;
+  // Only a host that is out of memory refuses any of this, and Linux too kills a process then.
   for (const auto& patch : patches_) {
     // A fork may have been made without the page.
     if (!is_plain_text(memory_.mappings().find(patch->start))) continue;
     // If the file has lost the page, so has this copy.
     const Result<void> written = write_code(task, patch->start, patch->original);
-    is_undone &= written.ok() || written.failed_with(EFAULT);
+    is_broken_ |= !written.ok() && !written.failed_with(EFAULT);
   }
-  for (const Shelf& shelf : shelves_) is_undone &= change(task, platform::Unmap{shelf.page}).ok();
-  // Only a host that is out of memory refuses, and Linux too kills a process then.
-  if (!is_undone) task.process().begin_exit(WaitStatus::killed(SIGKILL));
+  if (removes_shelves) {
+    for (const Shelf& shelf : std::exchange(shelves_, {})) {
+      is_broken_ |= !change(task, platform::Unmap{shelf.page}).ok();
+    }
+  }
 
-  former_patches_ = std::exchange(patches_, {});
+  former_patches_.insert(former_patches_.end(), patches_.begin(), patches_.end());
   if (standstill.is_complete()) former_patches_.clear();
-  shelves_.clear();
+  patches_.clear();
+  ++undo_count_;
   tallies_.clear();
   threshold_ = std::min(threshold_, kMaxThreshold) * 2;
 }

@@ -16,8 +16,9 @@ class Task;
 // nor correctness depends on it, so whatever goes wrong only leaves a site as it was.
 //
 // Only a program that reads its own code can tell. Trampolines are in pages that the table of
-// mappings does not have, and a thread that stops in one is shown where it would have been. All is
-// put back before anything else is done to those pages or to the patched ones.
+// mappings does not have, and a thread that stops in one is shown where it would have been. The
+// code is put back before anything else is done to a patched page. The trampolines stay, in case
+// the program has copied a jump, until their own addresses are wanted.
 class Patcher {
  public:
   Patcher(Kernel& kernel, Memory& memory);
@@ -44,6 +45,7 @@ class Patcher {
     Range trampoline;
     std::vector<std::pair<Address, Address>> origins;
   };
+  using Patches = std::vector<std::shared_ptr<const Patch>>;
   // A page of trampolines.
   struct Shelf {
     Range page;
@@ -60,18 +62,20 @@ class Patcher {
   Result<Shelf*> find_shelf(Task& task, Address near);
   Result<void> change(Task& task, const platform::Change& change);
   Result<void> write_code(Task& task, Address to, Bytes code);
-  void undo_all(Task& task);
+  void undo_all(Task& task, bool removes_shelves);
   // Whether it was at the start of a trampoline.
-  bool leave_trampoline(Registers& registers) const;
+  static bool leave_trampoline(const Patches& patches, Registers& registers);
 
   Memory& memory_;
   const platform::Platform::Shortcut* shortcut_;  // Null if nothing is to be patched.
   Charge charge_;
   uint32_t threshold_;
   std::vector<Tally> tallies_;
-  std::vector<std::shared_ptr<const Patch>> patches_;
+  Patches patches_;
   // Those undone while some thread, which may have been in one, was slow to stop.
-  std::vector<std::shared_ptr<const Patch>> former_patches_;
+  Patches former_patches_;
+  uint64_t undo_count_ = 0;
+  bool is_broken_ = false;  // Its code could not be put back.
   std::vector<Shelf> shelves_;
 
   WaitQueue running_;  // Each task that is running guest code watches it.

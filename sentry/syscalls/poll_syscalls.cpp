@@ -31,6 +31,8 @@ Result<size_t> poll_until(Task& task, InOut<PollEntry> array, uint32_t count, De
   constexpr Events kAlways = kError | kHangup;
   if (count > task.process().limit(RLIMIT_NOFILE).soft) return Errno{EINVAL};
   const auto charge = TRY(Charge::of(task.kernel().heap(), 2 * sizeof(PollEntry) * count));
+  // All of it is written back, so a copy that is older than this would undo other threads' edits.
+  if (task.resources.memory.use_count() > 1) task.bytes().end_call();
   auto entries = TRY(array.in().read_array(task, count));
 
   Result<size_t> ready = poll_files(task, entries, kAlways);

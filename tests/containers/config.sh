@@ -234,6 +234,7 @@ sysctl net.ipv4.ip_forward: Cordon's kernel does not take|.linux.sysctl = {"net.
 not the name of a sysctl|.linux.sysctl = {"a/../../../work/x": "1"}
 hooks.prestart[0].path|.hooks.prestart = [{path: "relative"}]
 dev.cordon.isolation: expected seccomp|.annotations = {"dev.cordon.isolation": "none"}
+dev.cordon.patching: expected on or off|.annotations = {"dev.cordon.patching": "no"}
 END
 }
 
@@ -258,4 +259,17 @@ test_malformed_and_oversized_files() {
 }
 
 here=$(realpath "$(dirname "$0")")
+test_an_annotation_turns_patching_off() {
+  local with_python='.mounts += [("/usr", "/lib", "/lib64") | {destination: ., source: ., options: ["rbind", "ro"]}]'
+  cat >"$top/work/check.py" <<'END'
+import ctypes, os
+code = lambda: ctypes.string_at(ctypes.cast(ctypes.CDLL(None).getppid, ctypes.c_void_p), 16)
+before = code()
+for _ in range(1000): os.getppid()
+print(code() == before)
+END
+  makes_a_vm || prints False run '/usr/bin/python3 check.py' "$with_python"
+  prints True run '/usr/bin/python3 check.py' "$with_python"' | .annotations = {"dev.cordon.patching": "off"}'
+}
+
 run_tests

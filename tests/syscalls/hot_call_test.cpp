@@ -1,5 +1,6 @@
 // Calls that are made often. A kernel may find a quicker way for those, and no program may notice.
 
+#include <dlfcn.h>
 #include <sys/ptrace.h>
 #include <sys/ucontext.h>
 #include <sys/user.h>
@@ -340,6 +341,28 @@ TEST(HotCall, ABufferMayGoWhileItWaits) {
   EXPECT_EQ(read_some(pipe.reader), "x");
 }
 
+TEST(HotCall, PollKeepsWhatAnotherThreadChangedWhileItWaited) {
+  const Pipe pipe = make_pipe();
+  std::array<pollfd, 2> entries{{{pipe.reader, POLLIN}, {pipe.reader, POLLPRI}}};
+  const Thread other([&] {
+    settle();
+    entries[1].fd = -1;
+    write_all(pipe.writer, "x");
+  });
+  EXPECT_THAT(sys(SYS_poll, entries.data(), 2, -1), Returns(1));
+  EXPECT_EQ(entries[1].fd, -1);
+}
+
+TEST(HotCall, CodeCanBeReplacedByACopyOfItself) {
+  expect_own_tid();
+  const std::string copy(hot_begin, kPage);
+  char* const page = const_cast<char*>(hot_begin);
+  must(sys(SYS_mmap, page, kPage, PROT_READ | PROT_WRITE | PROT_EXEC,
+           MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1));
+  copy.copy(page, kPage);
+  expect_own_tid();
+}
+
 TEST(HotCall, CodeCanBeRewrittenOrMoved) {
   expect_own_tid();
   char* const page = const_cast<char*>(hot_begin);
@@ -354,14 +377,16 @@ TEST(HotCall, CodeCanBeRewrittenOrMoved) {
   EXPECT_EQ(reinterpret_cast<long (*)()>(elsewhere)(), parent);
 }
 
-TEST(HotCall, GoesOnWhenFreeAddressesAreTaken) {
+TEST(HotCall, GoesOnWhenAllFreeAddressesNearItAreTaken) {
   expect_own_tid();
-  constexpr long kGigabyte = 1L << 30;
-  const char* const start = hot_begin - 2 * kGigabyte;
-  for (long size = kGigabyte / 8, at = 0; at < 2 * kGigabyte - size; at += size) {
-    sys(SYS_mmap, start + at, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE,
-        -1);
-  }
+  constexpr long kReach = 3L << 30;
+  Dl_info program{};
+  ASSERT_NE(dladdr(hot_begin, &program), 0);
+  const char* const lowest = static_cast<char*>(program.dli_fbase);
+  need(reinterpret_cast<long>(lowest) > 2 * kReach, "a relocated program");
+  EXPECT_THAT(sys(SYS_mmap, lowest - kReach, kReach, PROT_NONE,
+                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1),
+              Returns(lowest - kReach));
   expect_own_tid();
 }
 

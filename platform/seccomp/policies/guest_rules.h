@@ -11,7 +11,8 @@ namespace cordon::jail {
 inline std::vector<Rule> guest_thread_rules() {
   const Condition in_stub = arg(0).masked_is(~uint64_t{UINT32_MAX}, stub::kBase);
   return {
-      allow(SYS_rt_sigreturn, "Resumes the guest. It changes only the calling thread."),
+      allow(SYS_rt_sigreturn,
+            "Starts a thread, or resumes the stub. It changes only the calling thread."),
       allow(SYS_sched_yield, "Lets the sentry run while the thread waits for its answer."),
       allow(SYS_futex, {in_stub, arg(1).is(FUTEX_WAIT)}, "Sleeps on a page of the stub."),
       allow(SYS_futex, {in_stub, arg(1).is(FUTEX_WAKE)}, "Wakes the sentry, through a mailbox."),

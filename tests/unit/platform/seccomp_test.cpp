@@ -8,6 +8,7 @@
 
 #include <filesystem>
 #include <fstream>
+#include <set>
 #include <thread>
 
 #include <gtest/gtest.h>
@@ -108,7 +109,7 @@ TEST_F(SeccompPlatform, TrapsTheControlThreadsCallsEvenFromTheStubsCode) {
 }
 
 TEST_F(SeccompPlatform, GuestCannotWriteTheStubsCodeOrOrders) {
-  for (const uint64_t offset : {0, STUB_CONSTANTS, STUB_VDSO, STUB_ORDERS}) {
+  for (const uint64_t offset : {0, STUB_SEATS, STUB_CONSTANTS, STUB_VDSO, STUB_ORDERS}) {
     registers_.rdi = stub::kBase + offset;
     const Stop stop = run(kStoreThenSyscall);
     ASSERT_EQ(stop.reason, Reason::kFault);
@@ -146,6 +147,42 @@ TEST_F(SeccompPlatform, KillsAGuestThatHasBlockedEverySignal) {
     context_->kill();
   });
   EXPECT_EQ(run_at(stub::kBase + STUB_ENTRY_SIGRETURN).reason, Reason::kDied);
+}
+
+TEST_F(SeccompPlatform, NoInterruptionIsLostOnTheWayBackFromTheShortcut) {
+  const Platform::Shortcut& shortcut = platform_->layout().shortcut;
+  // After the prologue: lea 3(%rip), %rcx; jmp *%rbx; nop; syscall; and then a loop for ever.
+  const std::string code = std::string(as_text(shortcut.prologue))
+                               .append("\x48\x8d\x0d\x03\0\0\0\xff\xe3\x90\x0f\x05\xeb\xfe"sv);
+  ASSERT_EQ(space_->write(kCode, text_bytes(code)), code.size());
+  registers_.rbx = shortcut.entry.value;
+  for (int round = 0; round < 2000; ++round) {
+    Stop stop{Reason::kInterrupted};
+    while (stop.reason == Reason::kInterrupted) stop = run_at(kCode.value);
+    ASSERT_TRUE(stop.took_shortcut);
+    std::atomic<bool> is_ready = false;
+    const std::jthread other([&] {
+      is_ready = true;
+      for (int spins = 0; spins < round; ++spins) asm volatile("");
+      context_->interrupt();
+    });
+    while (!is_ready) std::this_thread::yield();
+    ASSERT_EQ(context_->run(registers_).reason, Reason::kInterrupted);
+    ASSERT_EQ(registers_.rip, kCode.value + code.size() - 2);
+  }
+}
+
+TEST(Badge, NoOtherPairOfSelectorsHasItsCode) {
+  std::vector<uint16_t> loadable;
+  for (const int entry : {0, 4, 5, 6, 15}) {
+    for (int privilege = 0; privilege < 4; ++privilege) loadable.push_back(8 * entry + privilege);
+  }
+  std::set<size_t> codes;
+  for (const uint16_t ds : loadable) {
+    for (const uint16_t es : loadable) codes.insert(stub::Badge{ds, es}.code());
+  }
+  EXPECT_EQ(codes.size(), loadable.size() * loadable.size());
+  EXPECT_LT(*codes.rbegin(), sizeof(stub::Seats::by_code));
 }
 
 TEST_F(SeccompPlatform, SeesThroughAFalsePidfd) {

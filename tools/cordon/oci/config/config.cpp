@@ -54,6 +54,13 @@ Pod read_pod(const Field& annotations) {
   return pod;
 }
 
+bool read_patching(const Field& annotation) {
+  if (annotation.exists() && annotation.text() != "on" && annotation.text() != "off") {
+    annotation.refuse("expected on or off");
+  }
+  return annotation.text() != "off";
+}
+
 std::optional<sandbox::Isolation> read_isolation(const Field& annotation) {
   if (!annotation.exists()) return std::nullopt;
   const Outcome<sandbox::Isolation> isolation = sandbox::parse_isolation(annotation.text());
@@ -140,6 +147,7 @@ Outcome<Config> Config::read(const std::string& bundle) {
   config.hooks = Hooks::read(document["hooks"]);
   config.pod = read_pod(annotations);
   config.isolation = read_isolation(annotations[kIsolationAnnotation]);
+  config.allows_patching = read_patching(annotations["dev.cordon.patching"]);
   config.namespaces = read_namespaces(settings["namespaces"]);
   config.cgroup_path = settings["cgroupsPath"].text();
   config.resources = read_resources(settings["resources"]);

@@ -43,6 +43,7 @@ struct Config {
   Annotations annotations;
   Pod pod;
   std::optional<sandbox::Isolation> isolation;  // The least that its annotation asks for.
+  bool allows_patching = true;
   std::map<std::string, std::string> namespaces;
   std::string cgroup_path;
   Resources resources;

@@ -57,8 +57,9 @@ class Supervisor {
   Outcome<int> launch() {
     Allowance allowance = config_.pod.allowance;
     allowance.change(Allowance::of(config_.resources));
-    const auto sandbox =
-        TRY(sandbox::Sandbox::start(placement_.isolation, allowance.configuration()));
+    control::Configuration configuration = allowance.configuration();
+    configuration.patches_programs = config_.allows_patching;
+    const auto sandbox = TRY(sandbox::Sandbox::start(placement_.isolation, configuration));
     const control::ContainerId container = TRY(sandbox->create_container(TRY(await_hooks())));
     relay::Streams streams = TRY(open_streams(context_, attachment_, config_.process));
     const control::CommandId id =
