@@ -49,9 +49,12 @@
 	mov	r11, [r11 + rcx * 8 + SEATS_MAILBOXES]
 	.org	STUB_PROLOGUE_SIZE, 0x90
 
-	.org	STUB_ENTRY_SHORTCUT - STUB_PROLOGUE - 3, 0xcc
 no_seat:
+	mov	ecx, ds
+	jrcxz	no_badge
 	jmp	r11
+	export	no_badge
+	ud2
 	.org	STUB_ENTRY_SHORTCUT - STUB_PROLOGUE, 0xcc
 	xchg	rcx, r11
 	jrcxz	no_seat

@@ -15,6 +15,7 @@ extern "C" {
 [[noreturn]] void depart(Mailbox* mailbox);
 size_t copy_guarded(uint64_t to, uint64_t from, size_t size);
 extern const char image[];
+extern const char no_badge[];
 extern const char last_step[];
 extern const char copy_step[];
 }
@@ -115,11 +116,12 @@ void unpack_outputs(Mailbox& mailbox) {
   wait_and_depart(mailbox, fp);
 }
 
-[[noreturn]] void begin(Mailbox* mailbox) {
-  const Badge badge =
-      Badge::of_seat((address_of(mailbox) - kBase - STUB_MAILBOXES) / sizeof *mailbox);
+[[noreturn]] void begin(Mailbox* mailbox) { wait_and_depart(*mailbox, nullptr); }
+
+void put_badge_on(const Mailbox& mailbox) {
+  const uint64_t seat = (address_of(&mailbox) - kBase - STUB_MAILBOXES) / sizeof mailbox;
+  const Badge badge = Badge::of_seat(seat);
   asm volatile("mov %w0, %%ds; mov %w1, %%es" : : "r"(badge.ds), "r"(badge.es));
-  wait_and_depart(*mailbox, nullptr);
 }
 
 // Deals with a signal that has come while the thread was in the stub. False if it is a fault that
@@ -127,7 +129,10 @@ void unpack_outputs(Mailbox& mailbox) {
 bool absorb(Mailbox& mailbox, int signal, greg_t* saved) {
   constexpr greg_t kCopyStepSize = 2;
   const auto at = static_cast<uint64_t>(saved[REG_RIP]);
-  if (signal != kInterruptSignal) {
+  if (signal == SIGILL && at == address_of(no_badge)) {
+    put_badge_on(mailbox);
+    saved[REG_RIP] = saved[REG_R11];
+  } else if (signal != kInterruptSignal) {
     if (at != address_of(copy_step) || (signal != SIGSEGV && signal != SIGBUS)) return false;
     saved[REG_RIP] += kCopyStepSize;
   } else if (at >= address_of(&depart) && at <= address_of(last_step)) {

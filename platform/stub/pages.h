@@ -15,8 +15,8 @@ inline constexpr uint64_t kEnd = 0x7fff'ffff'f000;
 inline constexpr int kInterruptSignal = 10;  // SIGUSR1
 
 // A thread that takes the shortcut must find its mailbox with two registers and no stack, while %fs
-// and %gs are the guest's. So it wears a badge in %ds and %es, which 64-bit code ignores and the
-// host keeps for each thread. A thread that has none, or has taken it off, traps instead.
+// and %gs are the guest's. So from its first try on it wears a badge in %ds and %es, which 64-bit
+// code ignores and the host keeps for each thread. With any other values there, it traps instead.
 struct Badge {
   // Linux's three segments for user code, at each requested privilege. Programs do load 0x2b.
   static constexpr std::array<uint16_t, 11> kSelectors{0x20, 0x21, 0x22, 0x23, 0x28, 0x29,
@@ -27,7 +27,7 @@ struct Badge {
   uint16_t es = 0;
 
   static constexpr Badge of_seat(size_t seat) {
-    if (seat >= kCount) return {};
+    if (seat >= kCount) return {kUserStackSegment};  // It leads nowhere.
     return {kSelectors[seat / kSelectors.size()], kSelectors[seat % kSelectors.size()]};
   }
   // No two selectors that a thread can load differ by a multiple of 64, and none is above 0x7b.

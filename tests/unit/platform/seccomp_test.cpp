@@ -156,6 +156,7 @@ TEST_F(SeccompPlatform, NoInterruptionIsLostOnTheWayBackFromTheShortcut) {
                                .append("\x48\x8d\x0d\x03\0\0\0\xff\xe3\x90\x0f\x05\xeb\xfe"sv);
   ASSERT_EQ(space_->write(kCode, text_bytes(code)), code.size());
   registers_.rbx = shortcut.entry.value;
+  ASSERT_EQ(run_at(kCode.value).reason, Reason::kSyscall);  // It gets its badge.
   for (int round = 0; round < 2000; ++round) {
     Stop stop{Reason::kInterrupted};
     while (stop.reason == Reason::kInterrupted) stop = run_at(kCode.value);
