@@ -136,7 +136,9 @@ bool Patcher::leave_trampoline(const Patches& patches, Registers& registers) {
 // True once for each site, unless so many others come that all are forgotten.
 bool Patcher::is_hot(Address site) {
   for (Tally& tally : tallies_) {
-    if (tally.site == site) return tally.traps < threshold_ && ++tally.traps == threshold_;
+    if (tally.site != site) continue;
+    if (tally.traps == threshold_) return false;
+    return ++tally.traps == threshold_;
   }
   if (tallies_.size() == kMaxTallies) tallies_.clear();
   tallies_.push_back({site, 1});

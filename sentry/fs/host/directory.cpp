@@ -165,8 +165,9 @@ void HostDirectory::open_ahead(Task& task, std::string_view name) {
   if (wanted == nullptr || !here.ok()) return;
   const std::vector<gofer::Entry>& entries = listing->entries;
   const auto first = static_cast<size_t>(wanted - entries.data());
+  const uint32_t opens = ++*opens_;
   const bool is_thorough =
-      ++*opens_ > 1 && (first == next_to_open_ || *opens_ * kFractionOpened >= entries.size());
+      opens > 1 && (first == next_to_open_ || opens * kFractionOpened >= entries.size());
 
   gofer::OpenSeveral request{here.take()};
   const size_t count = is_thorough ? gofer::OpenSeveral::kMaxNames : 1;
