@@ -140,10 +140,16 @@ void Watcher::pass_on(const Echo& left_out) {
 bool Watcher::is_echo(const Watched& watched, const Change& change, const Echo& echo) {
   if ((change.events & echo.events) == 0) return false;
   if (change.name.empty()) return std::ranges::count(echo.files, watched.identity) != 0;
-  return std::ranges::any_of(echo.entries, [&](const Name& entry) {
+  const auto is_named = [&](const Name& entry) {
     return entry.name == change.name && entry.directory.start == watched.root &&
            joined(entry.directory.names) == watched.path;
-  });
+  };
+  if (std::ranges::any_of(echo.entries, is_named)) return true;
+  // A request by pin has no name, but the host reports one.
+  std::vector<std::string> path = names_in(watched.path);
+  path.push_back(change.name);
+  const Result<HostFile> file = watched.tree->find(path);
+  return file.ok() && std::ranges::count(echo.files, file->status.identity) != 0;
 }
 
 bool Watcher::may_tell(const Watched& watched, const Change& change) {

@@ -4,7 +4,9 @@
 #include "gofer/server/server.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/inotify.h>
+#include <sys/socket.h>
 #include <sys/sysmacros.h>
 
 #include <atomic>
@@ -332,6 +334,21 @@ TEST_F(GoferServer, OpensSeveralButOnlyWhatItWouldOpenAlone) {
   }
   EXPECT_EQ(error_of(OpenSeveral{{kWritable}, {"file"}}), EOPNOTSUPP);
   EXPECT_EQ(error_of(OpenSeveral{{kReadOnly}, Words(OpenSeveral::kMaxNames + 1, "file")}), E2BIG);
+}
+
+TEST_F(GoferServer, TellsOfTheHostsChangesButNotOfItsOwnByPin) {
+  resources_.watching = {host::create_packet_pair(SOCK_NONBLOCK).take(), "/proc/self/fd/"};
+  serve_both();
+  UniqueFd changes;
+  ASSERT_TRUE(client_->call(Watch{{kWritable}}, &changes).ok());
+  const Handle pin = client_->call(Open{{kWritable, {"file"}}})->pin.value_or(0);
+  ASSERT_EQ(error_of(SetStatus{.file = {pin}, .permissions = 0600}), 0);
+  set_mode("export/dir", 0700);
+
+  ASSERT_EQ(host::poll(changes.get(), POLLIN, 10'000).value_or(0), POLLIN);
+  std::array<std::byte, Change::kMaxSize> packet{};
+  const size_t size = host::read(changes.get(), packet).take();
+  EXPECT_EQ(wire::decode<Change>(Bytes(packet).first(size))->name, "dir");
 }
 
 TEST_F(GoferServer, ServesASingleFile) {
