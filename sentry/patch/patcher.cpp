@@ -161,6 +161,7 @@ Result<Approach> Patcher::study(Task& task, Address site) {
   if (!header) return Errno{ENOENT};
   const Range bounds = text->range;
 
+  // `patches_` changes only under kAddressSpace, which this task holds.
   const Unlocked scope(task);
   const auto read = [&](MutableBytes into, uint64_t address) -> Result<void> {
     if (memory_.space().read({address}, into) != into.size()) return Errno{EFAULT};
