@@ -5,7 +5,8 @@ cordon_seccomp_program(cordon_microvm_monitor monitor/policy.cpp cordon::microvm
 
 add_subdirectory(shim)
 cordon_library(cordon_microvm_client DIRS client
-  USES cordon_base cordon_microvm_protocol cordon_microvm_shim cordon_native_host cordon_platform)
+  USES cordon_base cordon_courier cordon_microvm_protocol cordon_microvm_shim cordon_native_host
+       cordon_platform)
 
 # For the program that the monitor loads. The linker needs the object ahead of every library.
 cordon_library(cordon_microvm_shortcuts DIRS shortcuts

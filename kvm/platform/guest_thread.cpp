@@ -1,136 +1,54 @@
 #include "kvm/platform/guest_thread.h"
 
-#include "kvm/platform/faults.h"
-#include "platform/base/defer.h"
+#include <algorithm>
 
 namespace cordon::kvm {
 
 using platform::Stop;
-using Exit = Vcpu::Exit;
 
-void GuestThread::kill() {
-  killed_ = true;
-  rider_.recall();
+Stop GuestThread::run(Registers& registers) {
+  for (;;) {
+    if (runner_.dead()) return {Stop::Reason::kDied};
+    if (is_interrupted_.exchange(false)) return {Stop::Reason::kInterrupted};
+    const Stop stop = run_either_way(registers);
+    if (stop.reason != Stop::Reason::kInterrupted) return stop;
+  }
+}
+
+Stop GuestThread::run_either_way(Registers& registers) {
+  if (lone_calls_ >= trial_) {
+    lone_calls_ = 0;
+    chauffeur_ = Chauffeur::hire(chauffeurs_, runner_);
+  }
+  if (chauffeur_) {
+    const auto stop = chauffeur_->is_worthwhile() ? chauffeur_->run(registers) : std::nullopt;
+    if (stop) return *stop;
+    dismiss_chauffeur();
+    return {Stop::Reason::kInterrupted};
+  }
+  const Stop stop = runner_.run(registers);
+  if (stop.took_shortcut) lone_calls_ = runner_.vcpus().has_processors_for(2) ? lone_calls_ + 1 : 0;
+  return stop;
+}
+
+void GuestThread::dismiss_chauffeur() {
+  trial_ = chauffeur_->has_paid() ? kShortestTrial : std::min(2 * trial_, kLongestTrial);
+  chauffeur_.reset();
+}
+
+void GuestThread::interrupt() {
+  is_interrupted_ = true;
+  runner_.interrupt();
+}
+
+void GuestThread::save_fp(FpState& state) {
+  if (chauffeur_) chauffeur_->halt();
+  runner_.save_fp(state);
 }
 
 void GuestThread::load_fp(const FpState& state) {
-  if (state.loadable(vm_.machine.fp_layout())) {
-    rider_.load_fp(state);
-  } else {
-    kill();
-  }
-}
-
-Stop GuestThread::run(Registers& registers) {
-  meter_.start();
-  const Defer stop_meter([&] { meter_.stop(); });
-  HostFaults host_faults;
-  for (;;) {
-    const bool recalled = rider_.answer_recall();
-    if (dead()) return {Stop::Reason::kDied};
-    if (recalled) return {Stop::Reason::kInterrupted};
-    const std::optional<Stop> stop =
-        handle(corrected(run_once(registers), registers), registers, host_faults);
-    if (stop) return dead() ? Stop{Stop::Reason::kDied} : *stop;
-  }
-}
-
-Exit GuestThread::run_once(Registers& registers) {
-  Vcpu* vcpu = rider_.board();
-  if (vcpu == nullptr) return {Exit::Reason::kTurnedBack};
-  const Defer alight([&] { rider_.alight(); });
-  for (;;) {
-    if (const std::optional<Exit> exit = try_entry(*vcpu, registers)) return *exit;
-    if (!vm_.rewriter.shorten_log(*vcpu).ok()) return {Exit::Reason::kBroken};
-  }
-}
-
-// Nothing if the log of stale entries is too long. The order matters: once the vCPU has entered the
-// address space, any change that is not in the log yet will kick it, and so will any recall.
-std::optional<Exit> GuestThread::try_entry(Vcpu& vcpu, Registers& registers) {
-  const uint64_t version = memory_.occupancy().enter(vcpu);
-  const Defer leave([&] { memory_.occupancy().leave(vcpu); });
-  if (rider_.recalled() || dead()) return Exit{Exit::Reason::kTurnedBack};
-  const std::optional<TablePool::Backlog> backlog = vm_.tables.short_backlog();
-  if (!backlog) return std::nullopt;
-
-  const auto entries = std::span(backlog->entries).first(backlog->count);
-  const Exit exit = vcpu.run(registers, {memory_.root(), version, entries});
-  if (exit.reached_guest() && !entries.empty()) vm_.tables.confirm(backlog->end);
-  return exit;
-}
-
-// KVM's emulator takes `int` for an invalid instruction, which no CPU does. Some hosts (PVM) use
-// it.
-Exit GuestThread::corrected(const Exit& exit, Registers& registers) {
-  constexpr uint8_t kInt3 = 0xcc;
-  constexpr uint8_t kInt = 0xcd;
-  if (exit.exception.vector != Exception::kInvalidOpcode) return exit;
-  std::array<uint8_t, 2> code{};
-  memory_.read({registers.rip}, mutable_bytes_of(code));
-  if (code[0] != kInt && code[0] != kInt3) return exit;
-
-  const uint64_t vector = code[0] == kInt ? code[1] : uint64_t{Exception::kBreakpoint};
-  if (!Exception::is_open_to_guest(vector)) {
-    return {Exit::Reason::kException, {Exception::kProtection, vector * 8 + 2}};
-  }
-  registers.rip += code[0] == kInt ? 2 : 1;
-  if (vector == Exception::kOldSyscall) return {Exit::Reason::kSyscall32};
-  return {Exit::Reason::kException, {vector}};
-}
-
-std::optional<Stop> GuestThread::handle(const Exit& exit, const Registers& registers,
-                                        HostFaults& host_faults) {
-  // Another thread may have forgotten the files just before, but hardly so often.
-  constexpr int kMaxUnexplained = 16;
-  const auto number = static_cast<int32_t>(registers.rax);
-  const auto fault = [&](const Exception& exception) {
-    const auto fp_state = [&] {
-      FpState state;
-      save_fp(state);
-      return state;
-    };
-    return Stop{.reason = Stop::Reason::kFault,
-                .fault = name_fault(exception, registers, fp_state)};
-  };
-
-  switch (exit.reason) {
-    case Exit::Reason::kSyscall: return Stop{Stop::Reason::kSyscall, number};
-    case Exit::Reason::kSyscall32: return Stop{Stop::Reason::kForeignSyscall, number};
-    case Exit::Reason::kException:
-      if (exit.exception.vector != Exception::kPageFault) return fault(exit.exception);
-      return handle_page_fault(exit.exception, host_faults.reach);
-    case Exit::Reason::kRefused: return fault({Exception::kProtection});
-    case Exit::Reason::kLostAccess:
-      // KVM gives only the physical address.
-      return Stop{.reason = Stop::Reason::kFault,
-                  .fault = name_page_fault({Exception::kPageFault}, Errno{EFAULT})};
-    case Exit::Reason::kKicked:
-    case Exit::Reason::kTurnedBack: return std::nullopt;
-    case Exit::Reason::kHostFault:
-      // Some file has lost a page. The guest will now fault on it in the ordinary way.
-      host_faults.reach = VirtualMemory::Reach::kExact;
-      if (memory_.forget_files() || ++host_faults.unexplained < kMaxUnexplained)
-        return std::nullopt;
-      break;
-    case Exit::Reason::kBroken: break;
-  }
-  killed_ = true;
-  return std::nullopt;
-}
-
-std::optional<Stop> GuestThread::handle_page_fault(const Exception& fault,
-                                                   VirtualMemory::Reach reach) {
-  using Touch = VirtualMemory::Touch;
-  Touch touch = Touch::kRead;
-  if ((fault.error_code & Exception::kFetch) != 0) touch = Touch::kFetch;
-  if ((fault.error_code & Exception::kWrite) != 0) touch = Touch::kWrite;
-
-  const Result<void> handled = memory_.handle_fault(fault.address, touch, reach);
-  // As Linux does when it is out of memory.
-  if (handled.failed_with(ENOMEM)) killed_ = true;
-  if (handled.ok() || killed_) return std::nullopt;
-  return Stop{.reason = Stop::Reason::kFault, .fault = name_page_fault(fault, handled.error())};
+  if (chauffeur_) chauffeur_->halt();
+  runner_.load_fp(state);
 }
 
 }  // namespace cordon::kvm

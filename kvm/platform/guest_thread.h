@@ -1,49 +1,36 @@
 #pragma once
 
-#include <atomic>
-
-#include "kvm/platform/cpu_meter.h"
-#include "kvm/vm/virtual_memory.h"
-#include "platform/platform.h"
+#include "kvm/platform/chauffeur.h"
 
 namespace cordon::kvm {
 
-// A guest thread. The host thread that calls `run` enters the VM itself, and handles its page
-// faults.
+// A guest thread. It has a chauffeur while it takes the shortcut often, and that pays.
 class GuestThread final : public platform::Context {
  public:
-  GuestThread(Vm& vm, VirtualMemory& memory)
-      : vm_(vm), memory_(memory), rider_(vm.vcpus, memory.rank()) {}
+  GuestThread(Vm& vm, VirtualMemory& memory, platform::Host& chauffeurs)
+      : runner_(vm, memory), chauffeurs_(chauffeurs) {}
 
   platform::Stop run(Registers& registers) override;
-  void interrupt() override { rider_.recall(); }
-  void kill() override;
-  void save_fp(FpState& state) override { rider_.save_fp(state); }
+  void interrupt() override;
+  void kill() override { runner_.kill(); }
+  void save_fp(FpState& state) override;
   void load_fp(const FpState& state) override;
-  platform::CpuTime cpu_time() override { return {.user = meter_.read()}; }
+  platform::CpuTime cpu_time() override { return {.user = runner_.cpu_time()}; }
 
  private:
-  // What one call of `run` has learned about pages that the host cannot supply.
-  struct HostFaults {
-    VirtualMemory::Reach reach = VirtualMemory::Reach::kAround;
-    int unexplained = 0;
-  };
+  static constexpr uint32_t kShortestTrial = 8;
+  static constexpr uint32_t kLongestTrial = 2048;
 
-  [[nodiscard]] bool dead() const { return killed_ || memory_.occupancy().closed(); }
-  Vcpu::Exit run_once(Registers& registers);
-  std::optional<Vcpu::Exit> try_entry(Vcpu& vcpu, Registers& registers);
-  Vcpu::Exit corrected(const Vcpu::Exit& exit, Registers& registers);
-  // These return nothing if the guest should go on.
-  std::optional<platform::Stop> handle(const Vcpu::Exit& exit, const Registers& registers,
-                                       HostFaults& host_faults);
-  std::optional<platform::Stop> handle_page_fault(const Exception& fault,
-                                                  VirtualMemory::Reach reach);
+  platform::Stop run_either_way(Registers& registers);
+  void dismiss_chauffeur();
 
-  Vm& vm_;
-  VirtualMemory& memory_;
-  VcpuPool::Rider rider_;
-  CpuMeter meter_;
-  std::atomic<bool> killed_ = false;
+  Runner runner_;
+  platform::Host& chauffeurs_;
+  std::unique_ptr<Chauffeur> chauffeur_;
+  // The runner's own interruptions also end rides, and so are forgotten.
+  std::atomic<bool> is_interrupted_ = false;
+  uint32_t lone_calls_ = 0;          // By the shortcut, in a row, with a processor to spare.
+  uint32_t trial_ = kShortestTrial;  // How many of those earn it another.
 };
 
 }  // namespace cordon::kvm

@@ -1,5 +1,6 @@
 #include "kvm/platform/kvm_platform.h"
 
+#include <cpuid.h>
 #include <sys/auxv.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -27,23 +28,34 @@ uint32_t affordable_vcpus() {
   return static_cast<uint32_t>(taken - kOtherDescriptors);
 }
 
+// It takes a second processor, and is worth that only where exits are dear: inside another VM.
+Address shortcut_entry(const Vm& vm) {
+  constexpr uint32_t kHypervisor = 1U << 31;
+  uint32_t features = 0;
+  uint32_t unused = 0;
+  __cpuid(1, unused, unused, features, unused);
+  return (features & kHypervisor) != 0 && vm.vcpus.processors() > 1 ? shortcut::kEntry : Address{};
+}
+
 class KvmAddressSpace final : public AddressSpace {
  public:
-  static Result<std::unique_ptr<AddressSpace>> wrap(Vm& vm,
+  static Result<std::unique_ptr<AddressSpace>> wrap(Vm& vm, platform::Host& chauffeurs,
                                                     Result<std::unique_ptr<VirtualMemory>> memory) {
-    return std::make_unique<KvmAddressSpace>(vm, TRY(memory));
+    return std::make_unique<KvmAddressSpace>(vm, chauffeurs, TRY(memory));
   }
 
-  KvmAddressSpace(Vm& vm, std::unique_ptr<VirtualMemory> memory)
-      : vm_(vm), memory_(std::move(memory)) {}
+  KvmAddressSpace(Vm& vm, platform::Host& chauffeurs, std::unique_ptr<VirtualMemory> memory)
+      : vm_(vm), chauffeurs_(chauffeurs), memory_(std::move(memory)) {}
 
   Result<void> apply(std::span<const platform::Change> changes) override {
     return memory_->apply(changes);
   }
-  Result<std::unique_ptr<AddressSpace>> fork() override { return wrap(vm_, memory_->fork()); }
+  Result<std::unique_ptr<AddressSpace>> fork() override {
+    return wrap(vm_, chauffeurs_, memory_->fork());
+  }
   Result<std::unique_ptr<platform::Context>> create_context() override {
     if (memory_->occupancy().closed()) return Errno{ESRCH};
-    return std::make_unique<GuestThread>(vm_, *memory_);
+    return std::make_unique<GuestThread>(vm_, *memory_, chauffeurs_);
   }
 
   size_t read(Address from, MutableBytes into) override { return memory_->read(from, into); }
@@ -60,6 +72,7 @@ class KvmAddressSpace final : public AddressSpace {
 
  private:
   Vm& vm_;
+  platform::Host& chauffeurs_;
   std::unique_ptr<VirtualMemory> memory_;
 };
 
@@ -76,15 +89,16 @@ class KvmPlatform final : public VmPlatform {
                 .vdso = VirtualMemory::kVdsoRange,
                 .fp = vm_->machine.fp_layout(),
                 .hwcap = vm_->machine.basic_features(),
-                .hwcap2 = HWCAP2_FSGSBASE} {}
+                .hwcap2 = HWCAP2_FSGSBASE,
+                .shortcut = {.entry = shortcut_entry(*vm_)}} {}
 
   [[nodiscard]] const Layout& layout() const override { return layout_; }
 
   Result<std::unique_ptr<AddressSpace>> create_address_space() override {
-    return KvmAddressSpace::wrap(*vm_, VirtualMemory::create(*vm_, Rank::kGuest));
+    return KvmAddressSpace::wrap(*vm_, *chauffeurs_, VirtualMemory::create(*vm_, Rank::kGuest));
   }
   Result<std::unique_ptr<AddressSpace>> create_kernel_space() override {
-    return KvmAddressSpace::wrap(*vm_, VirtualMemory::create(*vm_, Rank::kKernel));
+    return KvmAddressSpace::wrap(*vm_, *chauffeurs_, VirtualMemory::create(*vm_, Rank::kKernel));
   }
 
   // It interrupts this process's running threads, whether or not they are inside the VM.
@@ -93,6 +107,8 @@ class KvmPlatform final : public VmPlatform {
  private:
   std::unique_ptr<Vm> vm_;
   Layout layout_;
+  std::unique_ptr<platform::Host> chauffeurs_ =
+      platform::create_native_host(SystemRegion::kMaxVcpus);
 };
 
 }  // namespace

@@ -11,6 +11,9 @@ void store(uint64_t& slot, Entry entry) { __atomic_store_n(&slot, entry.bits, __
 
 Physical place_of(Physical table, size_t index) { return table + index * sizeof(uint64_t); }
 
+// The rest of the system region is in tables that all address spaces share.
+bool is_own(Address page) { return page.value < SYSTEM_BASE || page.value == SYSTEM_MAILBOX; }
+
 }  // namespace
 
 void Revocation::add_entry(Physical entry) {
@@ -67,20 +70,20 @@ Result<uint64_t*> PageTable::slot(Address address, int level) {
 }
 
 Result<void> PageTable::prepare(Address page) {
-  CHECK(page.value < SYSTEM_BASE);
+  CHECK(is_own(page));
   TRY(slot(page, 0));
   return {};
 }
 
 void PageTable::grant(Address page, Entry entry) {
-  CHECK(page.value < SYSTEM_BASE);
+  CHECK(is_own(page));
   uint64_t& place = **slot(page, 0);
   CHECK(!entry.revokes(load(place)));
   store(place, entry);
 }
 
 void PageTable::edit(Range range, Revocation& revocation, Edit replace) {
-  CHECK(range.end.value <= SYSTEM_BASE);
+  CHECK(range.end.value <= SYSTEM_BASE || (is_own(range.start) && range.size() == kPageSize));
   if (root_) edit_table(root(), kRootLevel, range, revocation, replace);
 }
 

@@ -50,7 +50,7 @@ Result<void> read_page(const Area& area, Address page, std::byte* into) {
 }  // namespace
 
 Result<void> VirtualMemory::handle_fault(Address address, Touch touch, Reach reach) {
-  if (Range{{SYSTEM_CLOCK}, kVdsoRange.end}.contains(address)) return Errno{EACCES};
+  if (Range{{SYSTEM_CLOCK}, shortcut::kEntry + kPageSize}.contains(address)) return Errno{EACCES};
   const std::lock_guard lock(mutex_);
   TRY(resolve({page_down(address.value)}, touch, reach));
   return {};

@@ -2,6 +2,7 @@
 #include "kvm/vm/system_region.h"
 
 #include "kvm/vm/ring0.h"
+#include "kvm/vm/shortcut.h"
 
 namespace cordon::kvm {
 namespace {
@@ -46,6 +47,7 @@ Result<void> SystemRegion::build(Bytes vdso) {
   for (uint64_t at = 0; at < vdso_.size(); at += kPageSize) {
     TRY(add_page({SYSTEM_VDSO + at}, kExecute | Entry::kUser, Bytes(vdso_).subspan(at)));
   }
+  TRY(add_page(shortcut::kEntry, kExecute | Entry::kUser, shortcut::code()));
   const auto descriptors = ring0::Descriptors::make();
   TRY(add_page({SYSTEM_CODE}, kExecute, ring0::code()));
   TRY(add_page({SYSTEM_DESCRIPTORS}, kRead, bytes_of(descriptors)));

@@ -21,6 +21,15 @@ constexpr uint64_t kRing0Flags = 0x2;
 constexpr uint64_t kInterruptFlag = 0x200;
 constexpr uint64_t kRing3 = 3;  // In a selector.
 
+constexpr kvm_segment kBadge{.limit = UINT32_MAX,
+                             .selector = SHORTCUT_BADGE,
+                             .type = 3,
+                             .present = 1,
+                             .dpl = 3,
+                             .db = 1,
+                             .s = 1,
+                             .g = 1};
+
 pid_t this_thread() {
   static thread_local const pid_t id = gettid();
   return id;
@@ -162,13 +171,23 @@ void Vcpu::prepare_entry(const Registers& registers, const View& view) {
   shared_->kvm_dirty_regs |= KVM_SYNC_X86_REGS;
 }
 
+void Vcpu::replace_data_selector(uint16_t old, const kvm_segment& segment) {
+  if (host_selectors_[0] == old) host_selectors_[0] = segment.selector;
+  kvm_segment& current = shared_->s.regs.sregs.ds;
+  if (current.selector != old) return;
+  current = segment;
+  shared_->kvm_dirty_regs |= KVM_SYNC_X86_SREGS;
+}
+
 Vcpu::Exit Vcpu::run(Registers& registers, const View& view) {
   if (ruined_) return {Reason::kBroken};
   if (!are_possible(registers)) return {Reason::kRefused};
+  if (view.has_badge) replace_data_selector(0, kBadge);
   prepare_entry(registers, view);
   Result<void> entered = enter();
   while (entered.failed_with(EINTR) && is_amid_exception(*shared_)) entered = enter();
   const Exit exit = read_exit(entered, registers);
+  if (view.has_badge) replace_data_selector(kBadge.selector, {.unusable = 1});
   version_ = exit.reached_guest() ? std::optional(view.version) : std::nullopt;
   // On some hosts (PVM) `syscall` goes to its door but stays in ring 3, and so faults there. A jump
   // to the door cannot pass for that, since it cannot turn interrupts off.

@@ -31,6 +31,7 @@ class Vcpu {
     // The TLB is flushed unless this and the root are those of the last run.
     uint64_t version;
     std::span<const Physical> entries_to_rewrite;
+    bool has_badge = false;  // For this run, unless the guest has a use for %ds. See shortcut.h.
   };
 
   struct Exit {
@@ -92,6 +93,7 @@ class Vcpu {
   Result<void> aim_syscalls();
   void prepare_entry(const Registers& registers, const View& view);
   Result<void> enter();
+  void replace_data_selector(uint16_t old, const kvm_segment& segment);
   Exit abandon_exit(Registers& registers);
   Exit read_exit(const Result<void>& entered, Registers& registers);
   Exit read_trap(uint64_t door, Registers& registers);

@@ -13,18 +13,20 @@ constexpr std::chrono::milliseconds kPatience{10};
 
 // Each vCPU that changes hands costs a save and a load, so the limit is generous. But a kick waits
 // until the host has given every running vCPU its turn.
-size_t most_running_at_once() {
-  constexpr size_t kPerProcessor = 32;
+constexpr size_t kRunningPerProcessor = 32;
+
+uint32_t count_processors() {
   cpu_set_t processors;
-  if (sched_getaffinity(0, sizeof processors, &processors) != 0) return SystemRegion::kMaxVcpus;
-  return kPerProcessor * static_cast<size_t>(CPU_COUNT(&processors));
+  if (sched_getaffinity(0, sizeof processors, &processors) != 0) return CPU_SETSIZE;
+  return static_cast<uint32_t>(CPU_COUNT(&processors));
 }
 
 }  // namespace
 
 Result<void> VcpuPool::open(uint32_t max_vcpus) {
   max_vcpus_ = std::min({max_vcpus, machine_.max_vcpus(), SystemRegion::kMaxVcpus});
-  max_busy_ = std::min(most_running_at_once(), ceiling_for(Rank::kGuest, max_vcpus_));
+  processors_ = count_processors();
+  max_busy_ = std::min(kRunningPerProcessor * processors_, ceiling_for(Rank::kGuest, max_vcpus_));
   Vcpu& first = *TRY(add_slot())->vcpu;
   shares_counter_ = first.share_counter().ok() && first.shares_counter();
   return {};
@@ -60,15 +62,20 @@ bool VcpuPool::has_room_for(const Rider& rider) const {
   return busy_.size() < (rider.preempted_ ? max_busy_ - max_busy_ / 4 : max_busy_);
 }
 
+void VcpuPool::vacate(Slot& slot) {
+  if (Rider* owner = std::exchange(slot.owner, nullptr)) {
+    slot.vcpu->save(owner->state_);
+    owner->slot_ = nullptr;
+  }
+}
+
 bool VcpuPool::try_seat(Rider& rider) {
   if (!has_room_for(rider)) return false;
   if (rider.slot_ == nullptr) {
     Slot* slot = choose_slot();
     if (slot == nullptr) return false;
-    if (Rider* previous = std::exchange(slot->owner, &rider)) {
-      slot->vcpu->save(previous->state_);
-      previous->slot_ = nullptr;
-    }
+    vacate(*slot);
+    slot->owner = &rider;
     slot->vcpu->load(rider.state_);
     rider.slot_ = slot;
   }
@@ -76,6 +83,7 @@ bool VcpuPool::try_seat(Rider& rider) {
   rider.slot_->busy = true;
   rider.slot_->boarded_at = ++boardings_;
   busy_.push_back(rider.slot_);
+  load_ += rider.weight_;
   return true;
 }
 
@@ -115,12 +123,19 @@ Vcpu* VcpuPool::Rider::board() {
   return aboard() ? slot_->vcpu.get() : nullptr;
 }
 
+void VcpuPool::Rider::change_thread(uint32_t weight) {
+  const std::lock_guard lock(pool_.mutex_);
+  weight_ = weight;
+  if (slot_ != nullptr) vacate(*slot_);
+}
+
 bool VcpuPool::Rider::aboard() const { return slot_ != nullptr && slot_->busy; }
 
 void VcpuPool::Rider::alight() {
   const std::lock_guard lock(pool_.mutex_);
   slot_->busy = false;
   std::erase(pool_.busy_, slot_);
+  pool_.load_ -= weight_;
   while (!pool_.queue_.empty() && pool_.try_seat(*pool_.queue_.front())) {
     Rider& next = *pool_.queue_.front();
     next.turn_.notify_one();

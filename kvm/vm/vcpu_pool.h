@@ -36,6 +36,9 @@ class VcpuPool {
     // Not while aboard.
     void save_fp(FpState& state);
     void load_fp(const FpState& state);
+    // Says that another host thread will board for it, which should use a vCPU of its own, and how
+    // many processors it will then keep busy while it is aboard.
+    void change_thread(uint32_t weight);
 
    private:
     friend VcpuPool;
@@ -47,6 +50,7 @@ class VcpuPool {
     Slot* slot_ = nullptr;     // Where its state is,
     Vcpu::ThreadState state_;  // or else here.
     std::condition_variable turn_;
+    uint32_t weight_ = 1;
     bool preempted_ = false;  // Since it last boarded.
     std::atomic<bool> recalled_ = false;
   };
@@ -57,6 +61,9 @@ class VcpuPool {
   Result<void> open(uint32_t max_vcpus);
   // Whether vCPUs read the host's own time-stamp counter.
   [[nodiscard]] bool shares_counter() const { return shares_counter_; }
+  [[nodiscard]] uint32_t processors() const { return processors_; }
+  // Whether they are enough for those aboard, and for so many threads more.
+  [[nodiscard]] bool has_processors_for(uint32_t more) const { return load_ + more <= processors_; }
 
  private:
   struct Slot {
@@ -69,6 +76,7 @@ class VcpuPool {
   Result<Slot*> add_slot();
   Slot* choose_slot();
   [[nodiscard]] bool has_room_for(const Rider& rider) const;
+  static void vacate(Slot& slot);
   bool try_seat(Rider& rider);
   void preempt();
   void wait_for_seat(Rider& rider, std::unique_lock<std::mutex>& lock);
@@ -78,6 +86,8 @@ class VcpuPool {
   SystemRegion& system_;
   bool shares_counter_ = false;
   uint32_t max_vcpus_ = 0;
+  uint32_t processors_ = 0;
+  std::atomic<uint32_t> load_ = 0;
   size_t max_busy_ = 0;  // Past this, only a kernel boards.
   std::mutex mutex_;
   std::deque<Slot> slots_;

@@ -2,6 +2,11 @@
 #include "kvm/vm/virtual_memory.h"
 
 namespace cordon::kvm {
+namespace {
+
+constexpr Range kMailbox{{SYSTEM_MAILBOX}, {SYSTEM_MAILBOX + kPageSize}};
+
+}  // namespace
 
 Result<std::unique_ptr<VirtualMemory>> VirtualMemory::create(Vm& vm, Rank rank) {
   std::unique_ptr<VirtualMemory> memory(new VirtualMemory(vm, rank));
@@ -15,6 +20,7 @@ Result<std::unique_ptr<VirtualMemory>> VirtualMemory::create(Vm& vm, Rank rank) 
 VirtualMemory::~VirtualMemory() {
   vm_.file_users.remove(*this);
   drop_pages(kGuestRange);
+  drop_pages(kMailbox);
   Revocation revocation;
   table_.close(revocation);
   commit(revocation);
@@ -92,6 +98,24 @@ Result<std::unique_ptr<VirtualMemory>> VirtualMemory::fork() {
   child->areas_ = areas_;
   TRY(copy_pages_to(*child));
   return child;
+}
+
+shortcut::Mailbox* VirtualMemory::borrow_mailbox() {
+  if (mailbox_is_lent_.exchange(true)) return nullptr;
+  if (mailbox_ == nullptr && !add_mailbox().ok()) {
+    return_mailbox();
+    return nullptr;
+  }
+  return mailbox_;
+}
+
+Result<void> VirtualMemory::add_mailbox() {
+  const std::lock_guard lock(mutex_);
+  TRY(table_.prepare(kMailbox.start));
+  const Physical frame = TRY(vm_.frames.allocate(Frames::Need::kZeros, rank_));
+  mailbox_ = new (vm_.memory.host(frame)) shortcut::Mailbox{};
+  add_page(kMailbox.start, Entry::page(frame, Entry::kFrame, PROT_READ | PROT_WRITE));
+  return {};
 }
 
 uint64_t VirtualMemory::peak_size() {

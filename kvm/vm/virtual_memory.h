@@ -9,6 +9,7 @@
 #include "kvm/vm/areas.h"
 #include "kvm/vm/occupancy.h"
 #include "kvm/vm/page_table.h"
+#include "kvm/vm/shortcut.h"
 #include "kvm/vm/vm.h"
 #include "platform/platform.h"
 
@@ -42,6 +43,10 @@ class VirtualMemory final : FileUser {
   // Makes every page of a file fault again. Returns whether any was mapped.
   bool forget_files();
 
+  // Null if another thread has it, or there is no memory for one.
+  shortcut::Mailbox* borrow_mailbox();
+  void return_mailbox() { mailbox_is_lent_ = false; }
+
   [[nodiscard]] Rank rank() const { return rank_; }
   [[nodiscard]] Physical root() const { return table_.root(); }
   // It is closed when the address space is dead.
@@ -51,6 +56,7 @@ class VirtualMemory final : FileUser {
   VirtualMemory(Vm& vm, Rank rank) : vm_(vm), rank_(rank), table_(vm.memory, vm.tables, rank) {}
 
   void try_forget_files() override;
+  Result<void> add_mailbox();
 
   // All of these need the lock.
 
@@ -95,6 +101,8 @@ class VirtualMemory final : FileUser {
   Occupancy occupancy_;
   uint64_t pages_ = 0;
   uint64_t peak_pages_ = 0;
+  std::atomic<bool> mailbox_is_lent_ = false;
+  shortcut::Mailbox* mailbox_ = nullptr;  // Only for the borrower.
 };
 
 }  // namespace cordon::kvm

@@ -24,6 +24,8 @@ struct Vm {
   SystemRegion system{memory, tables, frames};
   Rewriter rewriter{tables, system};
   VcpuPool vcpus{machine, system};
+  std::atomic<uint64_t> exits = 0;
+  std::atomic<uint64_t> faults = 0;  // Those of the exits that were for a page.
 };
 
 }  // namespace cordon::kvm

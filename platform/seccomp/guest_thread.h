@@ -1,7 +1,7 @@
 #pragma once
 
+#include "platform/courier/cargo_courier.h"
 #include "platform/seccomp/host_process.h"
-#include "platform/seccomp/mailbox_courier.h"
 #include "platform/seccomp/parting.h"
 #include "platform/seccomp/yield_policy.h"
 
@@ -33,7 +33,7 @@ class GuestThread final : public Context {
   YieldPolicy& yielding_;
   Parting parting_;
   uint32_t resting_calls_ = 0;  // Until it yields again.
-  MailboxCourier courier_{mailbox_};
+  CargoCourier courier_{mailbox_.cargo};
   uint64_t fp_offset_ = kInitialFp;  // Where in the mailbox the thread's FpState is.
   bool has_new_fp_ = false;
   std::atomic<bool> is_recalled_ = false;  // Since it last stopped.

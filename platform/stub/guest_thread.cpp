@@ -33,8 +33,6 @@ struct HostFrame {
 };
 
 constexpr size_t kFrameRegisters = offsetof(Registers, fs_base) / sizeof(greg_t);
-constexpr uint64_t kLowestPointer = 0x10000;
-constexpr uint64_t kPageSize = 4096;
 using Word [[gnu::may_alias]] = greg_t;
 
 template <class T>
@@ -55,34 +53,19 @@ void load_fp(const void* state) {
   asm volatile("xrstor64 (%0)" : : "r"(state), "a"(fp_features()), "d"(0) : "memory");
 }
 
-void pack_inputs(Mailbox& mailbox, uint32_t number) {
-  const Registers& registers = mailbox.registers;
-  const auto [small, sized] = mailbox.expected[number % mailbox.expected.size()];
-  const uint64_t arguments[]{
-      registers.rdi, registers.rsi, registers.rdx, registers.r10, registers.r8, registers.r9, 0};
-  uint8_t count = 0;
-  uint32_t used = 0;
-  for (uint32_t left = (small | sized) & 0x3fU; left != 0; left &= left - 1) {
-    const int index = __builtin_ctz(left);
-    const uint64_t address = arguments[index];
-    const uint64_t rest_of_page = kPageSize - address % kPageSize;
-    uint64_t size = rest_of_page < Mailbox::kSmallInput ? rest_of_page : Mailbox::kSmallInput;
-    if ((sized >> index & 1) != 0) size = arguments[index + 1];
-    if (address < kLowestPointer || address >= kBase || size > mailbox.cargo.size() - used ||
-        size > kBase - address ||
-        copy_guarded(address_of(mailbox.cargo.data()) + used, address, size) != 0) {
-      continue;
-    }
-    mailbox.inputs[count++] = {address, used, static_cast<uint32_t>(size)};
-    used += (static_cast<uint32_t>(size) + 63) & ~63U;
-  }
-  mailbox.input_count = count;
+void load_inputs(Mailbox& mailbox, uint32_t number) {
+  Cargo& cargo = mailbox.cargo;
+  const auto load = [&](const Parcel& parcel) {
+    return copy_guarded(address_of(&cargo.bytes) + parcel.offset, parcel.address, parcel.size) == 0;
+  };
+  pack_inputs(cargo.manifest, cargo.expected[number % cargo.expected.size()], mailbox.registers,
+              kBase, load);
 }
 
-void unpack_outputs(Mailbox& mailbox) {
-  for (size_t index = 0; index < mailbox.output_count; ++index) {
-    const Parcel& parcel = mailbox.outputs[index];
-    copy_guarded(parcel.address, address_of(mailbox.cargo.data()) + parcel.offset, parcel.size);
+void unpack_outputs(const Cargo& cargo) {
+  for (size_t index = 0; index < cargo.manifest.output_count; ++index) {
+    const Parcel& parcel = cargo.manifest.outputs[index];
+    copy_guarded(parcel.address, address_of(&cargo.bytes) + parcel.offset, parcel.size);
   }
 }
 
@@ -94,7 +77,7 @@ void unpack_outputs(Mailbox& mailbox) {
     }
   }
   if (lateness != mailbox.lateness) mailbox.lateness = lateness;
-  unpack_outputs(mailbox);
+  unpack_outputs(mailbox.cargo);
   if (mailbox.load_fp != 0) fp = &mailbox.fp;
   if (fp != nullptr) load_fp(fp);
   const Registers& registers = mailbox.registers;
@@ -109,7 +92,7 @@ void unpack_outputs(Mailbox& mailbox) {
   mailbox.registers.fs_base = __builtin_ia32_rdfsbase64();
   mailbox.registers.gs_base = __builtin_ia32_rdgsbase64();
   if (trap.architecture == AUDIT_ARCH_X86_64) {
-    pack_inputs(mailbox, static_cast<uint32_t>(trap.syscall_number));
+    load_inputs(mailbox, static_cast<uint32_t>(trap.syscall_number));
   }
   mailbox.trap = trap;
   pass(mailbox.baton, kGuest);

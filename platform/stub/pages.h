@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "platform/base/cargo.h"
 #include "platform/base/cpu_state.h"
 #include "platform/stub/layout.h"
 
@@ -104,32 +105,17 @@ struct Trap {
   uint64_t fp_offset;  // Where the thread's FpState lies in the mailbox.
 };
 
-// A piece of guest memory that travels in the mailbox.
-struct Parcel {
-  uint64_t address;
-  uint32_t offset;  // In `Mailbox::cargo`.
-  uint32_t size;
-};
-
 // Every thread of the address space can write all of this at any time.
 struct alignas(STUB_MAILBOX_SIZE) Mailbox {
-  // Of an input that has no size of its own. Less comes if its page ends first.
-  static constexpr uint32_t kSmallInput = 256;
-
   Baton baton;
   uint64_t lateness;    // Of the guest thread, in its last wait.
   uint8_t is_recalled;  // The sentry wants the thread to stop. A signal only makes it look.
   uint8_t may_yield;
   uint8_t load_fp;  // Resume with `fp`, and not with the state at the stop.
-  uint8_t input_count;
-  uint8_t output_count;
   Trap trap;
   Registers registers;
-  std::array<Parcel, 6> inputs;
-  std::array<Parcel, 10> outputs;
-  std::array<std::array<uint8_t, 2>, 512> expected;  // A platform::InputTable.
   FpState fp;
-  std::array<std::byte, 12800> cargo;
+  Cargo cargo;
   // Signal frames go here, which is how the handler finds its mailbox. They nest four deep at most.
   std::array<std::byte, 15360> stack;
 };

@@ -1,6 +1,7 @@
 #include "kvm/microvm/client/context.h"
 
 #include "kvm/microvm/client/ask.h"
+#include "platform/courier/cargo_courier.h"
 
 namespace cordon::microvm {
 namespace {
@@ -8,6 +9,7 @@ namespace {
 platform::Stop::Reason decode(Stop::Reason reason) {
   using To = platform::Stop::Reason;
   switch (reason) {
+    case Stop::Reason::kShortcut:
     case Stop::Reason::kSyscall: return To::kSyscall;
     case Stop::Reason::kForeignSyscall: return To::kForeignSyscall;
     case Stop::Reason::kFault: return To::kFault;
@@ -24,16 +26,20 @@ class ClientContext final : public platform::Context {
   platform::Stop run(Registers& registers) override {
     Run state{registers};
     const std::unique_ptr<FpState> fp = std::move(next_fp_);
-    if (!ask(Call::kRun, handle_.get(), &state, fp.get()).ok()) {
+    courier_.hand_over_outputs();
+    if (!ask(Call::kRun, handle_.get(), &state, fp.get(), &cargo_).ok()) {
       // No processor could hold these registers.
       kill();
       return {platform::Stop::Reason::kDied};
     }
     registers = state.registers;
     const Stop& stop = state.stop;
-    return {decode(stop.reason),
+    const platform::Stop::Reason reason = decode(stop.reason);
+    courier_.take_inputs(reason == platform::Stop::Reason::kSyscall);
+    return {reason,
             stop.syscall_number,
-            {stop.signal, stop.code, stop.address, stop.trap_number, stop.error_code}};
+            {stop.signal, stop.code, stop.address, stop.trap_number, stop.error_code},
+            stop.reason == Stop::Reason::kShortcut};
   }
 
   void interrupt() override {
@@ -58,9 +64,13 @@ class ClientContext final : public platform::Context {
             Duration::nanoseconds(time.system_nanoseconds)};
   }
 
+  platform::Courier* courier() override { return &courier_; }
+
  private:
   UniqueHandle handle_;
   std::unique_ptr<FpState> next_fp_;  // It goes with the next run, which saves a call.
+  Cargo cargo_{};
+  platform::CargoCourier courier_{cargo_};
 };
 
 }  // namespace

@@ -136,7 +136,8 @@ class ClientSpace final : public platform::AddressSpace {
 class ClientPlatform final : public platform::Platform {
  public:
   explicit ClientPlatform(const Boot& boot)
-      : layout_{boot.guest, boot.vdso, boot.fp, boot.hwcap, boot.hwcap2} {}
+      : layout_{boot.guest, boot.vdso, boot.fp, boot.hwcap, boot.hwcap2, {.entry = boot.shortcut}} {
+  }
 
   [[nodiscard]] const Layout& layout() const override { return layout_; }
 

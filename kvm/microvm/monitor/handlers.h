@@ -53,7 +53,8 @@ Result<void> barrier(Thread& caller);
 
 // context_handlers.cpp
 Result<Handle> create_context(Thread& caller, const SpaceRef& space);
-Result<void> run(Thread& caller, const ContextRef& context, Address state, Address fp);
+Result<void> run(Thread& caller, const ContextRef& context, Address state, Address fp,
+                 Address cargo);
 Result<void> interrupt(Thread& caller, const ContextRef& context, Interruption interruption);
 Result<void> save_fp(Thread& caller, const ContextRef& context, Address fp);
 

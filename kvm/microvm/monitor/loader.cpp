@@ -135,6 +135,7 @@ Outcome<Loaded> load_payload(const SentryMemory& memory, const platform::Platfor
                   .fp = layout.fp,
                   .hwcap = layout.hwcap,
                   .hwcap2 = layout.hwcap2,
+                  .shortcut = layout.shortcut.entry,
                   .heap = loader.place(Zone::kHeap, kHeapSize),
                   .stack = loader.place(Zone::kStack, kStackSize)};
   const Range boot_page{loaded.shim.start - kBootDistance, loaded.shim.start};

@@ -71,7 +71,14 @@ enum class Gauge : uint32_t { kPeak, kPrivate, kLast = kPrivate };
 
 // Why guest code stopped, as in platform::Stop.
 struct Stop {
-  enum class Reason : uint32_t { kSyscall, kForeignSyscall, kFault, kInterrupted, kDied };
+  enum class Reason : uint32_t {
+    kSyscall,
+    kForeignSyscall,
+    kFault,
+    kInterrupted,
+    kDied,
+    kShortcut
+  };
 
   Reason reason;
   int32_t syscall_number;

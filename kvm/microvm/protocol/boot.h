@@ -37,10 +37,11 @@ struct Boot {
   FpLayout fp;
   uint64_t hwcap;
   uint64_t hwcap2;
+  Address shortcut;  // It needs no prologue.
 
   Range heap;   // A terabyte at a random address, with nothing mapped, for the shim to share out.
   Range stack;  // The first thread's.
 };
-static_assert(kIsPacked<Boot, 96>);
+static_assert(kIsPacked<Boot, 104>);
 
 }  // namespace cordon::microvm

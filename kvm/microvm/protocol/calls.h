@@ -61,8 +61,10 @@ enum class Call : uint32_t {
 
   // (space) Returns a context. EAGAIN past kMaxContexts.
   kCreateContext,
-  // (context, Run*, const FpState* or null) Loads the FP state, if any, and runs guest code until
-  // it stops. EBUSY while another thread is in `kRun` or `kSaveFp` for this context.
+  // (context, Run*, const FpState* or null, Cargo* or null) Loads the FP state and stores the
+  // cargo's outputs, if any, and runs guest code until it stops. For a syscall, it then loads the
+  // inputs that the cargo expects. EBUSY while another thread is in `kRun` or `kSaveFp` for this
+  // context.
   kRun,
   // (context, Interruption)
   kInterrupt,

@@ -91,7 +91,7 @@ class Guest final : public platform::seccomp::HostProcess {
       return offset + size <= frame.size() ? frame.subspan(offset, size) : frame;
     };
     switch (input_.u8() % 9) {
-      case 7: return mutable_bytes_of(mailbox_.inputs);
+      case 7: return mutable_bytes_of(mailbox_.cargo.manifest);
       case 0: return all.first(offsetof(Mailbox, trap));
       case 1: return mutable_bytes_of(mailbox_.trap);
       case 2: return mutable_bytes_of(mailbox_.trap.fp_offset);
@@ -113,8 +113,8 @@ class Guest final : public platform::seccomp::HostProcess {
                      .fp_offset = place < sizeof mailbox_
                                       ? place
                                       : sizeof mailbox_ - layout_.size - 8 + place % 16};
-    mailbox_.input_count = 1;
-    mailbox_.inputs[0] = {kBuffers, 0, input_.u16()};
+    mailbox_.cargo.manifest.input_count = 1;
+    mailbox_.cargo.manifest.inputs[0] = {kBuffers, 0, input_.u16()};
     FpState frame{.features_in_use = layout_.features};
     frame.mark(layout_);
     copy_bytes(bytes_in(mailbox_).subspan(mailbox_.trap.fp_offset), bytes_of(frame));
@@ -161,7 +161,8 @@ class Sentry final : platform::GuestBytes {
     const Range range = choose_range();
     std::string got(range.size(), '\0');
     if (!thread_.courier()->fetch(range.start, std::as_writable_bytes(std::span(got)))) return;
-    CHECK(memmem(&mailbox_->cargo, sizeof mailbox_->cargo, got.data(), got.size()) != nullptr);
+    CHECK(memmem(&mailbox_->cargo.bytes, sizeof mailbox_->cargo.bytes, got.data(), got.size()) !=
+          nullptr);
   }
 
   void send() {

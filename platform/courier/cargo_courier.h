@@ -1,15 +1,15 @@
 #pragma once
 
+#include "platform/base/cargo.h"
 #include "platform/platform.h"
-#include "platform/stub/pages.h"
 
-namespace cordon::platform::seccomp {
+namespace cordon::platform {
 
-// The sentry's end of the parcels in a mailbox. Their bytes stay there, where the guest can change
+// The sentry's end of a Cargo. The parcels' bytes stay there, where the guest may be able to change
 // them as it could the memory that they stand for. Only their places are copied and checked.
-class MailboxCourier final : public Courier {
+class CargoCourier final : public Courier {
  public:
-  explicit MailboxCourier(stub::Mailbox& mailbox) : mailbox_(mailbox) {}
+  explicit CargoCourier(Cargo& cargo) : cargo_(cargo) {}
 
   // At each stop, and before each run.
   void take_inputs(bool is_syscall);
@@ -22,15 +22,15 @@ class MailboxCourier final : public Courier {
   void forget_inputs() override { input_count_ = 0; }
 
  private:
-  [[nodiscard]] MutableBytes contents(const stub::Parcel& parcel) const;
+  [[nodiscard]] MutableBytes contents(const Parcel& parcel) const;
   [[nodiscard]] bool is_on_its_way(Range range) const;
 
-  stub::Mailbox& mailbox_;
-  decltype(stub::Mailbox::inputs) inputs_{};
-  decltype(stub::Mailbox::outputs) outputs_{};
+  Cargo& cargo_;
+  decltype(Cargo::Manifest::inputs) inputs_{};
+  decltype(Cargo::Manifest::outputs) outputs_{};
   size_t input_count_ = 0;
   size_t output_count_ = 0;
   uint32_t used_ = 0;  // Of the cargo.
 };
 
-}  // namespace cordon::platform::seccomp
+}  // namespace cordon::platform
