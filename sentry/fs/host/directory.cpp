@@ -150,7 +150,10 @@ Result<std::vector<DirectoryEntry>> HostDirectory::list(Task& task) {
   for (std::optional<int64_t> position = 0; position;) {
     const auto turn = host().take_turn(task);
     const gofer::List::Reply part = TRY(list_from(task, *position));
-    TRY(add(part.entries));
+    // In the listing's order even the first time, since that is the one in which files are opened
+    // ahead.
+    const auto listing = *position == 0 ? cached_listing() : nullptr;
+    TRY(add(listing && !part.next ? listing->entries : part.entries));
     position = part.next;
   }
   return entries;
