@@ -112,6 +112,9 @@ class Context {
   virtual CpuTime cpu_time() = 0;
   // Null if it has none.
   virtual Courier* courier() { return nullptr; }
+  // After a syscall. Readies it to be another thread of the same address space, with no CPU time
+  // and any FP state. False if a new context would do as well.
+  virtual bool renew() { return false; }
 };
 
 // Changes to an address space. A range is one or more whole pages of the guest range, and
@@ -201,6 +204,12 @@ class Platform {
     Shortcut shortcut{};
   };
 
+  // How often code has left the VM, if there is one, and how often that was for a page.
+  struct Exits {
+    uint64_t all = 0;
+    uint64_t faults = 0;
+  };
+
   virtual ~Platform() = default;
 
   [[nodiscard]] virtual const Layout& layout() const = 0;
@@ -208,6 +217,8 @@ class Platform {
   virtual Result<std::unique_ptr<AddressSpace>> create_address_space() = 0;
   // Slow. Makes every running guest thread pass a memory barrier.
   virtual Result<void> memory_barrier() = 0;
+  // Slow.
+  virtual Result<Exits> count_exits() { return Exits{}; }
 };
 
 // Lets one thread sleep until another wakes it.

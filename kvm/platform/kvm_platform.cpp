@@ -104,6 +104,8 @@ class KvmPlatform final : public VmPlatform {
   // It interrupts this process's running threads, whether or not they are inside the VM.
   Result<void> memory_barrier() override { return membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED); }
 
+  Result<Exits> count_exits() override { return Exits{vm_->exits, vm_->faults}; }
+
  private:
   std::unique_ptr<Vm> vm_;
   Layout layout_;

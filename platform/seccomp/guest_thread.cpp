@@ -103,7 +103,14 @@ CpuTime GuestThread::cpu_time() {
     time_.system = std::clamp(reading->system, time_.system, reading->total() - time_.user);
     time_.user = reading->total() - time_.system;
   }
-  return time_;
+  return {time_.user - time_at_renewal_.user, time_.system - time_at_renewal_.system};
+}
+
+// A new one takes a clone and a filter, and an old one must be killed and reaped.
+bool GuestThread::renew() {
+  const std::lock_guard lock(time_mutex_);
+  time_at_renewal_ = time_;
+  return !process_->is_dead();
 }
 
 }  // namespace cordon::platform::seccomp

@@ -21,6 +21,7 @@ class GuestThread final : public Context {
   void load_fp(const FpState& state) override;
   CpuTime cpu_time() override;
   Courier* courier() override { return &courier_; }
+  bool renew() override;
 
  private:
   static constexpr uint64_t kInitialFp = 0;
@@ -39,6 +40,7 @@ class GuestThread final : public Context {
   std::atomic<bool> is_recalled_ = false;  // Since it last stopped.
   std::mutex time_mutex_;
   CpuTime time_;
+  CpuTime time_at_renewal_;
 };
 
 }  // namespace cordon::platform::seccomp

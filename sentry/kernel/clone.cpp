@@ -11,6 +11,7 @@
 #include "sentry/kernel/tracee.h"
 #include "sentry/kernel/unshare.h"
 #include "sentry/mm/memory.h"
+#include "sentry/mm/spare_contexts.h"
 #include "sentry/vfs/fd_table.h"
 
 namespace cordon::sentry {
@@ -28,8 +29,7 @@ class Cloner {
 
     const uint64_t group_signals = parent_.process().group_signal_count;
     Task::Resources resources = TRY(make_resources());
-    auto context =
-        TRY(unlocked(parent_, [&] { return resources.memory->space().create_context(); }));
+    auto context = TRY(find_context(*resources.memory));
     // A signal to the group, or the end of the process, would have missed the child.
     if (parent_.is_killed() || parent_.process().group_signal_count != group_signals) {
       return kRestartAlways;
@@ -91,6 +91,11 @@ class Cloner {
     resources.namespaces.pids = resources.namespaces.pids_for_children;
     if (!has(CLONE_VM)) resources.memory = TRY(parent_.memory().fork(parent_));
     return resources;
+  }
+
+  Result<std::unique_ptr<platform::Context>> find_context(Memory& memory) {
+    if (auto spare = memory.spare_contexts().take()) return spare;
+    return unlocked(parent_, [&] { return memory.space().create_context(); });
   }
 
   // The kernel lock is held until the child is complete.

@@ -109,6 +109,7 @@ Result<void> execute(Task& task, const Program& program) {
   if (!plain && (task.settings.filter != first_filter || is_exposed(task)))
     credentials = task.credentials().after_exec();
 
+  task.bequeath_context();
   task.set_context(std::move(context));
   task.leave_address_space();
   task.resources.memory = std::move(loaded.memory);

@@ -8,7 +8,8 @@
 namespace cordon::sentry {
 
 Kernel::Kernel(platform::Platform& platform, platform::Host& host, Options options)
-    : platform_(platform),
+    : lock_(host),
+      platform_(platform),
       host_(host),
       options_(std::move(options)),
       heap_(options_.heap_limit, Errno{ENOMEM},

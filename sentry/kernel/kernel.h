@@ -1,13 +1,13 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include "platform/base/arithmetic.h"
 #include "platform/base/budget.h"
 #include "platform/platform.h"
+#include "sentry/kernel/kernel_lock.h"
 
 namespace cordon::control {
 struct Notice;
@@ -42,6 +42,8 @@ class Kernel {
   struct Statistics {
     uint64_t tasks_created = 0;
     uint64_t waits = 0;
+    uint64_t syscalls = 0;
+    uint64_t shortcuts = 0;  // Those that came by Platform::Shortcut.
   };
 
   static constexpr std::string_view kRelease = "6.1.0-cordon";
@@ -52,7 +54,7 @@ class Kernel {
   ~Kernel();
 
   // For threads that enter the kernel from outside. Handlers already hold it.
-  [[nodiscard]] std::mutex& lock() { return lock_; }
+  [[nodiscard]] KernelLock& lock() { return lock_; }
 
   [[nodiscard]] platform::Platform& platform() const { return platform_; }
   [[nodiscard]] platform::Host& host() const { return host_; }
@@ -104,7 +106,7 @@ class Kernel {
   }
 
  private:
-  std::mutex lock_;
+  KernelLock lock_;
   platform::Platform& platform_;
   platform::Host& host_;
   Options options_;

@@ -1,5 +1,7 @@
 #include "sentry/kernel/task.h"
 
+#include <sys/syscall.h>
+
 #include <algorithm>
 
 #include "sentry/kernel/census.h"
@@ -8,6 +10,7 @@
 #include "sentry/kernel/signal_delivery.h"
 #include "sentry/kernel/tracee.h"
 #include "sentry/mm/memory.h"
+#include "sentry/mm/spare_contexts.h"
 #include "sentry/patch/patcher.h"
 #include "sentry/security/landlock.h"
 #include "sentry/syscalls/dispatch.h"
@@ -153,12 +156,23 @@ Errno Task::resume_later(Continuation rest) {
   return kResumeLater;
 }
 
-void Task::set_context(std::unique_ptr<platform::Context> context) {
+std::unique_ptr<platform::Context> Task::exchange_context(
+    std::unique_ptr<platform::Context> context) {
   earlier_cpu_time_ = cpu_time();
   platform::Courier* courier = context ? context->courier() : nullptr;
   if (courier != nullptr) courier->expect(kernel_.subsystem<Dispatcher>().inputs());
   bytes_.attach(courier);
-  context_ = std::move(context);
+  return std::exchange(context_, std::move(context));
+}
+
+void Task::set_context(std::unique_ptr<platform::Context> context) {
+  exchange_context(std::move(context));
+}
+
+void Task::bequeath_context() {
+  auto context = exchange_context(nullptr);
+  if (context && resources.memory.use_count() > 1)
+    memory().spare_contexts().keep(std::move(context));
 }
 
 platform::CpuTime Task::cpu_time() const {
@@ -219,6 +233,8 @@ void Task::run() {
                       : -1;
     switch (stop.reason) {
       case Reason::kSyscall:
+        ++kernel_.statistics().syscalls;
+        kernel_.statistics().shortcuts += stop.took_shortcut ? 1 : 0;
         if (!stop.took_shortcut) memory().patcher().note_trap(*this);
         interrupted = dispatcher.dispatch(*this);
         break;
@@ -253,6 +269,7 @@ platform::Stop Task::run_guest() {
 
 void Task::request_exit(WaitStatus status) {
   exit_status_ = status;
+  has_asked_to_exit_ = !killed_ && call_number == SYS_exit;
   killed_ = true;
 }
 
@@ -294,6 +311,7 @@ void Task::signal_orphans() {
 void Task::finish() {
   killed_ = true;
   hand_on_signals(*this, ~signals.blocked);
+  if (has_asked_to_exit_) bequeath_context();
   set_context(nullptr);
   leave_address_space();
   continuation_ = nullptr;

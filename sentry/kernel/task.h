@@ -116,6 +116,8 @@ class Task : public std::enable_shared_from_this<Task> {
 
   [[nodiscard]] platform::Context& context() const { return *context_; }
   void set_context(std::unique_ptr<platform::Context> context);
+  // For an exit or an exec that it has asked for: leaves its context to those who share its memory.
+  void bequeath_context();
   [[nodiscard]] platform::CpuTime cpu_time() const;
 
   // Starts the host thread, which runs `prologue` and then the guest, until the task exits.
@@ -148,6 +150,7 @@ class Task : public std::enable_shared_from_this<Task> {
 
   void run();
   platform::Stop run_guest();
+  std::unique_ptr<platform::Context> exchange_context(std::unique_ptr<platform::Context> context);
   void free_abandoned_space();
   void signal_orphans();
 
@@ -163,6 +166,7 @@ class Task : public std::enable_shared_from_this<Task> {
   std::unique_ptr<platform::Parker> parker_;
   State state_ = State::kInKernel;
   bool killed_ = false;
+  bool has_asked_to_exit_ = false;
   bool woken_ = false;
   uint32_t held_ranks_ = 0;
   WaitStatus exit_status_ = WaitStatus::exited(0);

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "sentry/kernel/task.h"
+#include "sentry/mm/spare_contexts.h"
 #include "sentry/patch/patcher.h"
 
 namespace cordon::sentry {
@@ -34,7 +35,8 @@ Memory::Memory(Kernel& kernel, std::unique_ptr<platform::AddressSpace> space)
       id_(kernel.unique_id()),
       space_(std::move(space)),
       charge_(kernel.heap()),
-      patcher_(std::make_unique<Patcher>(kernel, *this)) {}
+      patcher_(std::make_unique<Patcher>(kernel, *this)),
+      spare_contexts_(std::make_unique<SpareContexts>(kernel)) {}
 
 Memory::~Memory() = default;
 
@@ -84,6 +86,11 @@ Result<std::shared_ptr<Memory>> Memory::fork(Task& task) {
   child->break_ = break_;
   child->registered_barriers = registered_barriers;
   return child;
+}
+
+std::unique_ptr<platform::AddressSpace> Memory::take_space() {
+  spare_contexts_->clear();
+  return std::move(space_);
 }
 
 void Memory::set_image(ProgramImage image) {

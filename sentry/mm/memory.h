@@ -13,6 +13,7 @@ namespace cordon::sentry {
 
 class IoContext;
 class Patcher;
+class SpareContexts;
 
 // Where exec put things.
 struct ProgramImage {
@@ -69,13 +70,14 @@ class Memory : public std::enable_shared_from_this<Memory> {
   // For reading and writing the guest's bytes, which needs no lock.
   [[nodiscard]] platform::AddressSpace& space() const { return *space_; }
   // For the last owner, just before it lets go.
-  std::unique_ptr<platform::AddressSpace> take_space() { return std::move(space_); }
+  std::unique_ptr<platform::AddressSpace> take_space();
   [[nodiscard]] const MappingTable& mappings() const { return table_; }
   // Differs after a change has begun that may take a page away. It can be read without the lock.
   [[nodiscard]] uint64_t version() const { return version_.load(std::memory_order_relaxed); }
   // Until that change is over, the table says more than is true.
   [[nodiscard]] bool is_changing() const { return is_changing_; }
   [[nodiscard]] Patcher& patcher() const { return *patcher_; }
+  [[nodiscard]] SpareContexts& spare_contexts() const { return *spare_contexts_; }
   [[nodiscard]] Address program_break() const { return break_; }
   [[nodiscard]] uint64_t locked_size() const;
   // An upper bound, in bytes: the most that has been resident at once.
@@ -155,6 +157,7 @@ class Memory : public std::enable_shared_from_this<Memory> {
   std::atomic<uint64_t> version_ = 0;
   bool is_changing_ = false;
   std::unique_ptr<Patcher> patcher_;
+  std::unique_ptr<SpareContexts> spare_contexts_;
 };
 
 }  // namespace cordon::sentry

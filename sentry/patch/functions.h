@@ -1,4 +1,5 @@
-// Where a program's functions start and end, by the tables that it carries for unwinding.
+// Where a program's functions start and end, by the tables that it carries for unwinding:
+// .eh_frame_hdr, or Go's own.
 #pragma once
 
 #include "sentry/loader/elf.h"

@@ -69,6 +69,46 @@ true
 "child\n" <nil>
 EOF
 
+cat >sleeper.go <<'EOF'
+package main
+
+import "runtime"
+
+func main() {
+	runtime.LockOSThread()
+	ball := make(chan int)
+	go func() {
+		runtime.LockOSThread()
+		for count := range ball {
+			ball <- count + 1
+		}
+	}()
+	count := 0
+	for count < 2000 {
+		ball <- count
+		count = <-ball
+	}
+	println(count)
+}
+EOF
+
+# Where syscalls are patched at all, as those of dd show, so are the runtime's.
+check "threads that wake each other" <<'EOF'
+export GOCACHE=$PWD/cache GOPATH=$PWD/path GOPROXY=off CGO_ENABLED=0
+patched() { awk '/^patched/ { print $2 }' /proc/cordon/counts 2>/dev/null || echo 0; }
+patches() {
+  local before=$(patched)
+  "$@"
+  verdicts+=($(($(patched) - before > 1000)))
+}
+go build -o sleeper sleeper.go
+patches dd if=/dev/zero of=/dev/null count=2000 status=none
+patches ./sleeper
+[[ ${verdicts[0]} == "${verdicts[1]}" ]]
+--- prints
+2000
+EOF
+
 mkdir module
 echo 'module example.test/module' >module/go.mod
 cat >module/files_test.go <<'EOF'

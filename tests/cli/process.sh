@@ -169,9 +169,22 @@ test_a_busy_call_is_patched_unless_that_is_turned_off() {
 code = lambda: ctypes.string_at(ctypes.cast(ctypes.CDLL(None).getppid, ctypes.c_void_p), 16)
 before = code()
 print(len({os.getppid() for _ in range(1000)}), code() == before)' is_same=False
-  if makes_a_vm; then is_same=True; fi
+  if makes_a_vm && ! { grep -qw hypervisor /proc/cpuinfo && (($(nproc) > 1)); }; then is_same=True; fi
   prints "1 $is_same" cordon 'do' python3 -c "$program"
   prints '1 True' cordon 'do' --no-patching python3 -c "$program"
+}
+
+test_proc_says_what_the_sandbox_has_cost() {
+  local program='import os
+read = lambda: dict((k, int(v)) for k, v in map(str.split, open("/proc/cordon/counts")))
+held = lambda: int(open("/proc/cordon/lock_held_ns").read())
+first, before = held(), read()
+for _ in range(1000): os.getppid()
+rise = {name: count - before[name] for name, count in read().items()}
+print(first, held() > 0, 1000 < rise["syscalls"] < 1100, rise["patched_syscalls"],
+      rise["vm_exits"] > 1000, 0 < before["vm_faults"] < before["vm_exits"])' in_vm=False
+  if makes_a_vm; then in_vm=True; fi
+  prints "0 True True 0 $in_vm $in_vm" cordon 'do' --no-patching python3 -c "$program"
 }
 
 run_tests

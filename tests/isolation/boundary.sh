@@ -200,6 +200,11 @@ case_a_guest_that_meddles_with_the_stub_harms_only_itself() {
   expect "what was said" "$(grep -hvF '(ENOSYS)' output errors)" intact
 }
 
+case_a_thread_that_only_says_that_it_has_exited_is_ended() {
+  [[ $tier == seccomp ]] || return 0
+  ends_with 0 inside 'hostile feign-exit 20'
+}
+
 # descriptors PID TARGET: how many lead to that pattern.
 descriptors() { find "/proc/$1/fd" -lname "$2" | wc -l; }
 

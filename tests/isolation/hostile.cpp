@@ -11,7 +11,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <linux/audit.h>
+
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
@@ -24,7 +27,7 @@
 #include <utility>
 #include <vector>
 
-#include "platform/stub/pages.h"
+#include "platform/stub/handoff.h"
 
 namespace {
 
@@ -247,6 +250,30 @@ void scribble(int seed) {
   }
 }
 
+// A thread tells the sentry that it has made the call to exit, and goes on. It must be ended all
+// the same, within so many seconds.
+int feign_exit(int seconds) {
+  using namespace cordon::stub;
+  static std::atomic<uint64_t> count = 0;
+  std::thread([] {
+    auto& mailbox = *reinterpret_cast<Mailbox*>(kBase + STUB_MAILBOXES + sizeof(Mailbox));
+    // It has no way to wake the sentry's thread, and so tries until that is awake.
+    for (uint32_t awake = kGuest;; awake = kGuest) {
+      getppid();
+      mailbox.trap = {
+          .signal = Trap::kShortcut, .syscall_number = SYS_exit, .architecture = AUDIT_ARCH_X86_64};
+      if (std::atomic_ref(mailbox.baton.holder).compare_exchange_strong(awake, kSentry)) break;
+    }
+    for (;;) ++count;
+  }).join();
+  for (int tenths = 0; tenths < 10 * seconds; ++tenths) {
+    const uint64_t before = count;
+    usleep(100'000);
+    if (count == before) return 0;
+  }
+  return 1;
+}
+
 // If the host obeyed, that would close one of the sentry's own descriptors.
 void jump(int offset) {
   asm volatile("jmp *%0"
@@ -282,6 +309,7 @@ int main(int argc, char** argv) {
       {"share", measure_share},
       {"scribble", in_children<scribble, 20>},
       {"jump", in_children<jump, 5>},
+      {"feign-exit", feign_exit},
   };
   const auto deed = deeds.find(argc == 3 ? argv[1] : "");
   return deed == deeds.end() ? 2 : deed->second(std::stoi(argv[2]));

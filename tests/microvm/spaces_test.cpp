@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <signal.h>
 
+#include "platform/base/cargo.h"
 #include "platform/base/host_io.h"
 #include "tests/microvm/harness.h"
 
@@ -245,6 +246,42 @@ TEST_F(Spaces, ASegmentBaseMustBeCanonical) {
     EXPECT_EQ(vm.call(kRun, guest.context, state, 0), -EINVAL);
     EXPECT_EQ(vm.call(kStartThread, state), -EINVAL);
   }
+}
+
+TEST_F(Spaces, ARunStoresOutputsAndLoadsInputs) {
+  constexpr uint64_t kNumber = 5;
+  Cargo cargo{.manifest = {.output_count = 1, .outputs = {{{kGuestData.value + 8, 100, 4}}}}};
+  copy_bytes(std::span(cargo.bytes).subspan(100), text_bytes("text"));
+  cargo.expected[kNumber] = {0b100, 0b001};
+  const Address place = vm.reserve(sizeof cargo);
+  vm.store(place, std::as_bytes(std::span(&cargo, 1)));
+  const Address state = vm.prepare_run(kGuestCalls);
+  auto run = vm.get<Run>(state);
+  run.registers.rax = kNumber;
+  run.registers.rdi = kGuestData.value + 9;
+  run.registers.rsi = 3;
+  run.registers.rdx = kVacant.start.value;
+  vm.store(state, bytes_of(run));
+  vm.done(kRun, guest.context, state, 0, place);
+
+  const auto manifest = vm.get<Cargo::Manifest>(place);
+  ASSERT_EQ(manifest.input_count, 1);
+  const Parcel& input = manifest.inputs[0];
+  EXPECT_EQ(input.address, kGuestData.value + 9);
+  EXPECT_EQ(vm.load(place + offsetof(Cargo, bytes) + input.offset, input.size), "ext");
+}
+
+TEST_F(Spaces, ParcelsMustLieWithinTheCargo) {
+  const Address state = vm.prepare_run(kGuestCalls);
+  const Address place = vm.reserve(sizeof(Cargo));
+  for (const Cargo::Manifest& bad :
+       {Cargo::Manifest{.output_count = 11},
+        Cargo::Manifest{.output_count = 1, .outputs = {{{kGuestData.value, Cargo::kCapacity, 1}}}},
+        Cargo::Manifest{.output_count = 1, .outputs = {{{kGuestData.value, UINT32_MAX, 2}}}}}) {
+    vm.store(place, bytes_of(bad));
+    EXPECT_EQ(vm.call(kRun, guest.context, state, 0, place), -EINVAL);
+  }
+  EXPECT_EQ(vm.call(kRun, guest.context, state, 0, kVacant.start), -EFAULT);
 }
 
 TEST_F(Spaces, FpStateMustBeLoadable) {

@@ -278,6 +278,22 @@ TEST(Clone, ThreadGetsItsTlsAndClearsItsTid) {
   EXPECT_THAT(sys(SYS_wait4, thread, nullptr, __WALL), FailsWith(ECHILD));
 }
 
+TEST(Clone, ThreadHasNothingOfOneThatHasJustEnded) {
+  constexpr int64_t kWork = 100 * kMillisecond;
+  constexpr uint32_t kRoundsDown = 0x3f80;
+  const uint32_t own = __builtin_ia32_stmxcsr();
+  Thread([] {
+    __builtin_ia32_ldmxcsr(kRoundsDown);
+    burn_cpu(kWork);
+  }).join();
+  const Thread next([&] {
+    EXPECT_EQ(__builtin_ia32_stmxcsr(), own);
+    EXPECT_LT(now(CLOCK_THREAD_CPUTIME_ID), kWork / 2);
+    EXPECT_GE(now(CLOCK_PROCESS_CPUTIME_ID), kWork);
+    EXPECT_LT(now(CLOCK_PROCESS_CPUTIME_ID), 2 * kWork);
+  });
+}
+
 TEST(SetTidAddress, ReturnsTheTidAndIsClearedAtExit) {
   int word = -1;
   const auto entry = [](void* address) {

@@ -12,6 +12,7 @@
 
 #include "platform/base/log.h"
 #include "tools/bench/chart.h"
+#include "tools/bench/floor.h"
 #include "tools/bench/measure.h"
 #include "tools/bench/table.h"
 #include "tools/bench/timing.h"
@@ -26,9 +27,18 @@ using Launchers = std::map<Runtime, Command>;
 
 struct Medians {
   Figures figures;
-  Figures megabytes;
+  PerRuntime<Sample> last;
   int runs = 0;
   Figures spreads;  // Half the distance between the extremes, as a fraction of the median.
+
+  // Leaves out the zeros.
+  [[nodiscard]] Figures each(double Sample::*field) const {
+    Figures values;
+    for (size_t runtime = 0; runtime < last.size(); ++runtime) {
+      if (last[runtime].*field != 0) values[runtime] = last[runtime].*field;
+    }
+    return values;
+  }
 };
 
 Outcome<Command> working_launcher_for(Runtime runtime) {
@@ -116,10 +126,13 @@ class Benchmark {
   }
 
   Figures report(const Row& row) {
-    const auto [figures, megabytes, runs, spreads] = measure_row(row);
+    const Medians medians = measure_row(row);
+    const auto& [figures, last, runs, spreads] = medians;
     table_.add(row.description, row.unit(), figures, runs, spreads);
     for (const Target& target : row.targets) table_.judge(row.name, row.unit(), target, figures);
-    if (row.method == Method::kFleet) table_.add("  their PSS in all", "MB", megabytes, runs);
+    if (row.method == Method::kFleet)
+      table_.add("  their PSS in all", "MB", medians.each(&Sample::megabytes), runs);
+    if (row.is_job()) report_exits(row, medians);
     if (&row == &round_trip_row()) round_trip_ = figures;
     if (row.method == Method::kCrowdedLoopback) {
       if (!round_trip_) round_trip_ = measure_row(round_trip_row()).figures;
@@ -128,6 +141,32 @@ class Benchmark {
       table_.judge(row.name, "× tcp", kCrowdedRatio, slowdown);
     }
     return figures;
+  }
+
+  // A job's floor is its native time, and what a bare VM would take for its exits and for touching
+  // the pages that it faults on natively, shared among the cores that it can use.
+  void report_exits(const Row& row, const Medians& medians) {
+    if (!medians.figures[kKvm] && !medians.figures[kMicrovm]) return;
+    table_.add_plain("  exits", medians.each(&Sample::exits));
+    table_.add_plain("  faults", medians.each(&Sample::faults));
+    if (!medians.figures[kNative]) return;
+    const Outcome<KvmCosts> costs = measure_kvm_costs();
+    if (!costs.ok()) return note_failure(row, kKvm, costs.error());
+    Figures floors;
+    for (const Runtime tier : {kKvm, kMicrovm}) {
+      if (!medians.figures[tier]) continue;
+      const Sample& job = medians.last[tier];
+      const double added = (job.exits - job.faults) * costs->exit + job.faults * costs->fault +
+                           medians.last[kNative].faults * costs->touch;
+      floors[tier] =
+          *medians.figures[kNative] + added / 1e3 / std::min<double>(job.cores, count_cores());
+    }
+    const Figures ratios = divide(medians.figures, floors);
+    table_.add_plain(fmt::format("  ÷ floor ({:.0f}, {:.0f}, {:.0f} µs)", costs->exit, costs->fault,
+                                 costs->touch),
+                     ratios);
+    for (const Runtime tier : {kKvm, kMicrovm})
+      table_.judge(row.name, "× floor", {tier, 2}, ratios);
   }
 
   // The runtimes take turns, so that a slow spell of the machine falls on all of them. One that
@@ -147,7 +186,7 @@ class Benchmark {
         const Outcome<Sample> sample = measure(row, launcher, options_);
         if (sample.ok()) {
           samples[runtime].push_back(sample->figure);
-          medians.megabytes[runtime] = sample->megabytes;
+          medians.last[runtime] = *sample;
         } else {
           note_failure(row, runtime, sample.error());
           samples.erase(runtime);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <sstream>
 
 #include <fmt/core.h>
 
@@ -45,7 +46,19 @@ Outcome<double> measure_wake_ups(const Command& launcher, int seconds) {
   return static_cast<double>(switches_between(before, after));
 }
 
-// Every row but the fleet's has one figure.
+Outcome<Sample> run_job(const Row& row, const Command& launcher, const Options& options) {
+  const std::string line = TRY(
+      run(launcher + Command{"./jobs", std::string(row.name), std::to_string(options.percent)}));
+  Sample sample;
+  if (!(std::istringstream(line) >> sample.figure >> sample.exits >> sample.faults >>
+        sample.cores)) {
+    return Failure{fmt::format("'{}' is not a job's report", line)};
+  }
+  sample.figure /= 1e3;
+  return sample;
+}
+
+// For the rows that have only one.
 Outcome<double> measure_figure(const Row& row, const Command& launcher, const Options& options) {
   const auto inside = [&](const Command& command) { return read_figure(launcher + command); };
   const auto amount = [&](int full) { return std::to_string(options.scaled(full)); };
@@ -79,11 +92,12 @@ Outcome<double> measure_figure(const Row& row, const Command& launcher, const Op
     case Method::kThroughput:
       return read_figure(through_gateway(launcher, name, options.scaled(256)));
     case Method::kWakeUps: return measure_wake_ups(launcher, options.scaled(10));
-    default: return TRY(inside({"./jobs", name, std::to_string(options.percent)})) / 1e3;
+    default: return inside({"./jobs", name, std::to_string(options.percent)});
   }
 }
 
 Outcome<Sample> take_sample(const Row& row, const Command& launcher, const Options& options) {
+  if (row.is_job()) return run_job(row, launcher, options);
   if (row.method != Method::kFleet) return Sample{TRY(measure_figure(row, launcher, options))};
   const Fleet fleet = TRY(run_fleet(launcher, options.scaled(200)));
   return Sample{fleet.milliseconds, fleet.megabytes};

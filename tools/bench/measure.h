@@ -8,6 +8,10 @@ namespace cordon::bench {
 struct Sample {
   double figure = 0;     // In the row's unit.
   double megabytes = 0;  // Of a fleet.
+  // Of a job, as `jobs` prints them.
+  double exits = 0;
+  double faults = 0;
+  double cores = 0;
 };
 
 // These run under a Watchdog, and leave no process behind.

@@ -25,6 +25,9 @@ Native is bubblewrap on the same root. gVisor is $RUNSC, or runsc on the PATH. T
 Cordon's tiers. In the row oci, native is $RUNC, or the runc of Debian's package. A runtime that
 cannot start is left out. The status is 1 if a measurement fails.
 
+Under a job are its exits and faults, and its time in a VM over the floor that those set. In
+brackets is what a bare VM takes for an exit, a fault and the first touch of a page.
+
 Rows:
 )";
 

@@ -54,6 +54,7 @@ std::span<const Row> all_rows() {
       {"pip", "pip install", kJob, {kBeatsGvisor}},
       {"npm", "npm install", kJob, {kBeatsGvisor}},
       {"go", "Go, with many threads", kJob, {kBeatsGvisor}},
+      {"lock", "kernel lock held in make -j2", kLockShare, {{kSeccomp, 15}}},
       {"rw-grep", "grep -r, on an rw mount", kSharedJob, {kBeatsGvisor}},
       {"rw-tar", "tar | tar, on an rw mount", kSharedJob, {kBeatsGvisor}},
       {"rw-git", "git, on an rw mount", kSharedJob, {kBeatsGvisor}},
@@ -88,6 +89,7 @@ std::string_view Row::unit() const {
     case Method::kWorkload:
     case Method::kSharedJob:
     case Method::kJob: return "ms";
+    case Method::kLockShare: return "%";
     case Method::kThroughput: return "Gbit/s";
     case Method::kWakeUps: return "times";
     default: return "µs";
@@ -96,7 +98,12 @@ std::string_view Row::unit() const {
 
 bool Row::applies_to(Runtime runtime) const {
   if (method == Method::kDensity) return runtime != kGvisor;
-  return is_tier(runtime) || (method != Method::kThroughput && method != Method::kWakeUps);
+  return is_tier(runtime) || (method != Method::kThroughput && method != Method::kWakeUps &&
+                              method != Method::kLockShare);
+}
+
+bool Row::is_job() const {
+  return method == Method::kWorkload || method == Method::kJob || method == Method::kSharedJob;
 }
 
 bool Row::is_network() const { return this >= &round_trip_row(); }

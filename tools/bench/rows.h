@@ -22,6 +22,7 @@ enum class Method {
   kGrowth,
   kWorkload,  // A job that counts in the geometric mean.
   kJob,
+  kLockShare,
   kSharedJob,  // In a directory that is shared with the host.
   kLoopback,
   kCrowdedLoopback,  // Also compared with the plain round trip.
@@ -46,6 +47,7 @@ struct Row {
 
   [[nodiscard]] std::string_view unit() const;
   [[nodiscard]] bool applies_to(Runtime runtime) const;
+  [[nodiscard]] bool is_job() const;
   [[nodiscard]] bool is_network() const;
   // Whether one measurement is already of a great many things.
   [[nodiscard]] bool is_measured_once() const;

@@ -150,6 +150,15 @@ class ClientPlatform final : public platform::Platform {
     return {};
   }
 
+  Result<Exits> count_exits() override {
+    const UniqueHandle any(TRY(ask(Call::kCreateSpace, kNoHandle)));
+    const auto read = [&](Gauge gauge) {
+      return ask(Call::kMeasure, any.get(), Address{}, nullptr, 0, gauge);
+    };
+    const uint64_t faults = TRY(read(Gauge::kFaults));
+    return Exits{TRY(read(Gauge::kExits)), faults};
+  }
+
  private:
   Layout layout_;
 };

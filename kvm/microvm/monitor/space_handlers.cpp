@@ -76,8 +76,10 @@ Result<uint64_t> measure(Thread& caller, const SpaceRef& space, Address start, A
     TRY(space->memory->residency(start, resident.bytes()));
     TRY(caller.memory.copy_out(pages, resident.bytes()));
   }
-  return gauge == Gauge::kPeak ? space->memory->peak_resident_size()
-                               : space->memory->private_size();
+  if (gauge == Gauge::kPeak) return space->memory->peak_resident_size();
+  if (gauge == Gauge::kPrivate) return space->memory->private_size();
+  const platform::Platform::Exits exits = TRY(caller.machine.platform.count_exits());
+  return gauge == Gauge::kExits ? exits.all : exits.faults;
 }
 
 Result<void> barrier(Thread& caller) { return caller.machine.platform.memory_barrier(); }

@@ -67,7 +67,8 @@ struct Change {
 
 enum class Direction : uint32_t { kFromSpace, kToSpace, kLast = kToSpace };
 
-enum class Gauge : uint32_t { kPeak, kPrivate, kLast = kPrivate };
+// The last two are the whole VM's, as in Platform::Exits.
+enum class Gauge : uint32_t { kPeak, kPrivate, kExits, kFaults, kLast = kFaults };
 
 // Why guest code stopped, as in platform::Stop.
 struct Stop {

@@ -54,7 +54,7 @@ enum class Call : uint32_t {
   // (space, address in it, expected, desired) Returns 1 if it changed the 32-bit word, or else 0.
   kCompareExchange,
   // (space, address in it, uint8_t* pages, count, Gauge) Says of `count` pages, which may be none,
-  // whether each is resident. Returns the space's peak resident size, or its private size.
+  // whether each is resident. Returns the gauge's reading.
   kMeasure,
   // () Makes every running guest thread pass a memory barrier.
   kBarrier,

@@ -14,10 +14,19 @@ size_t room_for_idle_files(Kernel& kernel) {
   return std::clamp<uint64_t>(tmpfs::Quota::of(kernel)->descriptor_limit() / 16, 256, 2048);
 }
 
+struct IdleFiles {
+  explicit IdleFiles(Kernel& kernel)
+      : cache(std::make_shared<Cache>(room_for_idle_files(kernel))) {}
+
+  std::shared_ptr<Cache> cache;
+};
+
 }  // namespace
 
 Gofer::Gofer(Kernel& kernel, std::unique_ptr<gofer::Client> client)
-    : kernel_(kernel), client_(std::move(client)), idle_files_(room_for_idle_files(kernel)) {}
+    : kernel_(kernel),
+      client_(std::move(client)),
+      idle_files_(kernel.subsystem<IdleFiles>().cache) {}
 
 Result<InodeRef> Gofer::root(uint32_t index, CachePolicy policy) {
   if (index >= client_->roots().size()) return Errno{ENOENT};

@@ -32,8 +32,9 @@ class Gofer : public std::enable_shared_from_this<Gofer> {
 
   [[nodiscard]] Kernel& kernel() const { return kernel_; }
   [[nodiscard]] gofer::Client& client() const { return *client_; }
-  // The descriptors of files that were open lately, so that opening one again takes no call.
-  Cache& idle_files() { return idle_files_; }
+  // The descriptors of files that were open lately, so that opening one again takes no call. All
+  // gofers share it, as they do the sentry's limit on descriptors.
+  Cache& idle_files() { return *idle_files_; }
   Cache& listings() { return listings_; }
   HostChanges& changes() { return changes_; }
 
@@ -41,8 +42,8 @@ class Gofer : public std::enable_shared_from_this<Gofer> {
   template <class F>
   auto retry_with_room(F attempt) {
     auto result = attempt();
-    if (!result.failed_with(ENFILE) || idle_files_.empty()) return result;
-    idle_files_.clear();
+    if (!result.failed_with(ENFILE) || idle_files_->empty()) return result;
+    idle_files_->clear();
     return attempt();
   }
 
@@ -51,7 +52,7 @@ class Gofer : public std::enable_shared_from_this<Gofer> {
 
   Kernel& kernel_;
   std::unique_ptr<gofer::Client> client_;
-  Cache idle_files_;
+  std::shared_ptr<Cache> idle_files_;
   Cache listings_{kMaxListingBytes};
   HostChanges changes_{*this};
 };

@@ -14,6 +14,8 @@ extern const synthetic::Directory kNetSysctlDirectory;
 extern const synthetic::Directory kNamespaceDirectory;
 extern const synthetic::Directory kIpcDirectory;
 extern const synthetic::Directory kQueueSysctlDirectory;
+// And /proc/cordon.
+extern const synthetic::Directory kCordonDirectory;
 
 // These are about a Thread.
 Result<void> show_stat(const Query& query, Text& out);

@@ -231,6 +231,7 @@ SubjectRef find_process(const Query& query, int32_t number) {
 
 constexpr std::array kEntries{
     file("cmdline", show_boot_options),
+    directory("cordon", kCordonDirectory),
     file("cpuinfo", show_cpuinfo),
     file("filesystems", show_filesystems),
     file("loadavg", show_loadavg),

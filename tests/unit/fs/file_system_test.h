@@ -67,7 +67,7 @@ class FileSystemTest : public testing::Test {
 
  protected:
   Kernel kernel{platform_, *host_, {.heap_limit = kHeapLimit, .disk_limit = kDiskLimit}};
-  std::unique_lock<std::mutex> held{kernel.lock()};
+  std::unique_lock<KernelLock> held{kernel.lock()};
   Task& task = *create_init(kernel, {"test"});
 
  private:

@@ -48,7 +48,8 @@ control::Configuration configuration_for_this_host() {
 uint64_t memory_ceiling(uint64_t limit) { return limit + limit / 8 + 64 * kMiB; }
 
 uint64_t host_tasks_for(uint32_t tasks) {
-  // A task takes a thread of the sentry's and up to two stubs. Those of an exec overlap the old.
+  // A task takes a thread of the sentry's and up to two stubs. Those of an exec overlap the old,
+  // and so do the spare ones of threads that have just ended.
   constexpr uint64_t kPerTask = 5;
   constexpr uint64_t kSpare = 512;
   constexpr uint64_t kMostPids = 4 << 20;

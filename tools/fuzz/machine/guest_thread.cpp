@@ -59,6 +59,11 @@ class GuestThread final : public platform::Context {
     fp_state_ = std::make_unique<FpState>(state);
   }
   platform::CpuTime cpu_time() override { return cpu_time_; }
+  bool renew() override {
+    actor_ = nullptr;
+    cpu_time_ = {};
+    return true;
+  }
 
  private:
   std::optional<Stop> advance(Registers& registers) {

@@ -3,9 +3,9 @@
 #pragma once
 
 #include <deque>
-#include <mutex>
 
 #include "platform/platform.h"
+#include "sentry/kernel/kernel_lock.h"
 #include "tools/fuzz/machine/fiber.h"
 
 namespace cordon::fuzz {
@@ -39,7 +39,7 @@ class Scheduler final : public platform::Host {
   // Whether the request that the current thread is making of the host is the one to fail.
   bool is_failure_due();
   // Names the kernel lock, and checks that it is free, as it must be for whatever may be slow.
-  void guard(std::mutex* lock) { lock_ = lock; }
+  void guard(sentry::KernelLock* lock) { lock_ = lock; }
   void check_may_wait() const;
 
   // These are for the caller of `settle`, which runs threads until none is ready.
@@ -59,7 +59,7 @@ class Scheduler final : public platform::Host {
   std::deque<Thread> threads_;
   std::deque<Thread*> ready_;
   Thread* current_ = nullptr;
-  std::mutex* lock_ = nullptr;
+  sentry::KernelLock* lock_ = nullptr;
   Duration monotonic_ = Duration::seconds(100);
   uint64_t random_state_ = 0;
 };

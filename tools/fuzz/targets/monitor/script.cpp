@@ -2,6 +2,8 @@
 
 #include <vector>
 
+#include "platform/base/cargo.h"
+
 namespace cordon::fuzz {
 
 using namespace microvm;
@@ -18,6 +20,7 @@ struct Script::Parameter {
     kWord,
     kRegisters,
     kFpState,
+    kCargo,
     kChanges,
     kChangeCount,
     kPacket,
@@ -67,7 +70,7 @@ std::array<Parameter, 6> parameters_of(Call call) {
     case Call::kMeasure: return {kSpace, kAddress, kAddress, kSize, up_to(Gauge::kLast)};
     case Call::kBarrier: return {};
     case Call::kCreateContext: return {kSpace};
-    case Call::kRun: return {kContext, {Kind::kRegisters}, {Kind::kFpState}};
+    case Call::kRun: return {kContext, {Kind::kRegisters}, {Kind::kFpState}, {Kind::kCargo}};
     case Call::kInterrupt: return {kContext, up_to(Interruption::kLast)};
     case Call::kSaveFp: return {kContext, kAddress};
     case Call::kRead: return {kFile, kAddress, kSize, {Kind::kPosition, 1}};
@@ -147,6 +150,7 @@ uint64_t Script::argument(const Parameter& parameter) {
     case Kind::kWord: return address().value;
     case Kind::kRegisters: return registers().value;
     case Kind::kFpState: return fp_state().value;
+    case Kind::kCargo: return cargo().value;
     case Kind::kChanges: return changes().value;
     case Kind::kChangeCount: return input_.u8() < 0xe0 ? change_count_ : number(kMaxChanges);
     case Kind::kPacket: return packet().value;
@@ -260,7 +264,9 @@ Address Script::packet() {
 
 Address Script::registers() {
   const auto selector = [&] { return uint16_t{input_.u8()}; };
-  Registers registers{.rax = input_.u8(),
+  Registers registers{.rdi = kLayout.guest.start.value,
+                      .rsi = 100,
+                      .rax = input_.u8(),
                       .rflags = number(),
                       .cs = selector(),
                       .ss = selector(),
@@ -274,6 +280,19 @@ Address Script::fp_state() {
   FpState state{.mxcsr = static_cast<uint32_t>(number(kLayout.fp.mxcsr_mask)),
                 .features_in_use = number(kLayout.fp.features)};
   return place(mutable_bytes_of(state));
+}
+
+Address Script::cargo() {
+  if (input_.u8() % 2 == 0) return {};
+  Cargo::Manifest manifest{};
+  manifest.output_count = static_cast<uint32_t>(number(manifest.outputs.size()));
+  const auto amount = [&] { return static_cast<uint32_t>(number(Cargo::kCapacity)); };
+  manifest.outputs.fill({address().value, amount(), amount()});
+  const Address start = place(mutable_bytes_of(manifest));
+  decltype(Cargo::expected) expected;
+  expected.fill({input_.u8(), input_.u8()});
+  memory_.write(start + offsetof(Cargo, expected), bytes_of(expected));
+  return start;
 }
 
 // Now and then with one field spoiled. What does not fit in writable memory is left out.

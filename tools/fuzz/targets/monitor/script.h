@@ -51,6 +51,7 @@ class Script {
   Address packet();
   Address registers();
   Address fp_state();
+  Address cargo();
   Address place(MutableBytes structure);
 
   Cursor input_;
