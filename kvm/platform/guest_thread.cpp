@@ -27,7 +27,9 @@ Stop GuestThread::run_either_way(Registers& registers) {
     return {Stop::Reason::kInterrupted};
   }
   const Stop stop = runner_.run(registers);
-  if (stop.took_shortcut) lone_calls_ = runner_.vcpus().has_processors_for(2) ? lone_calls_ + 1 : 0;
+  // A kernel's calls mostly wait for a guest.
+  if (stop.took_shortcut && runner_.memory().rank() == Rank::kGuest)
+    lone_calls_ = runner_.vcpus().has_processors_for(2) ? lone_calls_ + 1 : 0;
   return stop;
 }
 

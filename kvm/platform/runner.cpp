@@ -34,13 +34,8 @@ Stop Runner::run(Registers& registers) {
     const bool recalled = rider_.answer_recall();
     if (dead()) return {Stop::Reason::kDied};
     if (recalled) return {Stop::Reason::kInterrupted};
-    const Exit exit = corrected(run_once(registers), registers);
     const std::optional<Stop> stop =
-        exit.reached_guest() && shortcut::complete_call(registers)
-            ? Stop{.reason = Stop::Reason::kSyscall,
-                   .syscall_number = static_cast<int32_t>(registers.rax),
-                   .took_shortcut = true}
-            : handle(exit, registers, host_faults);
+        handle(corrected(run_once(registers), registers), registers, host_faults);
     if (stop) return dead() ? Stop{Stop::Reason::kDied} : *stop;
   }
 }
@@ -66,7 +61,8 @@ std::optional<Exit> Runner::try_entry(Vcpu& vcpu, Registers& registers) {
   if (!backlog) return std::nullopt;
 
   const auto entries = std::span(backlog->entries).first(backlog->count);
-  const Exit exit = vcpu.run(registers, {memory_.root(), version, entries, has_badge_});
+  const Exit exit = vcpu.run(
+      registers, {memory_.root(), version, entries, has_badge_, memory_.rank() == Rank::kKernel});
   if (exit.reached_guest() && !entries.empty()) vm_.tables.confirm(backlog->end);
   return exit;
 }
@@ -90,7 +86,7 @@ Exit Runner::corrected(const Exit& exit, Registers& registers) {
   return {Exit::Reason::kException, {vector}};
 }
 
-std::optional<Stop> Runner::handle(const Exit& exit, const Registers& registers,
+std::optional<Stop> Runner::handle(const Exit& exit, Registers& registers,
                                    HostFaults& host_faults) {
   // Another thread may have forgotten the files just before, but hardly so often.
   constexpr int kMaxUnexplained = 16;
@@ -105,6 +101,10 @@ std::optional<Stop> Runner::handle(const Exit& exit, const Registers& registers,
                 .fault = name_fault(exception, registers, fp_state)};
   };
 
+  if (exit.reached_guest() && shortcut::is_on_its_way({registers.rip})) {
+    shortcut::complete_call(registers);
+    return Stop{.reason = Stop::Reason::kSyscall, .syscall_number = number, .took_shortcut = true};
+  }
   switch (exit.reason) {
     case Exit::Reason::kSyscall: return Stop{Stop::Reason::kSyscall, number};
     case Exit::Reason::kSyscall32: return Stop{Stop::Reason::kForeignSyscall, number};

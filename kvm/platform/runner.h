@@ -13,7 +13,10 @@ namespace cordon::kvm {
 class Runner {
  public:
   Runner(Vm& vm, VirtualMemory& memory)
-      : vm_(vm), memory_(memory), rider_(vm.vcpus, memory.rank()) {}
+      : vm_(vm), memory_(memory), rider_(vm.vcpus, memory.rank()) {
+    ++memory_.threads();
+  }
+  ~Runner() { --memory_.threads(); }
 
   platform::Stop run(Registers& registers);
   void interrupt() { rider_.recall(); }
@@ -39,7 +42,7 @@ class Runner {
   std::optional<Vcpu::Exit> try_entry(Vcpu& vcpu, Registers& registers);
   Vcpu::Exit corrected(const Vcpu::Exit& exit, Registers& registers);
   // These return nothing if the guest should go on.
-  std::optional<platform::Stop> handle(const Vcpu::Exit& exit, const Registers& registers,
+  std::optional<platform::Stop> handle(const Vcpu::Exit& exit, Registers& registers,
                                        HostFaults& host_faults);
   std::optional<platform::Stop> handle_page_fault(const Exception& fault,
                                                   VirtualMemory::Reach reach);

@@ -51,8 +51,14 @@ Result<void> VirtualMemory::apply(std::span<const Change> changes) {
   const std::lock_guard lock(mutex_);
   if (occupancy_.closed()) return Errno{ESRCH};
   for (const Change& next : changes) {
+    // Programs are loaded by a batch of private mappings, and libraries by laying them over
+    // another.
+    const auto* map = std::get_if<Map>(&next);
+    const bool is_segment = map != nullptr && !map->shared &&
+                            (changes.size() > 1 || areas_.find(map->range.start) != nullptr);
     const Result<void> result = std::visit(
         [this](const auto& one) { return is_valid(one) ? change(one) : Errno{EINVAL}; }, next);
+    if (result.ok() && is_segment) map_ahead(areas_.find(map->range.start)->clipped_to(map->range));
     if (result.ok()) continue;
     if (changes.size() > 1) {
       occupancy_.close();

@@ -89,6 +89,17 @@ Result<void> VirtualMemory::populate(const Area& area, Touch touch) {
   return {};
 }
 
+// Does now what the first faults in a segment of a program would do. It is only a hint.
+void VirtualMemory::map_ahead(const Area& area) {
+  const bool is_small = area.range.size() <= 2 * kCluster;
+  if (area.is_file() && is_small && (area.protection & PROT_WRITE) != 0) {
+    // Relocation writes to most of it.
+    ignore(populate(area, Touch::kWrite));
+  } else if (area.is_file() || is_small) {
+    ignore(resolve(area.range.start, Touch::kRead, Reach::kAround));
+  }
+}
+
 // How much lies just before the page, if the guest seems to have written all of it.
 uint64_t VirtualMemory::filled_before(const Area& area, Address page) const {
   const uint64_t most = std::min(2 * kMaxAhead, page - area.range.start);

@@ -1,5 +1,6 @@
 // The ring-3 code behind shortcut.h. This is data to the host, which copies it into the VM. It
-// leaves the VM by `hlt`, whose fault keeps rcx and r11.
+// leaves the VM by `out`, which keeps rcx and r11. For a guest that is a fault. A kernel has the port,
+// and so does not go by way of ring 0.
 #include "kvm/vm/layout.h"
 
 #define MAILBOX(offset) [rip + .Lstart + SYSTEM_MAILBOX - SYSTEM_SHORTCUT + offset]
@@ -33,7 +34,7 @@ cordon_shortcut_\name:
 	mov	ecx, ds
 	lea	ecx, [rcx - SHORTCUT_BADGE]
 	jrcxz	1f
-	hlt
+	out	0, al
 1:
 	.set	index, 0
 	.irp	name, r8, r9, r10, r11, r12, r13, r14, r15, rdi, rsi, rbp, rbx, rdx, rax, rcx, rsp, r11
@@ -64,7 +65,7 @@ cordon_shortcut_\name:
 	read_ticks
 	cmp	rax, rcx
 	jb	2b
-3:	hlt
+3:	out	0, al
 4:	mov	rax, SAVED(RAX)
 	mov	rdx, SAVED(RDX)
 	lea	rcx, [r11 + 2]

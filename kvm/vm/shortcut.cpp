@@ -33,12 +33,14 @@ Registers Mailbox::read_call() const {
 
 Bytes code() { return {cordon_shortcut_start, address_of(cordon_shortcut_end) - kEntry}; }
 
-bool complete_call(Registers& registers) {
+bool is_on_its_way(Address at) {
+  return Range{kEntry, address_of(cordon_shortcut_waiting)}.contains(at);
+}
+
+void complete_call(Registers& registers) {
   const Address at{registers.rip};
-  if (!Range{kEntry, address_of(cordon_shortcut_waiting)}.contains(at)) return false;
   if (at >= address_of(cordon_shortcut_borrowing)) registers.rsp = registers.rcx;
   execute_syscall_at(at == kEntry ? registers.rcx : registers.r11, registers);
-  return true;
 }
 
 bool is_waiting(const Registers& registers) {

@@ -32,9 +32,10 @@ static_assert(offsetof(Mailbox, is_attended) == SHORTCUT_IS_ATTENDED);
 
 Bytes code();
 
-// If the thread was on its way to ask, gives it the registers that the syscall instruction would
-// have, and returns true.
-bool complete_call(Registers& registers);
+// Whether a thread there has yet to ask.
+bool is_on_its_way(Address at);
+// For such a thread. Gives it the registers that the syscall instruction would have.
+void complete_call(Registers& registers);
 // Whether it has asked, and has yet to get back to the guest's code.
 bool is_waiting(const Registers& registers);
 

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "kvm/vm/ring0.h"
+#include "kvm/vm/shortcut.h"
 #include "kvm/vm/vcpu_page.h"
 
 namespace cordon::kvm {
@@ -21,14 +22,18 @@ constexpr uint64_t kRing0Flags = 0x2;
 constexpr uint64_t kInterruptFlag = 0x200;
 constexpr uint64_t kRing3 = 3;  // In a selector.
 
-constexpr kvm_segment kBadge{.limit = UINT32_MAX,
-                             .selector = SHORTCUT_BADGE,
-                             .type = 3,
-                             .present = 1,
-                             .dpl = 3,
-                             .db = 1,
-                             .s = 1,
-                             .g = 1};
+constexpr kvm_segment user_segment(uint16_t selector, bool is_code) {
+  return {.limit = UINT32_MAX,
+          .selector = selector,
+          .type = static_cast<uint8_t>(is_code ? 11 : 3),
+          .present = 1,
+          .dpl = kRing3,
+          .db = static_cast<uint8_t>(is_code ? 0 : 1),
+          .s = 1,
+          .l = static_cast<uint8_t>(is_code ? 1 : 0),
+          .g = 1};
+}
+constexpr kvm_segment kBadge = user_segment(SHORTCUT_BADGE, false);
 
 pid_t this_thread() {
   static thread_local const pid_t id = gettid();
@@ -131,6 +136,26 @@ Result<void> Vcpu::enter() {
   return {};
 }
 
+// Ring 0 can be left out if it would only run `iretq`. That pays where KVM would emulate it, or has
+// stopped in ring 3 anyway.
+bool Vcpu::prepare_direct_entry(const Registers& registers, const View& view) {
+  kvm_sregs& special = shared_->s.regs.sregs;
+  if ((in_ring0(special.cs.selector) && !emulates_ring0_) || special.cr3 != view.root ||
+      version_ != view.version || !view.entries_to_rewrite.empty() ||
+      registers.cs != kUserCodeSegment || (registers.rflags & kTrapFlag) != 0) {
+    return false;
+  }
+  special.cs = user_segment(kUserCodeSegment, true);
+  special.ss = user_segment(kUserStackSegment, false);
+  special.fs.base = registers.fs_base;
+  special.gs.base = registers.gs_base;
+  kvm_regs& general = shared_->s.regs.regs;
+  copy_general_registers(general, registers);
+  general.rflags = (registers.rflags & kGuestFlags) | kFixedFlags;
+  shared_->kvm_dirty_regs |= KVM_SYNC_X86_REGS | KVM_SYNC_X86_SREGS;
+  return true;
+}
+
 void Vcpu::prepare_entry(const Registers& registers, const View& view) {
   kvm_sregs& special = shared_->s.regs.sregs;
   // Ring 0 cannot be left to change the root, since the old one may be gone.
@@ -183,7 +208,8 @@ Vcpu::Exit Vcpu::run(Registers& registers, const View& view) {
   if (ruined_) return {Reason::kBroken};
   if (!are_possible(registers)) return {Reason::kRefused};
   if (view.has_badge) replace_data_selector(0, kBadge);
-  prepare_entry(registers, view);
+  page_->task.allow_port(view.has_port);
+  if (!prepare_direct_entry(registers, view)) prepare_entry(registers, view);
   Result<void> entered = enter();
   while (entered.failed_with(EINTR) && is_amid_exception(*shared_)) entered = enter();
   const Exit exit = read_exit(entered, registers);
@@ -193,6 +219,7 @@ Vcpu::Exit Vcpu::run(Registers& registers, const View& view) {
   // to the door cannot pass for that, since it cannot turn interrupts off.
   const uint64_t door = registers.rip - SYSTEM_CODE;
   if (exit.reached_guest() && is_syscall_door(door) && (registers.rflags & kInterruptFlag) == 0) {
+    emulates_ring0_ = true;
     return finish_syscall(door, registers);
   }
   return exit;
@@ -227,6 +254,12 @@ Vcpu::Exit Vcpu::read_exit(const Result<void>& entered, Registers& registers) {
   kvm_sync_regs& state = shared_->s.regs;
   const uint64_t door = state.regs.rip - SYSTEM_CODE;
   if (entered.ok() && shared_->exit_reason == KVM_EXIT_HLT) return read_trap(door - 1, registers);
+  // KVM may or may not have passed the instruction. It does nothing more about it if rip changes.
+  if (entered.ok() && shared_->exit_reason == KVM_EXIT_IO &&
+      shortcut::is_on_its_way({state.regs.rip})) {
+    read_registers(registers, state);
+    return {Reason::kKicked};
+  }
   const bool kicked = entered.failed_with(EINTR);
   if (!kicked && !entered.failed_with(EFAULT)) return abandon_exit(registers);
 

@@ -32,6 +32,8 @@ class Vcpu {
     uint64_t version;
     std::span<const Physical> entries_to_rewrite;
     bool has_badge = false;  // For this run, unless the guest has a use for %ds. See shortcut.h.
+    bool has_port =
+        false;  // The one that the shortcut uses, which then ends the run as a kick would.
   };
 
   struct Exit {
@@ -91,6 +93,7 @@ class Vcpu {
         key_rights_offset_(machine.key_rights_offset()) {}
   Result<void> set_up(const Machine& machine, SystemRegion& system, uint32_t index);
   Result<void> aim_syscalls();
+  bool prepare_direct_entry(const Registers& registers, const View& view);
   void prepare_entry(const Registers& registers, const View& view);
   Result<void> enter();
   void replace_data_selector(uint16_t old, const kvm_segment& segment);
@@ -108,6 +111,7 @@ class Vcpu {
   HostSelectors host_selectors_{};
   std::optional<uint64_t> version_;  // Of the translations that the TLB may hold.
   bool ruined_ = false;
+  bool emulates_ring0_ = false;  // As far as is known.
   pid_t process_ = 0;
   std::atomic<pid_t> last_thread_ = 0;
   std::atomic<pid_t> running_thread_ = 0;

@@ -15,15 +15,19 @@ struct TrapFrame {
 struct TaskSegment {
   std::array<uint32_t, 25> words{};
   uint16_t unused = 0;
-  // The map of open I/O ports would start past the end, so all are closed.
-  uint16_t port_map = sizeof(TaskSegment);
+  uint16_t port_map = sizeof(TaskSegment);  // Past the end, so that all ports are closed.
+  uint32_t all_but_port_0 = ~uint32_t{1};
+
+  void allow_port(bool is_open) {
+    port_map = is_open ? offsetof(TaskSegment, all_but_port_0) : sizeof(TaskSegment);
+  }
 
   void set_stack(ring0::Stack stack, Address top) {
     words[7 + 2U * stack] = static_cast<uint32_t>(top.value);
     words[8 + 2U * stack] = static_cast<uint32_t>(top.value >> 32);
   }
 };
-static_assert(sizeof(TaskSegment) == 104);
+static_assert(sizeof(TaskSegment) == 108);
 
 struct Vcpu::Page {
   // The stack for the way out, in the order that ring0.S pops it.

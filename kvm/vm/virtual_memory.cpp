@@ -71,7 +71,31 @@ void VirtualMemory::try_forget_files() {
   if (lock) drop_pages(kGuestRange, Entry::kFile);
 }
 
+// A frame is writable if it has been written since the last fork, or lies beside one that has. Both
+// sides are likely to write it again, and a copy costs far less than their two faults. But copies
+// are not of one moment if another thread runs.
+bool VirtualMemory::should_copy_at_once() {
+  constexpr size_t kMaxCopies = 96;
+  if (threads_ > 1) return false;
+  size_t count = 0;
+  Revocation none;
+  table_.edit(kGuestRange, none, [&](Address /*page*/, Entry entry) {
+    if (entry.has(Entry::kFrame) && entry.has(Entry::kWritable)) ++count;
+    return entry;
+  });
+  commit(none);
+  return count <= kMaxCopies;
+}
+
+Result<void> VirtualMemory::copy_frame_to(VirtualMemory& child, Address page, Entry entry) {
+  const Physical frame = TRY(vm_.frames.allocate(Frames::Need::kScratch, rank_));
+  std::memcpy(vm_.memory.host(frame), vm_.memory.host(entry.address()), kPageSize);
+  child.add_page(page, {(entry.bits & ~Entry::kAddress) | frame});
+  return {};
+}
+
 Result<void> VirtualMemory::copy_pages_to(VirtualMemory& child) {
+  const bool copies_at_once = should_copy_at_once();
   Result<void> result;
   Revocation revocation;
   table_.edit(kGuestRange, revocation, [&](Address page, Entry entry) {
@@ -79,6 +103,9 @@ Result<void> VirtualMemory::copy_pages_to(VirtualMemory& child) {
     if (!result.ok()) return entry;
     if (entry.has(Entry::kFile)) {
       vm_.windows.add_users(entry.address(), 1);
+    } else if (copies_at_once && entry.has(Entry::kWritable) &&
+               copy_frame_to(child, page, entry).ok()) {
+      return entry;
     } else {
       vm_.frames.add_user(entry.address());
       entry = entry.read_only();

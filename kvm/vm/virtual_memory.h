@@ -49,6 +49,8 @@ class VirtualMemory final : FileUser {
 
   [[nodiscard]] Rank rank() const { return rank_; }
   [[nodiscard]] Physical root() const { return table_.root(); }
+  // How many can run here.
+  std::atomic<uint32_t>& threads() { return threads_; }
   // It is closed when the address space is dead.
   Occupancy& occupancy() { return occupancy_; }
 
@@ -66,6 +68,8 @@ class VirtualMemory final : FileUser {
   // Returns how many pages of these kinds there were.
   size_t drop_pages(Range range, uint64_t kinds = Entry::kFrame | Entry::kFile);
   void commit(Revocation& revocation);
+  bool should_copy_at_once();
+  Result<void> copy_frame_to(VirtualMemory& child, Address page, Entry entry);
   Result<void> copy_pages_to(VirtualMemory& child);
 
   // changes.cpp
@@ -81,6 +85,7 @@ class VirtualMemory final : FileUser {
   // paging.cpp
   Result<Entry> resolve(Address page, Touch touch, Reach reach);
   Result<void> populate(const Area& area, Touch touch);
+  void map_ahead(const Area& area);
   Result<void> map_zeros(const Area& area, Address page, Touch touch, Reach reach);
   [[nodiscard]] uint64_t filled_before(const Area& area, Address page) const;
   Result<Physical> acquire_file_page(const Area& area, Address page);
@@ -101,6 +106,7 @@ class VirtualMemory final : FileUser {
   Occupancy occupancy_;
   uint64_t pages_ = 0;
   uint64_t peak_pages_ = 0;
+  std::atomic<uint32_t> threads_ = 0;
   std::atomic<bool> mailbox_is_lent_ = false;
   shortcut::Mailbox* mailbox_ = nullptr;  // Only for the borrower.
 };

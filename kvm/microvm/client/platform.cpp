@@ -165,6 +165,11 @@ class ClientPlatform final : public platform::Platform {
 
 }  // namespace
 
+Address shortcut_entry() {
+  static const auto* const kBoot = reinterpret_cast<const Boot*>(getauxval(kBootAuxiliary));
+  return kBoot->shortcut;
+}
+
 Outcome<std::unique_ptr<platform::Platform>> create_client_platform() {
   const auto* boot = reinterpret_cast<const Boot*>(getauxval(kBootAuxiliary));
   if (boot == nullptr) return Failure{"this sentry runs only inside a microVM"};

@@ -95,3 +95,5 @@ extern "C" void serve_linux_call(Registers& caller) {
 }
 
 }  // namespace cordon::microvm::shim
+
+cordon::Address cordon::microvm::shortcut_entry() { return shim_boot.shortcut; }

@@ -22,15 +22,24 @@ uint64_t to_argument(T value) {
   }
 }
 
+// Boot::shortcut. The program and the shim each have their own way to it.
+[[gnu::visibility("hidden")]] Address shortcut_entry();
+
 inline Answer call_with_words(Call call, uint64_t first = 0, uint64_t second = 0,
                               uint64_t third = 0, uint64_t fourth = 0, uint64_t fifth = 0) {
   auto answer = static_cast<Answer>(call);
+  uint64_t entry = shortcut_entry().value;
   register uint64_t r10 asm("r10") = fourth;
   register uint64_t r8 asm("r8") = fifth;
-  asm volatile("syscall"
-               : "+a"(answer)
-               : "D"(first), "S"(second), "d"(third), "r"(r10), "r"(r8)
-               : "rcx", "r11", "memory");
+  asm volatile(
+      "jrcxz 1f\n"
+      "mov %%rcx, %%r11\n"
+      "lea 1f(%%rip), %%rcx\n"
+      "jmp *%%r11\n"
+      "1: syscall"
+      : "+a"(answer), "+c"(entry)
+      : "D"(first), "S"(second), "d"(third), "r"(r10), "r"(r8)
+      : "r11", "memory");
   return answer;
 }
 
