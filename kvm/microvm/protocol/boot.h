@@ -37,7 +37,7 @@ struct Boot {
   FpLayout fp;
   uint64_t hwcap;
   uint64_t hwcap2;
-  Address shortcut;  // It needs no prologue.
+  Address shortcut;  // Null, or an entry that needs no prologue. The sentry may use it too.
 
   Range heap;   // A terabyte at a random address, with nothing mapped, for the shim to share out.
   Range stack;  // The first thread's.

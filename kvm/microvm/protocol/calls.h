@@ -1,8 +1,9 @@
 // Everything that code inside the microVM can ask of its monitor. Freestanding code may use this.
 //
 // A call is a `syscall` instruction with its number in rax and its arguments in rdi, rsi, rdx, r10,
-// r8 and r9. It returns in rax a value that is not negative, or an errno negated, and changes only
-// rcx and r11 besides. All 64 bits of an argument count, so extend a `Handle` with its sign.
+// r8 and r9; or a jump to Boot::shortcut that stands for one. It returns in rax a value that is not
+// negative, or an errno negated, and changes only rcx and r11 besides. All 64 bits of an argument
+// count, so extend a `Handle` with its sign.
 //
 // Any call may fail with EBADF for a handle that is not open or of another kind, with EFAULT for
 // memory that the caller could not itself use that way, and with EINVAL for a value that is unknown
