@@ -1,8 +1,7 @@
 #include "kvm/platform/chauffeur.h"
 
 #include <algorithm>
-
-#include "platform/base/defer.h"
+#include <mutex>
 
 namespace cordon::kvm {
 namespace {
@@ -10,11 +9,13 @@ namespace {
 using platform::Stop;
 using shortcut::Mailbox;
 
-constexpr int kFirstCredit = 12;
-constexpr int kMaxCredit = 48;
-constexpr int kCostOfCrowding = 2;
-constexpr int kCostOfWaking = 2;
-constexpr int kCostOfWaitingInVain = 5;
+constexpr int kWorthOfAnExit = 4;
+constexpr int kFirstCredit = 48;
+constexpr int kMaxCredit = 192;
+constexpr int kCostOfSettingOff = 1;
+constexpr int kCostOfCrowding = 8;
+constexpr int kCostOfWaking = 8;
+constexpr int kCostOfWaitingInVain = 20;
 
 // It never yields, since beside a busy process that could lose a whole time slice.
 template <class Condition>
@@ -27,9 +28,16 @@ bool spin_until(Condition has_come) {
   return true;
 }
 
+Stop stop_for_call(const Registers& registers) {
+  return {.reason = Stop::Reason::kSyscall,
+          .syscall_number = static_cast<int32_t>(registers.rax),
+          .took_shortcut = true};
+}
+
 }  // namespace
 
-// What the two threads share. `registers` and `stop` are the chauffeur's during kUnderWay.
+// What the two threads share. During kUnderWay, `registers` and `stop` are the chauffeur's, and
+// `mailbox` is borrowed. The passenger holds `mutex` to be sure that it still is.
 struct Chauffeur::Ride {
   enum class Stage { kOver, kUnderWay, kDismissed };
 
@@ -40,9 +48,22 @@ struct Chauffeur::Ride {
       while (!has_orders()) chauffeur->park(Duration::forever());
       if (stage == Stage::kDismissed) return;
       stop = runner.run(registers);
-      stage = Stage::kOver;
+      arrive(runner.memory());
       passenger->wake();
     }
+  }
+  // The mailbox is not kept through a long call, since other threads may want it.
+  void arrive(VirtualMemory& memory) {
+    const std::lock_guard lock(mutex);
+    has_missed_answer = false;
+    if (stop.reason != Stop::Reason::kDied && shortcut::is_waiting(registers)) {
+      has_missed_answer = mailbox->state != Mailbox::kAsked;
+      registers = mailbox->read_call();
+      stop = stop_for_call(registers);
+    }
+    mailbox->is_attended = 0;
+    memory.return_mailbox();
+    stage = Stage::kOver;
   }
   void order(Stage next) {
     stage = next;
@@ -58,6 +79,9 @@ struct Chauffeur::Ride {
   std::atomic<Stage> stage = Stage::kOver;
   Registers registers{};
   Stop stop{};
+  bool has_missed_answer = false;
+  std::mutex mutex;
+  Mailbox* mailbox = nullptr;
 };
 
 std::unique_ptr<Chauffeur> Chauffeur::hire(platform::Host& host, Runner& runner) {
@@ -82,15 +106,13 @@ Chauffeur::~Chauffeur() {
 
 // The guest is waiting in a call that has been taken, so where it stops is of no interest.
 void Chauffeur::halt() {
-  if (mailbox_ == nullptr) return;
+  call_.reset();
   if (!ride_->is_over()) runner_.interrupt();
   ride_->sleep_until_over();
-  mailbox_ = nullptr;
-  runner_.memory().return_mailbox();
 }
 
 std::optional<Stop> Chauffeur::run(Registers& registers) {
-  if (mailbox_ == nullptr) {
+  if (!call_) {
     if (!set_off(registers)) return std::nullopt;
   } else if (!answer(registers)) {
     halt();
@@ -101,53 +123,51 @@ std::optional<Stop> Chauffeur::run(Registers& registers) {
 }
 
 bool Chauffeur::answer(const Registers& registers) {
+  Registers call = std::exchange(call_, std::nullopt).value_or(Registers{});
+  const std::lock_guard lock(ride_->mutex);
   if (ride_->is_over()) {
     credit_ -= kCostOfWaitingInVain;
     return false;
   }
-  call_.rax = registers.rax;
-  if (as_text(bytes_of(call_)) != as_text(bytes_of(registers))) return false;
-  mailbox_->registers.rax = registers.rax;
-  mailbox_->state.store(Mailbox::kAnswered, std::memory_order_release);
-  credit_ += runner_.vcpus().has_processors_for(0) ? 1 : -kCostOfCrowding;
+  call.rax = registers.rax;
+  if (as_text(bytes_of(call)) != as_text(bytes_of(registers))) return false;
+  ride_->mailbox->registers.rax = registers.rax;
+  ride_->mailbox->state.store(Mailbox::kAnswered, std::memory_order_release);
+  credit_ += runner_.vcpus().has_processors_for(0) ? kWorthOfAnExit : -kCostOfCrowding;
   credit_ = std::min(credit_, kMaxCredit);
   has_paid_ |= credit_ == kMaxCredit;
   return true;
 }
 
 bool Chauffeur::set_off(const Registers& registers) {
-  mailbox_ = runner_.memory().borrow_mailbox();
-  if (mailbox_ == nullptr) return false;
-  mailbox_->state = Mailbox::kEmpty;
-  mailbox_->is_attended = 1;
+  Mailbox* mailbox = runner_.memory().borrow_mailbox();
+  if (mailbox == nullptr) return false;
+  credit_ -= kCostOfSettingOff;
+  mailbox->state = Mailbox::kEmpty;
+  mailbox->is_attended = 1;
+  ride_->mailbox = mailbox;
   ride_->registers = registers;
   ride_->order(Ride::Stage::kUnderWay);
   return true;
 }
 
 Stop Chauffeur::await_stop(Registers& registers) {
-  const auto has_asked = [&] { return mailbox_->state == Mailbox::kAsked; };
-  if (!spin_until([&] { return has_asked() || ride_->is_over(); })) {
-    mailbox_->is_attended = 0;
+  Mailbox& mailbox = *ride_->mailbox;
+  const bool has_come =
+      spin_until([&] { return mailbox.state == Mailbox::kAsked || ride_->is_over(); });
+  if (const std::lock_guard lock(ride_->mutex); !ride_->is_over()) {
+    if (has_come) {
+      registers = call_.emplace(mailbox.read_call());
+      return stop_for_call(registers);
+    }
+    mailbox.is_attended = 0;
     credit_ -= kCostOfWaking;
-    ride_->sleep_until_over();
   }
-  if (!ride_->is_over()) return take_call(registers);
-
-  const Defer end_ride([&] { halt(); });
-  if (ride_->stop.reason == Stop::Reason::kDied || !shortcut::is_waiting(ride_->registers)) {
-    registers = ride_->registers;
-    return ride_->stop;
-  }
-  // If it has not asked again, it has missed the answer, which is still in `registers`.
-  return has_asked() ? take_call(registers) : Stop{Stop::Reason::kInterrupted};
-}
-
-Stop Chauffeur::take_call(Registers& registers) {
-  registers = call_ = mailbox_->read_call();
-  return {.reason = Stop::Reason::kSyscall,
-          .syscall_number = static_cast<int32_t>(call_.rax),
-          .took_shortcut = true};
+  ride_->sleep_until_over();
+  // The answer is still in `registers`.
+  if (ride_->has_missed_answer) return {Stop::Reason::kInterrupted};
+  registers = ride_->registers;
+  return ride_->stop;
 }
 
 }  // namespace cordon::kvm

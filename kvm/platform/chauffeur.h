@@ -19,7 +19,8 @@ class Chauffeur {
 
   // As Runner::run. Nothing if another thread has the mailbox.
   std::optional<platform::Stop> run(Registers& registers);
-  // Ends the ride, after which the runner may be used for anything but to run.
+  // Ends the ride, after which the runner may be used for anything but to run. This and the
+  // destructor wait for a kick to take effect, which the guest cannot put off.
   void halt();
 
   // False once waiting in vain has lately cost more than the exits that were saved.
@@ -35,13 +36,12 @@ class Chauffeur {
   bool answer(const Registers& registers);
   bool set_off(const Registers& registers);
   platform::Stop await_stop(Registers& registers);
-  platform::Stop take_call(Registers& registers);
 
   Runner& runner_;
   std::shared_ptr<Ride> ride_;
-  shortcut::Mailbox* mailbox_ = nullptr;  // During a ride.
-  Registers call_{};                      // The one that the guest is waiting in.
-  int credit_;                            // In exits.
+  // The call that has been taken from the mailbox, until it is answered or the ride is halted.
+  std::optional<Registers> call_;
+  int credit_;
   bool has_paid_ = false;
 };
 

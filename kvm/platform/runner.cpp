@@ -45,8 +45,8 @@ Exit Runner::run_once(Registers& registers) {
   if (vcpu == nullptr) return {Exit::Reason::kTurnedBack};
   const Defer alight([&] { rider_.alight(); });
   for (;;) {
-    vm_.exits.fetch_add(1, std::memory_order_relaxed);
     if (const std::optional<Exit> exit = try_entry(*vcpu, registers)) return *exit;
+    vm_.exits.fetch_add(1, std::memory_order_relaxed);
     if (!vm_.rewriter.shorten_log(*vcpu).ok()) return {Exit::Reason::kBroken};
   }
 }
@@ -63,6 +63,7 @@ std::optional<Exit> Runner::try_entry(Vcpu& vcpu, Registers& registers) {
   const auto entries = std::span(backlog->entries).first(backlog->count);
   const Exit exit = vcpu.run(
       registers, {memory_.root(), version, entries, has_badge_, memory_.rank() == Rank::kKernel});
+  vm_.exits.fetch_add(1, std::memory_order_relaxed);
   if (exit.reached_guest() && !entries.empty()) vm_.tables.confirm(backlog->end);
   return exit;
 }

@@ -92,8 +92,12 @@ Result<void> VirtualMemory::populate(const Area& area, Touch touch) {
 // Does now what the first faults in a segment of a program would do. It is only a hint.
 void VirtualMemory::map_ahead(const Area& area) {
   const bool is_small = area.range.size() <= 2 * kCluster;
-  if (area.is_file() && is_small && (area.protection & PROT_WRITE) != 0) {
-    // Relocation writes to most of it.
+  const auto is_read_only = [&] {
+    const Result<MappedFile> file = MappedFile::check(area.file.fd, /*wants_writing=*/true);
+    return file.ok() && !file->writable;
+  };
+  if (area.is_file() && is_small && (area.protection & PROT_WRITE) != 0 && is_read_only()) {
+    // Relocation writes to most of it, and the file is unlikely to change under the rest.
     ignore(populate(area, Touch::kWrite));
   } else if (area.is_file() || is_small) {
     ignore(resolve(area.range.start, Touch::kRead, Reach::kAround));

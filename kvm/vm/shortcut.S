@@ -34,8 +34,11 @@ cordon_shortcut_\name:
 	mov	ecx, ds
 	lea	ecx, [rcx - SHORTCUT_BADGE]
 	jrcxz	1f
+	export	alone
+.Lalone:
 	out	0, al
-1:
+1:	mov	ecx, MAILBOX(SHORTCUT_IS_ATTENDED)
+	jrcxz	.Lalone
 	.set	index, 0
 	.irp	name, r8, r9, r10, r11, r12, r13, r14, r15, rdi, rsi, rbp, rbx, rdx, rax, rcx, rsp, r11
 	mov	SAVED(index), \name

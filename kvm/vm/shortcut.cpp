@@ -1,7 +1,7 @@
 #include "kvm/vm/shortcut.h"
 
-extern "C" const std::byte cordon_shortcut_start[], cordon_shortcut_borrowing[],
-    cordon_shortcut_waiting[], cordon_shortcut_end[];
+extern "C" const std::byte cordon_shortcut_start[], cordon_shortcut_alone[],
+    cordon_shortcut_borrowing[], cordon_shortcut_waiting[], cordon_shortcut_end[];
 
 namespace cordon::kvm::shortcut {
 namespace {
@@ -35,6 +35,12 @@ Bytes code() { return {cordon_shortcut_start, address_of(cordon_shortcut_end) - 
 
 bool is_on_its_way(Address at) {
   return Range{kEntry, address_of(cordon_shortcut_waiting)}.contains(at);
+}
+
+bool is_at_port(Address at) {
+  constexpr uint64_t kOutSize = 2;
+  const Address out = address_of(cordon_shortcut_alone);
+  return at == out || at == out + kOutSize;
 }
 
 void complete_call(Registers& registers) {

@@ -34,6 +34,8 @@ Bytes code();
 
 // Whether a thread there has yet to ask.
 bool is_on_its_way(Address at);
+// Whether it is at the instruction by which such a thread leaves the VM, or just past that.
+bool is_at_port(Address at);
 // For such a thread. Gives it the registers that the syscall instruction would have.
 void complete_call(Registers& registers);
 // Whether it has asked, and has yet to get back to the guest's code.

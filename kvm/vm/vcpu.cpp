@@ -137,19 +137,19 @@ Result<void> Vcpu::enter() {
 }
 
 // Ring 0 can be left out if it would only run `iretq`. That pays where KVM would emulate it, or has
-// stopped in ring 3 anyway.
+// stopped in ring 3 anyway. A single step that is still pending is left to `read_trap`.
 bool Vcpu::prepare_direct_entry(const Registers& registers, const View& view) {
   kvm_sregs& special = shared_->s.regs.sregs;
+  kvm_regs& general = shared_->s.regs.regs;
   if ((in_ring0(special.cs.selector) && !emulates_ring0_) || special.cr3 != view.root ||
       version_ != view.version || !view.entries_to_rewrite.empty() ||
-      registers.cs != kUserCodeSegment || (registers.rflags & kTrapFlag) != 0) {
+      registers.cs != kUserCodeSegment || ((registers.rflags | general.rflags) & kTrapFlag) != 0) {
     return false;
   }
   special.cs = user_segment(kUserCodeSegment, true);
   special.ss = user_segment(kUserStackSegment, false);
   special.fs.base = registers.fs_base;
   special.gs.base = registers.gs_base;
-  kvm_regs& general = shared_->s.regs.regs;
   copy_general_registers(general, registers);
   general.rflags = (registers.rflags & kGuestFlags) | kFixedFlags;
   shared_->kvm_dirty_regs |= KVM_SYNC_X86_REGS | KVM_SYNC_X86_SREGS;
@@ -254,9 +254,10 @@ Vcpu::Exit Vcpu::read_exit(const Result<void>& entered, Registers& registers) {
   kvm_sync_regs& state = shared_->s.regs;
   const uint64_t door = state.regs.rip - SYSTEM_CODE;
   if (entered.ok() && shared_->exit_reason == KVM_EXIT_HLT) return read_trap(door - 1, registers);
-  // KVM may or may not have passed the instruction. It does nothing more about it if rip changes.
+  // KVM may or may not have passed the instruction, and does nothing more about it if rip changes.
+  // That is not so of any other use of the port.
   if (entered.ok() && shared_->exit_reason == KVM_EXIT_IO &&
-      shortcut::is_on_its_way({state.regs.rip})) {
+      shared_->io.direction == KVM_EXIT_IO_OUT && shortcut::is_at_port({state.regs.rip})) {
     read_registers(registers, state);
     return {Reason::kKicked};
   }

@@ -21,14 +21,17 @@ class KernelLock {
     return true;
   }
   void unlock() {
-    if (is_timed_) time_held_ += now() - taken_at_;
+    if (is_timed_) {
+      time_held_ += now() - taken_at_;
+      is_timed_ = taken_at_ < timed_until_;
+    }
     mutex_.unlock();
   }
 
-  // For its holder. Counted from the first time that this is asked, since counting slows every
-  // call.
+  // For its holder. Counting slows every call, so it goes on only for 10 seconds after each asking.
   Duration time_held() {
     if (!std::exchange(is_timed_, true)) taken_at_ = now();
+    timed_until_ = taken_at_ + Duration::seconds(10);
     return time_held_;
   }
 
@@ -39,6 +42,7 @@ class KernelLock {
   platform::Host& host_;
   bool is_timed_ = false;
   Duration taken_at_;
+  Duration timed_until_;
   Duration time_held_;
 };
 

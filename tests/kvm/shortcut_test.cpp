@@ -1,6 +1,7 @@
 // Platform::Shortcut, in a VM. The conformance tests reach it through patched code.
 #include "kvm/vm/shortcut.h"
 
+#include "kvm/platform/kvm_platform.h"
 #include "tests/kvm/harness.h"
 
 namespace cordon::platform::contract {
@@ -115,6 +116,37 @@ TEST_P(KvmShortcut, AForkDoesNotHaveTheMailbox) {
   EXPECT_EQ(space().try_store({SYSTEM_MAILBOX + 512}), Access::kDone);
   EXPECT_EQ(space().fork().try_load({SYSTEM_MAILBOX}), Access::kUnmapped);
   EXPECT_FALSE(space().can_read({SYSTEM_MAILBOX}));
+}
+
+TEST_P(KvmShortcut, AThreadMayLoadTheBadgeItself) {
+  Thread first = create_caller(space());
+  warm_up(first);
+  first.context.reset();
+  Thread thread = create_caller(space());
+  const Registers start = thread.registers;
+  thread.registers.rbx = SHORTCUT_BADGE;
+  thread.run(GUEST_CODE("mov ds, ebx; syscall"));
+  thread.registers = start;
+  for (uint64_t round = 0; round < 100; ++round) ASSERT_NO_FATAL_FAILURE(serve(thread, round));
+}
+
+// KVM would finish an `in` at the next entry, on top of ring 0's state.
+TEST_P(KvmShortcut, AKernelThatMisusesItsPortDiesAndAGuestHasNone) {
+  const auto kernel = must(static_cast<kvm::VmPlatform&>(platform()).create_kernel_space());
+  const Bytes code = kvm::shortcut::code();
+  const Change page = Map{pages(kData, 1), kReadWrite | PROT_EXEC};
+  must(kernel->apply({&page, 1}));
+  kernel->write(kData, text_bytes("\xec\xee"));  // in al, dx; out dx, al
+  std::vector<Address> starts{kData, kData + 1};
+  for (size_t at = 0; at < code.size(); ++at) {
+    if (code[at] == std::byte{0xec}) starts.push_back(kvm::shortcut::kEntry + at);
+  }
+  for (const Address start : starts) {
+    EXPECT_EQ(Thread{must(kernel->create_context())}.run(start).reason, Reason::kDied);
+  }
+
+  EXPECT_TRUE(Thread{must(kernel->create_context())}.run(kvm::shortcut::kEntry).took_shortcut);
+  EXPECT_EQ(space().create_thread().run(GUEST_CODE("out 0, al")).fault.signal, SIGSEGV);
 }
 
 TEST_P(KvmShortcut, AThreadThatForgesACallAndGoesOnCanBeKilled) {

@@ -256,7 +256,7 @@ TEST_F(Spaces, ARunStoresOutputsAndLoadsInputs) {
   const Address place = vm.reserve(sizeof cargo);
   vm.store(place, std::as_bytes(std::span(&cargo, 1)));
   const Address state = vm.prepare_run(kGuestCalls);
-  auto run = vm.get<Run>(state);
+  auto run = vm.get<microvm::Run>(state);
   run.registers.rax = kNumber;
   run.registers.rdi = kGuestData.value + 9;
   run.registers.rsi = 3;

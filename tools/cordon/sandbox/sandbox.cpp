@@ -344,6 +344,9 @@ Outcome<std::unique_ptr<Sandbox>> Sandbox::start(Isolation isolation,
                                                  const Limits& limits) {
   configuration.descriptor_limit =
       descriptors_for_sentry(isolation, configuration.descriptor_limit);
+  // In a VM a patched call spins on a second processor, which a ration of one would be charged for.
+  if (isolation != Isolation::kSeccomp && configuration.cpu_count < 2)
+    configuration.patches_programs = false;
   auto supervisor = std::make_unique<Supervisor>(isolation);
   TRY(supervisor->start(configuration, limits));
   return supervisor;
