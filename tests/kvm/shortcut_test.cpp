@@ -131,7 +131,7 @@ TEST_P(KvmShortcut, AThreadMayLoadTheBadgeItself) {
 }
 
 // KVM would finish an `in` at the next entry, on top of ring 0's state.
-TEST_P(KvmShortcut, AKernelThatMisusesItsPortDiesAndAGuestHasNone) {
+TEST_P(KvmShortcut, AKernelThatMisusesItsPortDies) {
   const auto kernel = must(static_cast<kvm::VmPlatform&>(platform()).create_kernel_space());
   const Bytes code = kvm::shortcut::code();
   const Change page = Map{pages(kData, 1), kReadWrite | PROT_EXEC};
@@ -142,9 +142,13 @@ TEST_P(KvmShortcut, AKernelThatMisusesItsPortDiesAndAGuestHasNone) {
     if (code[at] == std::byte{0xec}) starts.push_back(kvm::shortcut::kEntry + at);
   }
   for (const Address start : starts) {
-    EXPECT_EQ(Thread{must(kernel->create_context())}.run(start).reason, Reason::kDied);
+    EXPECT_EQ(Thread{must(kernel->create_context())}.run(start).reason, Reason::kDied)
+        << std::hex << start.value;
   }
+}
 
+TEST_P(KvmShortcut, AKernelTakesItAtOnceAndAGuestHasNoPort) {
+  const auto kernel = must(static_cast<kvm::VmPlatform&>(platform()).create_kernel_space());
   EXPECT_TRUE(Thread{must(kernel->create_context())}.run(kvm::shortcut::kEntry).took_shortcut);
   EXPECT_EQ(space().create_thread().run(GUEST_CODE("out 0, al")).fault.signal, SIGSEGV);
 }

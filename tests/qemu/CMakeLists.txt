@@ -10,10 +10,10 @@ endfunction()
 
 qemu_test(conformance nested conformance seccomp kvm microvm)
 
-# QEMU 7.2 raises no stack fault, alignment check or SSE exception, and its processors take turns.
-# The last is only slow.
+# QEMU 7.2 raises no stack fault, alignment check or SSE exception, opens no port to ring 3 under a
+# task segment that is marked busy, and has its processors take turns. The last is only slow.
 set(left_out *.ProtectionFaultsHaveNoAddress/* *.AlignmentIsCheckedOnRequest/*
-  *.FloatingPointErrorsSayWhichTheyAre/* *.SavesExits/* Kvm/Kernel.*)
+  *.FloatingPointErrorsSayWhichTheyAre/* *.AKernelThatMisusesItsPortDies/* *.SavesExits/* Kvm/Kernel.*)
 list(JOIN left_out : left_out)
 foreach(paging IN ITEMS nested shadow)
   qemu_test(platform ${paging} kvm_tests --gtest_brief=1 --gtest_filter=Kvm*-${left_out})

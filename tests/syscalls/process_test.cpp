@@ -282,6 +282,7 @@ TEST(Clone, ThreadHasNothingOfOneThatHasJustEnded) {
   constexpr int64_t kWork = 100 * kMillisecond;
   constexpr uint32_t kRoundsDown = 0x3f80;
   const uint32_t own = __builtin_ia32_stmxcsr();
+  const int64_t before = now(CLOCK_PROCESS_CPUTIME_ID);
   Thread([] {
     __builtin_ia32_ldmxcsr(kRoundsDown);
     burn_cpu(kWork);
@@ -289,8 +290,8 @@ TEST(Clone, ThreadHasNothingOfOneThatHasJustEnded) {
   const Thread next([&] {
     EXPECT_EQ(__builtin_ia32_stmxcsr(), own);
     EXPECT_LT(now(CLOCK_THREAD_CPUTIME_ID), kWork / 2);
-    EXPECT_GE(now(CLOCK_PROCESS_CPUTIME_ID), kWork);
-    EXPECT_LT(now(CLOCK_PROCESS_CPUTIME_ID), 2 * kWork);
+    EXPECT_GE(now(CLOCK_PROCESS_CPUTIME_ID) - before, kWork);
+    EXPECT_LT(now(CLOCK_PROCESS_CPUTIME_ID) - before, 2 * kWork);
   });
 }
 

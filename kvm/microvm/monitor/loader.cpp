@@ -135,7 +135,7 @@ Outcome<Loaded> load_payload(const SentryMemory& memory, const platform::Platfor
                   .fp = layout.fp,
                   .hwcap = layout.hwcap,
                   .hwcap2 = layout.hwcap2,
-                  .shortcut = layout.shortcut.entry,
+                  .shortcut = layout.shortcut.prologue.empty() ? layout.shortcut.entry : Address{},
                   .heap = loader.place(Zone::kHeap, kHeapSize),
                   .stack = loader.place(Zone::kStack, kStackSize)};
   const Range boot_page{loaded.shim.start - kBootDistance, loaded.shim.start};
