@@ -267,7 +267,8 @@ void Process::report(WaitStatus status) {
   }
   parent.child_changes_.notify();
   const bool unwanted = is_sigchld && (ignored || (action.flags & SA_NOCLDWAIT) != 0);
-  if (is_zombie() && (unwanted || parent.parent_ == nullptr)) parent.release_child(*this);
+  if (is_zombie() && parent.parent_ == nullptr) return parent.collect(*this);
+  if (is_zombie() && unwanted) parent.release_child(*this);
 }
 
 void Process::collect(Process& child) {

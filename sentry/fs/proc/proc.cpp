@@ -9,6 +9,7 @@
 
 #include "sentry/fs/proc/files.h"
 #include "sentry/fs/types.h"
+#include "sentry/kernel/cpu_usage.h"
 #include "sentry/mm/machine_memory.h"
 #include "sentry/vfs/mount.h"
 
@@ -24,11 +25,7 @@ using namespace synthetic;
 // look.
 platform::CpuTime sample_cpu_time(const Query& query) {
   System& system = query.about<System>();
-  platform::CpuTime total;
-  for (const auto& process : system.processes()) {
-    total += process->cpu_time();
-    total += process->children_cpu_time();
-  }
+  platform::CpuTime total = cpu_time_of(system.processes());
   total = {std::max(total.user, system.cpu_time.user),
            std::max(total.system, system.cpu_time.system)};
 

@@ -4,6 +4,7 @@
 
 #include "sentry/fs/sys/files.h"
 #include "sentry/fs/sys/sys.h"
+#include "sentry/kernel/cpu_usage.h"
 #include "sentry/kernel/task.h"
 #include "sentry/mm/machine_memory.h"
 
@@ -42,11 +43,7 @@ Result<void> show_cpu_limit(const Query& query, Text& out) {
 
 Result<void> show_cpu_time(const Query& query, Text& out) {
   constexpr Duration kUnit = Duration::microseconds(1);
-  platform::CpuTime time;
-  for (const auto& process : query.task.pids().processes()) {
-    time += process->cpu_time();
-    time += process->children_cpu_time();
-  }
+  const platform::CpuTime time = cpu_time_of(query.task.pids().processes());
   out.print("usage_usec {}\nuser_usec {}\nsystem_usec {}\n", time.total() / kUnit,
             time.user / kUnit, time.system / kUnit);
   return {};
