@@ -9,7 +9,7 @@ set_source_files_properties(patch/detour.cpp PROPERTIES COMPILE_OPTIONS
   COMPILE_DEFINITIONS "$<TARGET_PROPERTY:zydis,INTERFACE_COMPILE_DEFINITIONS>")
 set_target_properties(cordon_sentry cordon_base cordon_gofer_client PROPERTIES CORDON_HOT ON)
 cordon_library(cordon_control_protocol
-  HEADERS control/protocol.h control/network_protocol.h control/notice.h
+  HEADERS control/protocol.h control/errand_protocol.h control/network_protocol.h control/notice.h
   USES cordon_base cordon_endpoints cordon_gateway_protocol)
 cordon_library(cordon_overlay_format
   HEADERS fs/overlay/format.h abi/time.h abi/types.h vfs/file_type.h USES cordon_base)

@@ -105,7 +105,7 @@ void Command::start(Task& init) {
 
 void Command::await_release(Task& task) {
   if (!request_.is_held) return;
-  send_(control::Ready{request_.id});
+  send_(control::Ready{request_.id, task.process().global_pid().outermost().value});
   while (!is_released_ && !task.is_killed()) task.sleep();
 }
 

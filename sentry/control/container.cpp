@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "sentry/control/errand.h"
 #include "sentry/control/scratch.h"
 #include "sentry/fs/host/gofer.h"
 #include "sentry/kernel/cohort.h"
@@ -105,6 +106,15 @@ void Container::send_processes() const {
   }
   // If the launcher has gone, the server will hear of it.
   ignore(send_(answer));
+}
+
+void Container::run_errand(control::Errand request, std::vector<UniqueFd> sockets) {
+  const auto errand = std::make_shared<Errand>(std::move(sockets));
+  const auto work = [self = shared_from_this(), errand, request = std::move(request)](Task& task) {
+    if (self->failure_) return errand->refuse({EIO, self->failure_->message});
+    errand->run(task, request.identity, request.action);
+  };
+  run(work, [errand](Errno error) { errand->refuse({error.code}); });
 }
 
 void Container::pause(bool is_paused) { pause_cohort(*init_, is_paused); }

@@ -31,6 +31,8 @@ class Container : public std::enable_shared_from_this<Container> {
 
   void list_changes(const control::ListChanges& request);
   void list_processes();
+  // `sockets` are the request's.
+  void run_errand(control::Errand request, std::vector<UniqueFd> sockets);
   void pause(bool is_paused);
   void remove();
 

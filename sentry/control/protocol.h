@@ -14,6 +14,7 @@
 
 #include "platform/base/arithmetic.h"
 #include "platform/base/wire.h"
+#include "sentry/control/errand_protocol.h"
 #include "sentry/control/network_protocol.h"
 #include "sentry/control/notice.h"
 
@@ -301,9 +302,17 @@ struct MemoryUse {
   WIRE_FIELDS(total, excess, holders);
 };
 
+// Comes with its Channel.
+struct Errand {
+  ContainerId container{};
+  errand::Identity identity;
+  errand::Action action;
+  WIRE_FIELDS(container, identity, action);
+};
+
 using Request =
     std::variant<CreateContainer, Spawn, SendSignal, Resize, ListChanges, NetworkRequest, MemoryUse,
-                 RemoveContainer, Pause, ListProcesses, Reconfigure, Release>;
+                 RemoveContainer, Pause, ListProcesses, Reconfigure, Release, Errand>;
 
 // ---- Events
 
@@ -319,7 +328,8 @@ struct Refused {
 // A command that is held has its files, and has found its program.
 struct Ready {
   CommandId id{};
-  WIRE_FIELDS(id);
+  int32_t pid = 0;
+  WIRE_FIELDS(id, pid);
 };
 
 // Before this and Exited, what the command wrote to its terminal has been written to the socket.

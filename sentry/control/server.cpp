@@ -64,6 +64,8 @@ class Server final : public ControlServer, public std::enable_shared_from_this<S
     if (const auto* spawn = std::get_if<control::Spawn>(&request)) {
       return send(channel_, control::Refused{spawn->id, reason.message});
     }
+    // The launcher finds its channel closed.
+    if (std::holds_alternative<control::Errand>(request)) return {};
     auto* creation = std::get_if<control::CreateContainer>(&request);
     if (creation == nullptr) return Errno{EMFILE};
     TRY(add_container(*creation))->finish(reason);
@@ -142,6 +144,13 @@ class Server final : public ControlServer, public std::enable_shared_from_this<S
 
   Result<void> handle(const control::ListChanges& request, const Handles& /*none*/) {
     TRY(find(request.container))->list_changes(request);
+    return {};
+  }
+
+  Result<void> handle(control::Errand request, Handles handles) {
+    if (handles.empty()) return Errno{EINVAL};
+    const auto container = TRY(find(request.container));
+    container->run_errand(std::move(request), std::move(handles));
     return {};
   }
 

@@ -64,7 +64,15 @@ Outcome<double> measure_figure(const Row& row, const Command& launcher, const Op
   const auto amount = [&](int full) { return std::to_string(options.scaled(full)); };
   const std::string name(row.name);
   const std::string duration = amount(kOperationMilliseconds);
+  const auto serve = [&] {
+    return read_figure(Command{"./served", name, std::to_string(options.percent)} + launcher);
+  };
   switch (row.method) {
+    case Method::kServedMemory:
+    case Method::kServedCycles: return serve();
+    case Method::kServedStart:
+      if (std::ranges::count(launcher, "--isolation") != 0) return serve();
+      [[fallthrough]];
     case Method::kStartUp:
       return median(TRY(time_runs(launcher + Command{"/bin/true"}, options.scaled(10))));
     case Method::kBundle: {

@@ -24,6 +24,11 @@ std::span<const Row> all_rows() {
       {"idle", "PSS of an idle sandbox", kIdleMemory, {{kSeccomp, 3}, {kMicrovm, 5}}},
       {"many", "until 200 at once answer", kFleet},
       {"density", "all memory for 1,000 at once", kDensity, {{kSeccomp, 5000}}},
+      {"served", "serve: create, run a command", kServedStart, {{kSeccomp, 0.2, kGvisor}}},
+      {"cold", "serve: that, with --no-spares", kServedStart},
+      {"live", "serve: all memory for 500", kServedMemory},
+      {"transfer", "serve: peak, 1 GiB each way", kServedMemory, {{kSeccomp, 64}}},
+      {"cycles", "serve: after 10,000 cycles", kServedCycles, {{kSeccomp, 1.1}}},
       {"compute", "pure computation", kComputation, every_tier(1.05, kNative)},
       {"syscall", "umask, with a spare core", kOperation, {{kSeccomp, 1.5, kNative}, kBeatsGvisor}},
       {"busy", "umask, with every core busy", kBusyOperation, {kBeatsGvisor}},
@@ -79,10 +84,13 @@ const Row& round_trip_row() {
 std::string_view Row::unit() const {
   switch (method) {
     case Method::kLaunchRate: return "per s";
+    case Method::kServedCycles: return "× size";
+    case Method::kServedMemory:
     case Method::kDensity:
     case Method::kIdleMemory: return "MB";
     case Method::kGrowth: return "× cost";
     case Method::kStartUp:
+    case Method::kServedStart:
     case Method::kBundle:
     case Method::kFleet:
     case Method::kComputation:
@@ -97,6 +105,8 @@ std::string_view Row::unit() const {
 }
 
 bool Row::applies_to(Runtime runtime) const {
+  if (method == Method::kServedMemory || method == Method::kServedCycles)
+    return runtime == kSeccomp;
   if (method == Method::kDensity) return runtime != kGvisor;
   return is_tier(runtime) || (method != Method::kThroughput && method != Method::kWakeUps &&
                               method != Method::kLockShare);
@@ -110,7 +120,8 @@ bool Row::is_network() const { return this >= &round_trip_row(); }
 
 bool Row::is_measured_once() const {
   return method == Method::kIdleMemory || method == Method::kFleet || method == Method::kDensity ||
-         method == Method::kConnections || method == Method::kWakeUps;
+         method == Method::kConnections || method == Method::kWakeUps ||
+         method == Method::kServedMemory || method == Method::kServedCycles;
 }
 
 }  // namespace cordon::bench

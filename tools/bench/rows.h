@@ -13,8 +13,11 @@ enum class Method {
   kBundle,  // Its native is runc.
   kLaunchRate,
   kIdleMemory,
-  kFleet,    // Also gives their memory.
-  kDensity,  // More than gVisor can start in the time allowed.
+  kFleet,         // Also gives their memory.
+  kDensity,       // More than gVisor can start in the time allowed.
+  kServedStart,   // By `cordon serve`. The other runtimes run /bin/true.
+  kServedMemory,  // This and the next are long, and only on seccomp.
+  kServedCycles,
   kComputation,
   kOperation,
   kBusyOperation,

@@ -7,14 +7,14 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 {
   build_packages=(g++ cmake ninja-build ccache libseccomp-dev libfmt-dev libcli11-dev
     libc-ares-dev libtomlplusplus-dev libgtest-dev libgmock-dev libzycore-dev nlohmann-json3-dev
-    dpkg-dev python3)
+    libmd-dev zlib1g-dev dpkg-dev python3)
   test_packages=(bash busybox-static curl gcc git golang-go iproute2 iputils-ping jq make
     musl-tools net-tools nodejs openssl procps python3-pip qemu-system-x86 redis-tools sqlite3 tar)
   test_packages+=(apt-utils bubblewrap fish gdb man-db openssh-client python3-venv screen strace tmux
     vim zsh)
+  test_packages+=(python3-matplotlib python3-pandas)
   slow_packages=(cargo chromium default-jdk-headless libmaven-compiler-plugin-java
-    libmaven-jar-plugin-java libmaven-resources-plugin-java libsurefire-java maven python3-numpy
-    python3-pandas)
+    libmaven-jar-plugin-java libmaven-resources-plugin-java libsurefire-java maven)
   engine_packages=(catatonit containerd containernetworking-plugins docker.io iptables podman
     python3-grpcio python3-protobuf python3-websocket runc slirp4netns tini uidmap)
   bench_packages=(bubblewrap gcc git golang-go iproute2 make nodejs python3-pip redis-tools sqlite3 tar)
@@ -69,6 +69,18 @@ need_test_packages() {
   [[ -d $root/build/unpacked/boot ]] || unpack_kernel
   [[ -d $root/build/unpacked/engines ]] || unpack_engines
   [[ -d $root/build/unpacked/archives ]] || fetch_archives
+  need_sdks
+}
+
+# E2B's and MCP's own clients, at the versions of the lock file.
+need_sdks() {
+  local directory=$root/build/unpacked/sdks
+  ! cmp -s {"$root/tests/serve","$directory"}/package-lock.json || return 0
+  rm -rf "$directory"{,.part}
+  mkdir -p "$directory.part"
+  cp "$root"/tests/serve/package{,-lock}.json "$directory.part"
+  npm ci --prefix "$directory.part" --ignore-scripts --no-audit --no-fund </dev/null >&2 || return
+  mv "$directory.part" "$directory"
 }
 
 need_slow_packages() {

@@ -2,7 +2,8 @@
 //
 // The launcher sends one Config, and the gateway sends one Start and then Reports. An empty message
 // then asks the gateway to deliver what the guest has sent, and to exit. The only other message
-// that the launcher sends is the Answer to a Question.
+// that the launcher sends is the Answer to a Question, or if the gateway never asks, a new
+// Narrowing.
 #pragma once
 
 #include "netstack/gateway/policy/policy.h"

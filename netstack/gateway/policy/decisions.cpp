@@ -40,21 +40,38 @@ Verdict check_lead(AddressClass kind, bool may_be_private) {
   return reason_to_refuse(kind);
 }
 
+bool spares(const Narrowing& narrowing, const net::TransportAddress& destination) {
+  const auto has_it = [&](const Destinations& rule) { return rule.contain(destination); };
+  return !any_of(narrowing.denied, has_it) || any_of(narrowing.excepted_ranges, has_it);
+}
+
+bool spares(const Narrowing& narrowing, std::string_view name, uint16_t port) {
+  return any_of(narrowing.excepted_names,
+                [&](const NameRule& rule) { return covers(rule, name, port); });
+}
+
 }  // namespace
 
 bool may_look_up(const Policy& policy, std::string_view name) {
-  return policy.is_open ||
-         any_of(policy.names, [&](const NameRule& rule) { return covers(rule, name); });
+  const auto has_it = [&](const NameRule& rule) { return covers(rule, name); };
+  if (policy.narrowing.denies_all() && !any_of(policy.narrowing.excepted_names, has_it))
+    return false;
+  return policy.is_open || any_of(policy.names, has_it);
 }
 
 bool may_look_up(const Policy& policy, const net::IpAddress& address) {
-  return policy.is_open && classify(address) == AddressClass::kPublic;
+  return policy.is_open && policy.narrowing.denied.empty() &&
+         classify(address) == AddressClass::kPublic;
 }
 
 Verdict check_name(const Policy& policy, std::string_view name, uint16_t port) {
   const auto allows = [&](const NameRule& rule) { return covers(rule, name, port); };
   if (policy.is_open || any_of(policy.names, allows)) return {};
   return may_look_up(policy, name) ? Reason::kPort : Reason::kName;
+}
+
+bool may_go_anywhere(const Policy& policy, std::string_view name, uint16_t port) {
+  return policy.narrowing.denied.empty() || spares(policy.narrowing, name, port);
 }
 
 Verdict check_answer(const Policy& policy, std::string_view name, const net::IpAddress& address) {
@@ -70,6 +87,7 @@ Verdict check_answer(const Policy& policy, std::string_view name, const net::IpA
 
 Verdict check_by_address(const Policy& policy, const net::TransportAddress& destination) {
   const AddressBlock block = block_of(destination.ip);
+  if (!spares(policy.narrowing, destination)) return reason_to_refuse(block.kind);
   if (policy.is_open && block.kind == AddressClass::kPublic) return {};
   const auto allows = [&](const Destinations& rule) {
     return rule.contain(destination) && opens(rule.range, destination.ip, block);
@@ -81,6 +99,9 @@ Verdict check_by_address(const Policy& policy, const net::TransportAddress& dest
 Verdict check_by_name(const Policy& policy, std::string_view name,
                       const net::TransportAddress& destination) {
   TRY(check_name(policy, name, destination.port));
+  if (!spares(policy.narrowing, destination) && !spares(policy.narrowing, name, destination.port)) {
+    return Reason::kName;
+  }
   const auto trusts = [&](const NameRule& rule) {
     return rule.may_be_private && covers(rule, name, destination.port);
   };

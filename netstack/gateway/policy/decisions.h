@@ -21,6 +21,9 @@ bool may_look_up(const Policy& policy, const net::IpAddress& address);
 // Whether `name` may be used on `port`, wherever it leads. Refuses with kName or kPort.
 Verdict check_name(const Policy& policy, std::string_view name, uint16_t port);
 
+// Whether the narrowing would allow `name` whatever its address, as a proxy does not tell that.
+bool may_go_anywhere(const Policy& policy, std::string_view name, uint16_t port);
+
 // Whether the answer to a lookup of `name` may hold `address`: on some port, the name may lead
 // there or a range opens it. Refuses with kName, kPrivate, kLinkLocal or kUnusable.
 Verdict check_answer(const Policy& policy, std::string_view name, const net::IpAddress& address);

@@ -1,5 +1,7 @@
 #include "netstack/gateway/policy/policy.h"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
 #include "netstack/gateway/policy/address_class.h"
@@ -33,6 +35,33 @@ Outcome<void> check(const net::IpRange& range) {
 }
 
 }  // namespace
+
+Outcome<void> Narrowing::deny(std::string_view text) {
+  const Rule rule = TRY(parse_rule(text));
+  const auto* range = std::get_if<Destinations>(&rule);
+  if (range == nullptr) return Failure{"only an address or a range can be denied"};
+  denied.push_back(*range);
+  if (range->range.prefix == 0 && range->range.address.is_v4()) {
+    denied.push_back({{net::IpAddress::v6({}), 0}, range->port});
+  }
+  return {};
+}
+
+Outcome<void> Narrowing::except(std::string_view text) {
+  const Rule rule = TRY(parse_rule(text));
+  if (const auto* name = std::get_if<NameRule>(&rule)) {
+    excepted_names.push_back(*name);
+  } else {
+    excepted_ranges.push_back(std::get<Destinations>(rule));
+  }
+  return {};
+}
+
+bool Narrowing::denies_all() const {
+  return std::ranges::any_of(denied, [](const Destinations& rule) {
+    return rule.range.prefix == 0 && rule.range.address.is_v4() && rule.port == 0;
+  });
+}
 
 Outcome<void> Policy::allow(std::string_view text) {
   const Rule rule = TRY(parse_rule(text));

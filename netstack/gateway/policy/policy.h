@@ -16,6 +16,22 @@ struct NameRule {
   WIRE_FIELDS(name, is_suffix, may_be_private, port);
 };
 
+// What a server's client takes away from a policy: all that lies in `denied`, but for the
+// exceptions. Nothing here adds to the policy.
+struct Narrowing {
+  // An address or a range. 0.0.0.0/0 stands for IPv6 too. A failure does not quote the text.
+  Outcome<void> deny(std::string_view text);
+  // The same, or a name or *.suffix.
+  Outcome<void> except(std::string_view text);
+
+  [[nodiscard]] bool denies_all() const;
+
+  std::vector<Destinations> denied;
+  std::vector<Destinations> excepted_ranges;
+  std::vector<NameRule> excepted_names;
+  WIRE_FIELDS(denied, excepted_ranges, excepted_names);
+};
+
 struct Policy {
   // What --allow-net takes: a name, *.suffix, an address or a range, each with or without a port,
   // or a URL. A failure says what is wrong with the text, and does not quote it.
@@ -33,7 +49,8 @@ struct Policy {
   bool is_open = false;  // Every name and every public address.
   std::vector<NameRule> names;
   std::vector<Destinations> ranges;
-  WIRE_FIELDS(is_open, names, ranges);
+  Narrowing narrowing;
+  WIRE_FIELDS(is_open, names, ranges, narrowing);
 };
 
 // From 1 to 65535, in decimal.

@@ -1,52 +1,20 @@
 // The values of HTTPS_PROXY and NO_PROXY.
 #include <algorithm>
-#include <charconv>
 
 #include "netstack/gateway/policy/config.h"
 #include "netstack/gateway/policy/rule_syntax.h"
 #include "platform/base/ascii.h"
+#include "platform/base/encodings.h"
 
 namespace cordon::gateway {
 namespace {
 
 constexpr uint16_t kHttpPort = 80;
 
-// A % that starts no escape stands for itself.
-std::string percent_decoded(std::string_view text) {
-  std::string decoded;
-  while (!text.empty()) {
-    const std::string_view digits = text.substr(1, 2);
-    uint8_t byte = 0;
-    const bool is_escape =
-        text[0] == '%' && digits.size() == 2 &&
-        std::from_chars(digits.begin(), digits.end(), byte, 16).ptr == digits.end();
-    decoded += is_escape ? static_cast<char>(byte) : text[0];
-    text.remove_prefix(is_escape ? 3 : 1);
-  }
-  return decoded;
-}
-
-std::string base64(std::string_view bytes) {
-  constexpr std::string_view kDigits =
-      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string text;
-  for (size_t start = 0; start < bytes.size(); start += 3) {
-    const std::string_view group = bytes.substr(start, 3);
-    uint32_t bits = 0;
-    for (size_t index = 0; index < group.size(); ++index) {
-      bits |= uint32_t{static_cast<uint8_t>(group[index])} << (16 - 8 * index);
-    }
-    for (size_t index = 0; index < 4; ++index) {
-      text += index <= group.size() ? kDigits[bits >> (18 - 6 * index) & 63] : '=';
-    }
-  }
-  return text;
-}
-
 // From USER or USER:PASSWORD.
 std::string basic_authorization(std::string_view credentials) {
   const bool has_password = credentials.find(':') != std::string_view::npos;
-  return "Basic " + base64(percent_decoded(credentials) + (has_password ? "" : ":"));
+  return "Basic " + to_base64(percent_decoded(credentials) + (has_password ? "" : ":"));
 }
 
 Outcome<void> check_scheme(std::string_view scheme) {

@@ -78,9 +78,9 @@ Result<Route, Refusal> Admission::to_stand_in(net::Protocol protocol,
   const bool is_proxied = stand_in.is_proxied && is_for_proxy(protocol, {&name, 1}, port);
   Route route{.destination = destination};
   // The proxy looks the name up again, so here no rule by address can stand for the name's.
-  if (verdict.ok() && is_proxied) {
+  if (verdict.ok() && is_proxied && may_go_anywhere(policy, name, port)) {
     route.tunnel = name + ':' + std::to_string(port);
-    if (!policy.is_open) route.name = name;
+    if (!policy.is_open || !policy.narrowing.denied.empty()) route.name = name;
     return route;
   }
 

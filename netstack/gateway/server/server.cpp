@@ -249,13 +249,19 @@ void Server::announce(const Arrived& arrival, Result<UniqueFd> flow) {
 
 // ---- The end
 
-// Unasked it has only one thing to say, and its going means the same.
+// Its going means the same as an empty message.
 void Server::on_launcher() {
   // An appeal, earlier in this turn of the loop, may have taken it.
   if (!host::is_ready(launcher_.fd())) return;
   // Left unread, the message would turn the gateway's exit into an error on the launcher's end.
-  ignore(launcher_.receive());
-  begin_finishing();
+  const Result<Channel::Message> message = launcher_.receive();
+  auto narrowing = message.ok() ? wire::decode<Narrowing>(message->bytes) : message.error();
+  if (!narrowing.ok() || !names_) return begin_finishing();
+  config_.policy.narrowing = narrowing.take();
+  names_->set_policy(config_.policy);
+  // They were admitted by the old rules.
+  flows_.hang_up_all(/*is_orderly=*/false);
+  for (const auto& [id, attempt] : std::exchange(opening_, {})) answer(id, Errno{ECONNREFUSED});
 }
 
 void Server::begin_finishing() {

@@ -46,16 +46,39 @@ Entry find_entry(const std::vector<Entry>& all, std::string_view name_or_id) {
 Outcome<uint32_t> find_id(const Entry& entry, std::string_view name_or_id, std::string_view file) {
   if (!entry.empty()) return id_of(entry);
   if (const auto id = parse_id(name_or_id)) return *id;
-  return Failure{fmt::format("--user: '{}' is neither an id nor a name in {}", name_or_id, file)};
+  return Failure{fmt::format("'{}' is neither an id nor a name in {}", name_or_id, file)};
+}
+
+std::string name_in(std::string_view text, uint32_t id) {
+  const std::string number = std::to_string(id);
+  const Entry entry = find_entry(entries(text, kId), number);
+  return entry.empty() ? number : std::string(entry[kName]);
 }
 
 }  // namespace
 
-Outcome<Account> find_account(const HostView& host, std::string_view root, std::string_view text) {
-  const auto parts = split(text, ':');
-  if (parts.size() > 2) return Failure{fmt::format("--user '{}': expected USER[:GROUP]", text)};
+AccountFiles AccountFiles::of(const HostView& host, std::string_view root) {
+  return {host.text_of("/etc/passwd", root), host.text_of("/etc/group", root)};
+}
 
-  const std::string users = host.text_of("/etc/passwd", root);
+std::string AccountFiles::user_name(uint32_t uid) const { return name_in(users, uid); }
+std::string AccountFiles::group_name(uint32_t gid) const { return name_in(groups, gid); }
+
+Account AccountFiles::add(const std::string& name, const std::string& home) {
+  uint32_t id = 1000;
+  while (user_name(id) != std::to_string(id) || group_name(id) != std::to_string(id)) ++id;
+  for (std::string* text : {&users, &groups}) {
+    if (!text->empty() && !text->ends_with('\n')) *text += '\n';
+  }
+  users += fmt::format("{0}:x:{1}:{1}::{2}:/bin/bash\n", name, id, home);
+  groups += fmt::format("{}:x:{}:\n", name, id);
+  return {.uid = id, .gid = id, .home = home};
+}
+
+Outcome<Account> AccountFiles::find(std::string_view text, std::string_view root) const {
+  const auto parts = split(text, ':');
+  if (parts.size() > 2) return Failure{fmt::format("'{}': expected USER[:GROUP]", text)};
+
   const Entry user = find_entry(entries(users, kUserHome), parts[0]);
   Account account{.uid = TRY(find_id(user, parts[0], join_path(root, "etc/passwd")))};
   if (!user.empty()) {
@@ -63,19 +86,23 @@ Outcome<Account> find_account(const HostView& host, std::string_view root, std::
     if (user[kUserHome].starts_with('/')) account.home = user[kUserHome];
   }
 
-  const std::string group_text = host.text_of("/etc/group", root);
-  const auto groups = entries(group_text, kGroupMembers);
+  const auto known = entries(groups, kGroupMembers);
   if (parts.size() == 2 && !parts[1].empty()) {
-    account.gid =
-        TRY(find_id(find_entry(groups, parts[1]), parts[1], join_path(root, "etc/group")));
+    account.gid = TRY(find_id(find_entry(known, parts[1]), parts[1], join_path(root, "etc/group")));
   } else if (!user.empty()) {
-    for (const Entry& group : groups) {
+    for (const Entry& group : known) {
       const auto members = split(group[kGroupMembers], ',');
       if (std::count(members.begin(), members.end(), user[kName]) != 0) {
         account.groups.push_back(id_of(group));
       }
     }
   }
+  return account;
+}
+
+Outcome<Account> find_account(const HostView& host, std::string_view root, std::string_view text) {
+  Outcome<Account> account = AccountFiles::of(host, root).find(text, root);
+  if (!account.ok()) return Failure{"--user: " + account.error().message};
   return account;
 }
 

@@ -15,6 +15,21 @@ struct Account {
   std::string home = "/";
 };
 
+struct AccountFiles {
+  static AccountFiles of(const HostView& host, std::string_view root);
+
+  // As below. A failure names the files as lying under `root`.
+  [[nodiscard]] Outcome<Account> find(std::string_view text, std::string_view root = "/") const;
+  // The number, if it has no name.
+  [[nodiscard]] std::string user_name(uint32_t uid) const;
+  [[nodiscard]] std::string group_name(uint32_t gid) const;
+  // Adds a user and a group of that name, with the first id from 1000 that neither file has.
+  Account add(const std::string& name, const std::string& home);
+
+  std::string users;
+  std::string groups;
+};
+
 // Reads USER[:GROUP] as Docker does. Each is a name or a number. A number needs no entry, and a
 // user without one is in group 0. Naming a group leaves out the user's other groups.
 Outcome<Account> find_account(const HostView& host, std::string_view root, std::string_view text);

@@ -11,6 +11,7 @@
 #include "platform/base/host_io.h"
 #include "tools/cordon/cli/output_file.h"
 #include "tools/cordon/text/text.h"
+#include "tools/cordon/text/timestamps.h"
 
 namespace cordon::cli {
 namespace {
@@ -22,19 +23,11 @@ uint64_t allowance_for(std::string_view event) {
 // Programs try what fails again and again.
 bool is_told_once(std::string_view event) { return event == "refusal" || event == "unsupported"; }
 
-std::string time_now() {
-  timespec now{};
-  clock_gettime(CLOCK_REALTIME, &now);
-  tm parts{};
-  gmtime_r(&now.tv_sec, &parts);
-  return fmt::format("{}-{:02}-{:02}T{:02}:{:02}:{:02}.{:03}Z", parts.tm_year + 1900,
-                     parts.tm_mon + 1, parts.tm_mday, parts.tm_hour, parts.tm_min, parts.tm_sec,
-                     now.tv_nsec / 1'000'000);
-}
-
 std::string line_for(const AuditRecord& record) {
   JsonObject object;
-  object.text("time", time_now()).text("role", record.role).text("event", record.event);
+  object.text("time", format_time(time_of_day()))
+      .text("role", record.role)
+      .text("event", record.event);
   return object.text_if_any("reason", record.reason).append(record.details).finish() + "\n";
 }
 

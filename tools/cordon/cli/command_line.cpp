@@ -44,7 +44,8 @@ Outcome<Command> parse_do_over(const Parser::Verb& verb, Words words, const Host
               });
   command.arguments = TRY(parser.parse(words));
   if (parser.wants_help()) return PrintCommand{parser.help()};
-  if (command.arguments.empty()) return parser.usage_error("no command to run");
+  if (command.arguments.empty() && verb.runs_a_command)
+    return parser.usage_error("no command to run");
   if (policies.size() != options.policy_files.size()) {
     return parse_do_over(verb, words, host, options.policy_files);
   }
@@ -55,6 +56,32 @@ Outcome<Command> parse_do_over(const Parser::Verb& verb, Words words, const Host
 
 Outcome<Command> parse_do(const Parser::Verb& verb, Words words, const HostView& host) {
   return parse_do_over(verb, words, host, {});
+}
+
+Outcome<Command> parse_mcp(const Parser::Verb& verb, Words words, const HostView& host) {
+  Command parsed = TRY(parse_do(verb, words, host));
+  const auto* command = std::get_if<DoCommand>(&parsed);
+  if (command == nullptr) return parsed;
+  if (command->options.asks) return Failure{"--ask needs a terminal, which mcp does not have"};
+  if (!command->options.name.empty())
+    return Failure{"--name is for a command, which mcp does not have"};
+  return McpCommand{command->options};
+}
+
+Outcome<Command> parse_serve(const Parser::Verb& verb, Words words, const HostView& host) {
+  ServeCommand command;
+  Parser parser(verb);
+  TRY(parse_serve_options(parser, words, host, command));
+  if (parser.wants_help()) return PrintCommand{parser.help()};
+  return command;
+}
+
+Outcome<Command> parse_keys(const Parser::Verb& verb, Words words, const HostView& host) {
+  KeysCommand command;
+  Parser parser(verb);
+  TRY(parse_keys_options(parser, words, host, command));
+  if (parser.wants_help()) return PrintCommand{parser.help()};
+  return command;
 }
 
 Outcome<Command> parse_diff(const Parser::Verb& verb, Words words, const HostView& /*host*/) {
@@ -152,6 +179,11 @@ constexpr std::array kVerbs{
     Row{{"diff", "Show what a sandbox has changed", " [DIR] [PATH...]"}, parse_diff},
     Row{{"apply", "Write those changes to the real workspace", " [DIR] [PATH...]"}, parse_apply},
     Row{{"discard", "Throw those changes away", " [DIR]"}, parse_discard},
+    Row{{"serve", "Offer sandboxes to agents, through E2B's API", ""}, parse_serve},
+    Row{{"keys", "List, add, show or revoke that server's keys",
+         " [list | add NAME | show NAME | revoke NAME]"},
+        parse_keys},
+    Row{{"mcp", "Offer one sandbox as MCP tools, on stdin and stdout", ""}, parse_mcp},
     Row{{"replay", "Run a program of syscalls, as the fuzzer writes them", " PROGRAM"},
         parse_replay},
     Row{{"syscalls", "List the syscalls, and how well each is supported", ""}, parse_syscalls},
@@ -176,12 +208,18 @@ PrintCommand overview(const Parser& global_options) {
   return {text + "\nOptions:\n" + global_options.option_lines()};
 }
 
-// Of the options before the verb, these two mean something to `do` too, and one to `replay`.
+// Of the options before the verb, these two mean something to every new sandbox, and one to
+// `replay`.
 Outcome<Command> with_globals(Command command, const oci::Globals& globals) {
-  if (auto* run = std::get_if<DoCommand>(&command)) {
-    run->options.root = globals.root;
-    run->options.default_root = oci::default_root();
-    run->options.isolation = std::max(run->options.isolation, globals.isolation);
+  const auto pass_to = [&](SandboxOptions& options) {
+    options.root = globals.root;
+    options.default_root = oci::default_root();
+    options.isolation = std::max(options.isolation, globals.isolation);
+  };
+  if (auto* run = std::get_if<DoCommand>(&command)) pass_to(run->options);
+  if (auto* tools = std::get_if<McpCommand>(&command)) pass_to(tools->options);
+  if (auto* server = std::get_if<ServeCommand>(&command)) {
+    for (auto& [name, options] : server->templates) pass_to(options);
   }
   if (auto* replay = std::get_if<ReplayCommand>(&command)) {
     replay->isolation = std::max(replay->isolation, globals.isolation);

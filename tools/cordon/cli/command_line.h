@@ -9,6 +9,7 @@
 #include "tools/cordon/cli/host_view.h"
 #include "tools/cordon/cli/install.h"
 #include "tools/cordon/cli/options.h"
+#include "tools/cordon/cli/serve_options.h"
 #include "tools/cordon/oci/runtime/commands.h"
 
 namespace cordon::cli {
@@ -16,6 +17,10 @@ namespace cordon::cli {
 struct DoCommand {
   SandboxOptions options;
   std::vector<std::string> arguments;  // Never empty.
+};
+
+struct McpCommand {
+  SandboxOptions options;
 };
 
 // The operands of these three are a layer, paths in its workspace, or both.
@@ -56,9 +61,9 @@ struct PrintCommand {
   std::string text;
 };
 
-using Command =
-    std::variant<PrintCommand, DoCommand, DiffCommand, ApplyCommand, DiscardCommand, ReplayCommand,
-                 SyscallsCommand, DoctorCommand, InstallCommand, oci::Command>;
+using Command = std::variant<PrintCommand, DoCommand, DiffCommand, ApplyCommand, DiscardCommand,
+                             ReplayCommand, SyscallsCommand, DoctorCommand, InstallCommand,
+                             ServeCommand, KeysCommand, McpCommand, oci::Command>;
 
 // `words` are the arguments after the program's name.
 Outcome<Command> parse_command_line(std::span<const std::string> words, const HostView& host);

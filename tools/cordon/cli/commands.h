@@ -14,5 +14,9 @@ Outcome<int> run(const SyscallsCommand& command);
 Outcome<int> run(const DoctorCommand& command);
 Outcome<int> run(const InstallCommand& command);
 Outcome<int> run(const PrintCommand& command);
+// These are in tools/cordon/serve and tools/cordon/mcp.
+Outcome<int> run(const ServeCommand& command);
+Outcome<int> run(const KeysCommand& command);
+Outcome<int> run(const McpCommand& command);
 
 }  // namespace cordon::cli

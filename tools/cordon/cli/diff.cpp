@@ -1,4 +1,6 @@
 // cordon diff: what a layer holds, for people, for patch, or for programs.
+#include "tools/cordon/cli/diff.h"
+
 #include <unistd.h>
 
 #include <algorithm>
@@ -142,23 +144,23 @@ std::string for_terminal(std::string_view text) {
 
 class Report {
  public:
-  Report(const DiffCommand& command, const LayerChoice& choice)
-      : command_(command), choice_(choice) {}
+  Report(const DiffCommand& command, const layer::Layer& layer,
+         const std::vector<std::string>& paths, const DiffWriter& write)
+      : command_(command), layer_(layer), paths_(paths), write_(write) {}
 
   Outcome<void> print() {
-    const layer::Layer& layer = choice_.layer;
     if (command_.as_json) {
       pending_ = fmt::format(R"({{"layer": {}, "workspace": {}, "changes": [)",
-                             json_string(layer.path()), json_string(layer.manifest().workspace));
+                             json_string(layer_.path()), json_string(layer_.manifest().workspace));
     }
-    const std::optional<size_t> workspace = layer.workspace_tree();
+    const std::optional<size_t> workspace = layer_.workspace_tree();
     if (workspace) TRY(add_tree(*workspace, true));
     // Without a workspace, there is nothing else that could be meant.
-    const bool is_everywhere = command_.everywhere || layer.manifest().workspace.empty();
-    for (size_t index = 0; is_everywhere && index < layer.manifest().trees.size(); ++index) {
+    const bool is_everywhere = command_.everywhere || layer_.manifest().workspace.empty();
+    for (size_t index = 0; is_everywhere && index < layer_.manifest().trees.size(); ++index) {
       if (index != workspace) TRY(add_tree(index, false));
     }
-    for (const std::string& path : choice_.paths) {
+    for (const std::string& path : paths_) {
       if (!found_.contains(path))
         log_line(fmt::format("no change at {}", shell_quoted(path.empty() ? "." : path)));
     }
@@ -168,10 +170,10 @@ class Report {
 
  private:
   Outcome<void> add_tree(size_t index, bool is_workspace) {
-    const std::optional<layer::View> view = TRY(layer::View::open(choice_.layer, index));
+    const std::optional<layer::View> view = TRY(layer::View::open(layer_, index));
     if (!view) return {};
-    const layer::Scope scope{is_workspace ? choice_.paths : std::vector<std::string>()};
-    const std::vector<Change> changes = TRY(layer::list_changes(choice_.layer, *view, scope));
+    const layer::Scope scope{is_workspace ? paths_ : std::vector<std::string>()};
+    const std::vector<Change> changes = TRY(layer::list_changes(layer_, *view, scope));
     const std::vector<Item> items =
         items_for(*view, changes, is_workspace ? "" : view->description().target);
     if (command_.as_json) {
@@ -198,7 +200,7 @@ class Report {
     std::vector<Item> items;
     for (const Change& change : changes) {
       std::string asked;
-      for (const std::string& path : choice_.paths) {
+      for (const std::string& path : paths_) {
         if (!top.empty() || !layer::is_at_or_below(change.path, path)) continue;
         found_.insert(path);
         asked = std::max(asked, path);
@@ -234,13 +236,12 @@ class Report {
     return pending_.size() < 64 * kKiB ? Outcome<void>() : flush();
   }
 
-  Outcome<void> flush() {
-    TRY(run(PrintCommand{std::exchange(pending_, {})}));
-    return {};
-  }
+  Outcome<void> flush() { return write_(std::exchange(pending_, {})); }
 
   const DiffCommand& command_;
-  const LayerChoice& choice_;
+  const layer::Layer& layer_;
+  const std::vector<std::string>& paths_;
+  const DiffWriter& write_;
   std::string pending_;
   bool has_items_ = false;
   std::set<std::string> found_;
@@ -248,11 +249,20 @@ class Report {
 
 }  // namespace
 
+Outcome<void> write_diff(const DiffCommand& command, const layer::Layer& layer,
+                         const std::vector<std::string>& paths, const DiffWriter& write) {
+  return Report(command, layer, paths, write).print();
+}
+
 Outcome<int> run(const DiffCommand& command) {
   const std::optional<LayerChoice> choice =
       TRY(choose_layer(command.operands, layer::Layer::Access::kRead, RealHost()));
   if (!choice) return run(PrintCommand{command.as_json ? kNoLayer : ""});
-  TRY(Report(command, *choice).print());
+  TRY(write_diff(command, choice->layer, choice->paths,
+                 [](const std::string& text) -> Outcome<void> {
+                   TRY(run(PrintCommand{text}));
+                   return {};
+                 }));
   TRY(tell_of_commits(choice->layer));
   if (isatty(STDERR_FILENO) == 0) return 0;
   for (const std::string& path : choice->older)

@@ -9,9 +9,11 @@
 #include "platform/base/log.h"
 #include "platform/base/processes.h"
 #include "tools/cordon/cli/advice.h"
+#include "tools/cordon/cli/attendant.h"
 #include "tools/cordon/cli/capture.h"
 #include "tools/cordon/cli/commands.h"
 #include "tools/cordon/cli/heritage.h"
+#include "tools/cordon/cli/image_cache.h"
 #include "tools/cordon/cli/keeper.h"
 #include "tools/cordon/cli/trace_output.h"
 #include "tools/cordon/cli/witness.h"
@@ -87,7 +89,9 @@ class Run {
         listing_(listing),
         summary_(host.caller(), options.limits, configuration) {}
 
-  Outcome<int> run(std::bitset<3> closed_streams, const std::string& scratch) {
+  Outcome<int> run(std::bitset<3> closed_streams, const std::string& scratch,
+                   const Attendant& attendant) {
+    is_watched_ = is_watched_ || attendant;
     Keeper keeper = TRY(Keeper::open(plan_, options_, is_watched_));
     if (is_watched_) log_lines(plan_.warnings);
     sandbox::Container container = plan_.layout.container(keeper.store_directory());
@@ -96,7 +100,8 @@ class Run {
     container.tells_of_writes = audit_.is_on();
     container.asks = options_.asks;
 
-    Outcome<int> status = start_and_attend(container, closed_streams);
+    Outcome<int> status = attendant ? lend(container, keeper.layer(), attendant)
+                                    : start_and_attend(container, closed_streams);
     sandbox_.end();
     if (is_watched_) log_lines(summary_.refusals());
     if (is_watched_ || status.value_or(0) != 0) log_lines(summary_.limits_hit());
@@ -111,10 +116,29 @@ class Run {
   [[nodiscard]] Job::Interrupt interrupt() const { return interrupt_; }
 
  private:
+  Outcome<control::ContainerId> start(const sandbox::Container& description) {
+    if (plan_.gateway) TRY(sandbox_.ways_out().attach_gateway(*plan_.gateway));
+    return sandbox_.create_container(description);
+  }
+
+  Outcome<int> lend(const sandbox::Container& description, const layer::Layer* layer,
+                    const Attendant& attendant) {
+    const auto container = TRY(start(description));
+    Witness witness(sandbox_, nullptr, host_.caller(), audit_, summary_);
+    const Outcome<void> end =
+        attendant({sandbox_, container, plan_, layer,
+                   [&](const sandbox::Event& event) { note(witness, event); }});
+    const Overrun overrun = sandbox_.overrun();
+    sandbox_.end();
+    while (const auto event = sandbox_.next_event().value_or(std::nullopt)) note(witness, *event);
+    if (overrun != Overrun::kNone) return status_for(overrun);
+    TRY(Outcome<void>(end));
+    return 0;
+  }
+
   Outcome<int> start_and_attend(const sandbox::Container& description,
                                 std::bitset<3> closed_streams) {
-    if (plan_.gateway) TRY(sandbox_.ways_out().attach_gateway(*plan_.gateway));
-    const auto container = TRY(sandbox_.create_container(description));
+    const auto container = TRY(start(description));
     signals_ = TRY(relay::intercept_signals().context("cannot receive signals"));
     Streams streams = TRY(Streams::connect(closed_streams));
     const auto id = TRY(sandbox_.spawn(container, plan_.command, streams.guest_side()));
@@ -238,13 +262,13 @@ AuditRecord first_record(const DoCommand& command, const Plan& plan) {
   return record;
 }
 
-}  // namespace
-
-Outcome<int> run(const DoCommand& command) {
+Outcome<int> launch(DoCommand command, const Attendant& attendant) {
   const SandboxOptions& options = command.options;
   const auto closed_streams = relay::plug_closed_streams();
   const Heritage heritage = Heritage::current();
   std::signal(SIGCHLD, SIG_DFL);  // If it were ignored, the roles could not be waited for.
+
+  if (!options.image.empty()) TRY(use_image(command.options, RealHost()));
 
   // The sentry gets ready while the rest is planned.
   const std::string scratch = scratch_directory();
@@ -271,7 +295,7 @@ Outcome<int> run(const DoCommand& command) {
   Audit audit = TRY(Audit::open(plan.own.audit));
   audit.add(first_record(command, plan));
   Run run(options, configuration, *sandbox, host, plan, audit, outputs, listing.get());
-  Outcome<int> status = run.run(closed_streams, scratch);
+  Outcome<int> status = run.run(closed_streams, scratch, attendant);
   listing.reset();  // This process may be about to die of a signal.
   if (capture) status = capture->finish(std::move(status));
   if (outputs.trace) status = outputs.trace->finish(std::move(status));
@@ -279,6 +303,14 @@ Outcome<int> run(const DoCommand& command) {
       {"launcher", "exit", {}, JsonObject().number("status", status.value_or(kOwnFailure))}));
   if (status.value_or(0) == kKilledBySignal + SIGINT) share_interrupt(run.interrupt());
   return status;
+}
+
+}  // namespace
+
+Outcome<int> run(const DoCommand& command) { return launch(command, nullptr); }
+
+Outcome<int> run_attended(const SandboxOptions& options, const Attendant& attendant) {
+  return launch({options, {"/bin/sh"}}, attendant);
 }
 
 }  // namespace cordon::cli

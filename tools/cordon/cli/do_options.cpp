@@ -27,6 +27,8 @@ void add_file_options(Parser& parser, SandboxOptions& options) {
                 return {};
               });
   parser.option("--rootfs", "DIR", "Use DIR as the root, copy-on-write", options.rootfs);
+  parser.option("--image", "PATH", "The same with an OCI layout, or an archive from docker save",
+                options.image);
   parser.flag("--read-only", "Make the root read-only", options.read_only);
   parser.option("--layer", "DIR", "Keep changes in DIR, and carry on from there; or none",
                 options.layer);

@@ -13,6 +13,7 @@ class Keeper {
 
   // What the stores are in. Empty if there are none.
   [[nodiscard]] std::string store_directory() const { return layer_ ? layer_->trees_path() : ""; }
+  [[nodiscard]] const layer::Layer* layer() const { return layer_ ? &*layer_ : nullptr; }
   // Call it once the sandbox has gone. Returns a line for the user, if there is news.
   Outcome<std::optional<std::string>> close();
 

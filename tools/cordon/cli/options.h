@@ -45,7 +45,11 @@ struct SandboxOptions {
   sandbox::Isolation isolation = sandbox::Isolation::kSeccomp;
   bool no_patching = false;
 
+  // The sandbox is not the caller's own, and so gets no home, toolchain, workspace or variable.
+  bool is_for_others = false;
+
   std::string rootfs;
+  std::string image;  // See use_image.
   bool read_only = false;
   bool no_workspace = false;
   std::optional<control::Sharing> workspace;
@@ -63,9 +67,11 @@ struct SandboxOptions {
   std::string pcap;
   uint64_t record_limit = kGiB;  // Of the capture, and of the trace.
   std::vector<std::string> policy_files;
+  std::string server_state;  // Like the directory of names, no sandbox sees it.
 
   std::vector<std::string> environment_files;
   std::vector<Variable> variables;
+  std::vector<Variable> image_variables;  // These give way to all others.
   std::string directory;
   std::string user;
   CapabilityNames added_capabilities;

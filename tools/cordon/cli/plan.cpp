@@ -156,7 +156,7 @@ class Planner {
     own.audit = TRY(locate_output("--audit", options_.audit));
     own.pcap = TRY(locate_output("--pcap", options_.pcap));
     own.trace = TRY(locate_output("--strace-file", options_.strace.file));
-    for (const std::string& path : {options_.root, options_.default_root}) {
+    for (const std::string& path : {options_.root, options_.default_root, options_.server_state}) {
       if (!path.empty()) own.registries.push_back(locate(path, path).value_or(""));
     }
     return own;
@@ -185,7 +185,7 @@ class Planner {
     }
     account_ = TRY(find_account(host_, root_, options_.user.empty() ? "0" : options_.user));
     environment_ = {{"PATH", kStandardPath}, {"HOME", account_.home}};
-    pass_on("TERM");
+    if (!options_.is_for_others) pass_on("TERM");
     return {};
   }
 
@@ -193,10 +193,14 @@ class Planner {
     account_ = {.uid = caller_.uid, .gid = caller_.gid, .groups = caller_.groups};
     if (!options_.user.empty()) account_ = TRY(find_account(host_, "/", options_.user));
     secrets_ = secret_paths(host_, home_);
-    has_own_home_ = can_be_emptied(home_);
-    if (has_own_home_) secrets_.push_back(home_);
-
+    if (can_be_emptied(home_)) secrets_.push_back(home_);
     add_system();
+    if (options_.is_for_others) {
+      environment_ = {{"PATH", kStandardPath}};
+      return {};
+    }
+
+    has_own_home_ = can_be_emptied(home_);
     add_home(home);
     const auto repository = find_repository(host_, caller_.directory);
     TRY(add_workspace(repository));
@@ -438,6 +442,7 @@ class Planner {
         if (!value) pass_on(name);
       }
     };
+    set(options_.image_variables);
     for (const std::string& path : options_.environment_files) {
       const std::string what = fmt::format("--env-file '{}'", path);
       // /dev/stdin and /dev/fd/N may lead to a pipe, which has no path.
@@ -470,6 +475,8 @@ class Planner {
     std::string start = "/";
     if (!options_.workspace_root.empty() && !is_within(current, workspace_)) {
       start = workspace_;
+    } else if (options_.is_for_others) {
+      start = "/";
     } else if (!workspace_.empty() || (options_.rootfs.empty() && is_visible(current))) {
       start = current;
     } else if (options_.rootfs.empty() && layout_.has_entry_at(home_)) {

@@ -67,16 +67,37 @@ Outcome<std::vector<Setting>> flatten(const toml::table& document) {
   return settings;
 }
 
-}  // namespace
-
-Outcome<std::vector<Setting>> parse_policy(std::string_view text) try {
+Outcome<toml::table> parse_toml(std::string_view text) try {
   if (text.find('\0') != std::string_view::npos) {
     return Failure{"it holds NUL bytes, as UTF-16 does; save it as UTF-8"};
   }
-  return flatten(toml::parse(text));
+  return toml::parse(text);
 } catch (const toml::parse_error& error) {
   return Failure{fmt::format("line {}: not TOML: {}; a setting looks like key = \"text\"",
                              error.source().begin.line, error.description())};
+}
+
+}  // namespace
+
+Outcome<std::vector<Setting>> parse_policy(std::string_view text) {
+  return flatten(TRY(parse_toml(text)));
+}
+
+Outcome<ServerSettings> parse_server_settings(std::string_view text) {
+  toml::table document = TRY(parse_toml(text));
+  ServerSettings settings;
+  if (const toml::table* templates = document["templates"].as_table()) {
+    for (const auto& [name, node] : *templates) {
+      if (!node.is_table()) {
+        return Failure{fmt::format("line {}: a template is a table, as in [templates.{}]",
+                                   node.source().begin.line, name.str())};
+      }
+      settings.templates[std::string(name.str())] = TRY(flatten(*node.as_table()));
+    }
+    document.erase("templates");
+  }
+  settings.own = TRY(flatten(document));
+  return settings;
 }
 
 }  // namespace cordon::cli

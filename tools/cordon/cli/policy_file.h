@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -22,5 +23,12 @@ struct Setting {
 
 // In the file's order, with one for each element of a list, and NAME=VALUE for each of [env].
 Outcome<std::vector<Setting>> parse_policy(std::string_view text);
+
+// The file of `cordon serve`. Each table in [templates] is like a policy.
+struct ServerSettings {
+  std::vector<Setting> own;
+  std::map<std::string, std::vector<Setting>> templates;
+};
+Outcome<ServerSettings> parse_server_settings(std::string_view text);
 
 }  // namespace cordon::cli

@@ -29,41 +29,47 @@ Outcome<void> spawn_own_binary(Sandbox& sandbox) {
   return {};
 }
 
-Outcome<void> judge(const control::Exited& end) {
-  if (end.signal != 0) return Failure{fmt::format("a trial was killed by signal {}", end.signal)};
-  if (end.code != 0) return Failure{fmt::format("a trial exited with status {}", end.code)};
+Outcome<void> judge(const control::Exited& end, std::string_view name) {
+  if (end.signal != 0) return Failure{fmt::format("{} was killed by signal {}", name, end.signal)};
+  if (end.code != 0) return Failure{fmt::format("{} exited with status {}", name, end.code)};
   return {};
 }
 
-Failure explain(const control::Refused& refusal) {
+Failure explain(const control::Refused& refusal, std::string_view name) {
   if (!refusal.preparation.empty()) return {refusal.preparation};
-  return failure("a trial could not be executed", Errno{refusal.error});
+  return failure(fmt::format("{} could not be executed", name), Errno{refusal.error});
 }
 
 // Adds to `said` what the roles write meanwhile.
-Outcome<void> await_end(Sandbox& sandbox, std::string& said) {
+Outcome<void> await_end(Sandbox& sandbox, std::string_view name, std::optional<int> seconds,
+                        std::string& said) {
   for (;;) {
     while (const auto event = TRY(sandbox.next_event())) {
-      if (const auto* end = std::get_if<control::Exited>(&*event)) return judge(*end);
-      if (const auto* refusal = std::get_if<control::Refused>(&*event)) return explain(*refusal);
+      if (const auto* end = std::get_if<control::Exited>(&*event)) return judge(*end, name);
+      if (const auto* refusal = std::get_if<control::Refused>(&*event))
+        return explain(*refusal, name);
       if (const auto* line = std::get_if<control::LogLine>(&*event)) said += line->text + "; ";
     }
     pollfd request{.fd = sandbox.fd(), .events = POLLIN};
-    if (poll(&request, 1, kPatienceSeconds * 1000) == 0) {
-      return Failure{fmt::format("a trial did not end within {} seconds", kPatienceSeconds)};
+    if (poll(&request, 1, seconds ? *seconds * 1000 : -1) == 0) {
+      return Failure{fmt::format("{} did not end within {} seconds", name, seconds.value_or(0))};
     }
   }
 }
 
 }  // namespace
 
+Outcome<void> await_success(Sandbox& sandbox, std::string_view name, std::optional<int> seconds) {
+  std::string said;
+  const Outcome<void> end = await_end(sandbox, name, seconds, said);
+  if (!end.ok()) return Failure{said + end.error().message};
+  return {};
+}
+
 Outcome<void> try_isolation(sandbox::Isolation isolation) {
   const auto sandbox = TRY(Sandbox::start(isolation, sandbox::configuration_for({}, "")));
   TRY(spawn_own_binary(*sandbox));
-  std::string said;
-  const Outcome<void> end = await_end(*sandbox, said);
-  if (!end.ok()) return Failure{said + end.error().message};
-  return {};
+  return await_success(*sandbox, "a trial", kPatienceSeconds);
 }
 
 }  // namespace cordon::cli

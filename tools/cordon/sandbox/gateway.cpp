@@ -94,6 +94,11 @@ void Gateway::answer(gateway::Answer answer) {
   if (std::exchange(is_waiting_, false)) ignore(channel_.send(wire::encode(answer)));
 }
 
+void Gateway::narrow(const gateway::Narrowing& narrowing) {
+  // It must not go on by the old rules.
+  if (!channel_.send(wire::encode(narrowing)).ok()) kill();
+}
+
 void Gateway::finish() {
   is_waiting_ = false;
   if (std::exchange(is_finishing_, true)) return;

@@ -26,6 +26,7 @@ class Gateway {
   [[nodiscard]] bool gather(std::deque<gateway::Report>& reports);
   // Does nothing unless it is waiting for an answer.
   void answer(gateway::Answer answer);
+  void narrow(const gateway::Narrowing& narrowing);
   void finish();
   void kill() const { role_.kill(); }
 

@@ -25,7 +25,7 @@ class Ledger {
   [[nodiscard]] bool is_open(control::CommandId id) const { return has_terminal_.contains(id); }
   bool check(const control::Refused& event);
   bool check(const control::Ready& event) {
-    return is_open(event.id) && held_.erase(event.id) != 0;
+    return event.pid >= 0 && is_open(event.id) && held_.erase(event.id) != 0;
   }
   bool check(const control::Processes& event);
   bool check(const control::Stopped& event);

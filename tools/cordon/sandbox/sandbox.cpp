@@ -119,6 +119,9 @@ class Supervisor final : public Sandbox {
       ledger_.add_question(*question);
     std::visit([this](const auto& request) { this->send_or_fail(request); }, order);
   }
+  void start_errand(const control::Errand& request, std::span<const int> sockets) override {
+    send_or_fail(request, sockets);
+  }
   void reconfigure(const control::Configuration& configuration) override {
     send_or_fail(control::Reconfigure{configuration});
   }
@@ -208,8 +211,8 @@ class Supervisor final : public Sandbox {
     return sent.failed_with(EPIPE) ? Result<void>() : sent;
   }
 
-  void send_or_fail(const control::Request& request) {
-    const Outcome<void> sent = send(request).context("the sentry takes no requests");
+  void send_or_fail(const control::Request& request, std::span<const int> handles = {}) {
+    const Outcome<void> sent = send(request, handles).context("the sentry takes no requests");
     if (!sent.ok()) fail(sent.error());
   }
 

@@ -113,6 +113,8 @@ class Sandbox : public Line {
   using Order = std::variant<control::Release, control::ListChanges, control::ListProcesses,
                              control::Pause, control::RemoveContainer>;
   virtual void order(const Order& order) = 0;
+  // `sockets` are the sentry's ends, and are borrowed for the call. The replies are not checked.
+  virtual void start_errand(const control::Errand& request, std::span<const int> sockets) = 0;
   // For a sandbox whose limits the host enforces. Only the sizes and limits are taken.
   virtual void reconfigure(const control::Configuration& configuration) = 0;
 

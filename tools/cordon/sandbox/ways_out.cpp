@@ -75,6 +75,10 @@ void WaysOut::answer_gateway(gateway::Answer answer) {
   if (gateway_) gateway_->answer(answer);
 }
 
+void WaysOut::narrow(const gateway::Narrowing& narrowing) {
+  if (gateway_) gateway_->narrow(narrowing);
+}
+
 bool WaysOut::gather(std::deque<gateway::Report>& reports) {
   // Without it the gateway mirrors nothing more. If it has gone, it says so below.
   if (binder_ && !binder_->serve().ok()) binder_.reset();

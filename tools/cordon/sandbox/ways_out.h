@@ -47,6 +47,8 @@ class WaysOut {
   void finish();
   // Until its question is answered, the gateway serves nothing.
   void answer_gateway(gateway::Answer answer);
+  // For a gateway that never asks. It replaces the last one, and ends every connection.
+  void narrow(const gateway::Narrowing& narrowing);
 
   // The rest is for the sandbox.
 

@@ -49,9 +49,8 @@ struct Field::Document {
   std::optional<Failure> failure;
 };
 
-Outcome<Field> Field::parse(std::string_view text, std::string name) {
-  if (text.size() > kMaxSize)
-    return Failure{fmt::format("{} is over {} MiB", name, kMaxSize / kMiB)};
+Outcome<Field> Field::parse(std::string_view text, std::string name, size_t limit) {
+  if (text.size() > limit) return Failure{fmt::format("{} is over {} MiB", name, limit / kMiB)};
   if (is_too_deep(text)) return Failure{fmt::format("{} is nested over {} deep", name, kMaxDepth)};
   // The library would take it for the end.
   if (text.find('\0') != std::string_view::npos)
@@ -165,6 +164,8 @@ std::vector<std::pair<std::string, Field>> Field::members() const {
   return members;
 }
 
+Json Field::copy() const { return Json(exists() ? make(*value_) : make(nullptr)); }
+
 void Field::refuse(std::string_view reason) const {
   if (document_->failure) return;
   document_->failure = {fmt::format("{}: {}: {}", document_->name, path_, reason)};
@@ -182,6 +183,8 @@ Outcome<void> Field::verdict() const {
 Json::Json(std::string_view text) : value_(make(text)) {}
 Json::Json(const std::vector<std::string>& texts) : value_(make(texts)) {}
 Json Json::number(uint64_t number) { return Json(make(number)); }
+Json Json::integer(int64_t number) { return Json(make(number)); }
+Json Json::real(double number) { return Json(make(number)); }
 Json Json::truth(bool truth) { return Json(make(truth)); }
 Json Json::object() { return Json(make(ordered_json::object())); }
 Json Json::array() { return Json(make(ordered_json::array())); }

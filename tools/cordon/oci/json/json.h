@@ -1,4 +1,4 @@
-// Reads and writes the JSON of the runtime's interface, and keeps the library out of other files.
+// Reads and writes JSON, and keeps the library out of other files.
 #pragma once
 
 #include <cstdint>
@@ -14,6 +14,8 @@
 
 namespace cordon::oci {
 
+class Json;
+
 // A place in a document, where there may be nothing: null is nothing. A value of the wrong type
 // reads as nothing too, and spoils the document, so a reader takes a run of fields and then asks
 // once for the `verdict`.
@@ -23,7 +25,7 @@ class Field {
   static constexpr int kMaxDepth = 64;
 
   // The document must be an object. Messages call it `name`.
-  static Outcome<Field> parse(std::string_view text, std::string name);
+  static Outcome<Field> parse(std::string_view text, std::string name, size_t limit = kMaxSize);
   static Outcome<Field> read(int fd, std::string name);
   static Outcome<Field> read(const std::string& path);
 
@@ -42,6 +44,8 @@ class Field {
   [[nodiscard]] std::vector<Field> items() const;
   [[nodiscard]] std::vector<std::string> texts() const;
   [[nodiscard]] std::vector<std::pair<std::string, Field>> members() const;
+  // Of any type. Nothing gives null.
+  [[nodiscard]] Json copy() const;
 
   // Spoils the document, in this field's name.
   void refuse(std::string_view reason) const;
@@ -70,6 +74,8 @@ class Json {
   Json(const char* text) : Json(std::string_view(text)) {}
   Json(const std::vector<std::string>& texts);
   static Json number(uint64_t number);
+  static Json integer(int64_t number);
+  static Json real(double number);
   static Json truth(bool truth);
   static Json object();
   static Json array();
@@ -89,6 +95,8 @@ class Json {
   [[nodiscard]] std::string page() const;
 
  private:
+  friend class Field;
+
   explicit Json(std::shared_ptr<nlohmann::ordered_json> value) : value_(std::move(value)) {}
 
   std::shared_ptr<nlohmann::ordered_json> value_;

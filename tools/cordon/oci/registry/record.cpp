@@ -3,9 +3,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <chrono>
 
 #include <fmt/core.h>
+
+#include "tools/cordon/text/timestamps.h"
 
 namespace cordon::oci {
 namespace {
@@ -42,16 +43,7 @@ Cgroup read_cgroup(const Field& field) {
 
 std::string_view name_of(Status status) { return kStatusNames.at(static_cast<size_t>(status)); }
 
-std::string timestamp() {
-  // Not by gmtime, which would read the files of a time zone.
-  using std::chrono::days;
-  const auto now = std::chrono::system_clock::now();
-  const std::chrono::year_month_day date(std::chrono::floor<days>(now));
-  const std::chrono::hh_mm_ss time(now - std::chrono::floor<days>(now));
-  return fmt::format("{}-{:02}-{:02}T{:02}:{:02}:{:02}.{:09}Z", int{date.year()},
-                     unsigned{date.month()}, unsigned{date.day()}, time.hours().count(),
-                     time.minutes().count(), time.seconds().count(), time.subseconds().count());
-}
+std::string timestamp() { return format_time(time_of_day(), 9); }
 
 Outcome<Record> Record::read(const Field& document) {
   if (document["version"].natural() != kVersion)

@@ -1,0 +1,188 @@
+// Errands that look at files, or change them.
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "sentry/control/errand.h"
+#include "sentry/vfs/file.h"
+#include "sentry/vfs/open.h"
+#include "sentry/vfs/operations.h"
+
+namespace cordon::sentry {
+namespace {
+
+namespace errand = control::errand;
+
+std::string parent_of(const std::string& path) {
+  return path.substr(0, std::max<size_t>(path.rfind('/'), 1));
+}
+
+std::string child_of(const std::string& directory, const std::string& name) {
+  return directory.ends_with('/') ? directory + name : directory + "/" + name;
+}
+
+Result<std::vector<std::string>> names_in(Task& task, const std::string& path) {
+  const FileRef directory = TRY(open_file(task, kCurrentDirectory, path, O_RDONLY | O_DIRECTORY));
+  std::vector<std::string> names;
+  for (bool has_more = true; std::exchange(has_more, false);) {
+    TRY(directory->list(task, [&](std::span<const DirectoryEntry> entries, uint64_t /*position*/) {
+      for (const DirectoryEntry& entry : entries) {
+        if (entry.name != "." && entry.name != "..") names.push_back(entry.name);
+      }
+      has_more = !entries.empty();
+      return Result<size_t>(entries.size());
+    }));
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+Result<void> make_parents(Task& task, const std::string& path) {
+  if (!resolve(task, kCurrentDirectory, parent_of(path)).failed_with(ENOENT)) return {};
+  for (size_t end = path.find('/', 1); end != std::string::npos; end = path.find('/', end + 1)) {
+    const auto made = make_directory(task, kCurrentDirectory, path.substr(0, end), ACCESSPERMS);
+    if (!made.ok() && !made.failed_with(EEXIST)) return made.error();
+  }
+  return {};
+}
+
+Result<void> remove_tree(Task& task, const std::string& path, uint32_t depth) {
+  const Result<Path> found = resolve(task, kCurrentDirectory, path, {.follow = false});
+  if (found.failed_with(ENOENT)) return {};
+  if (TRY(Result<Path>(found)).inode().type() != FileType::kDirectory) {
+    return remove_file(task, kCurrentDirectory, path);
+  }
+  const Result<void> removed = remove_directory(task, kCurrentDirectory, path);
+  if (!removed.failed_with(ENOTEMPTY)) return removed;
+  if (depth == 0) return Errno{ENAMETOOLONG};
+  for (const std::string& name : TRY(names_in(task, path))) {
+    TRY(remove_tree(task, child_of(path, name), depth - 1));
+  }
+  return remove_directory(task, kCurrentDirectory, path);
+}
+
+// Anything else might never give an answer.
+Result<FileRef> open_regular(Task& task, const std::string& path, uint32_t flags) {
+  const Path found = TRY(resolve(task, kCurrentDirectory, path));
+  if (found.inode().type() == FileType::kDirectory) return Errno{EISDIR};
+  if (found.inode().type() != FileType::kRegular) return Errno{EINVAL};
+  return open_path(task, found, flags | O_NONBLOCK);
+}
+
+Result<void> write_all(Task& task, File& file, Bytes bytes) {
+  for (Source source(bytes); source.remaining() != 0;) {
+    if (TRY(file.write(task, source)) == 0) return Errno{EIO};
+  }
+  return {};
+}
+
+Result<void> for_each_piece(Task& task, File& file, FunctionRef<Result<void>(Bytes)> take) {
+  std::vector<std::byte> buffer(errand::Data::kMaxSize);
+  for (;;) {
+    Sink sink(buffer);
+    const size_t size = TRY(file.read(task, sink));
+    if (size == 0) return {};
+    TRY(take(Bytes(buffer).first(size)));
+  }
+}
+
+}  // namespace
+
+Result<errand::Entry> Errand::describe(Task& task, const std::string& path) {
+  const Path found = TRY(resolve(task, kCurrentDirectory, path, {.follow = false}));
+  const Attributes file = TRY(found.inode().attributes(task));
+  Entry entry{.path = path,
+              .mode = type_bits(found.inode().type()) | file.permissions,
+              .uid = file.uid,
+              .gid = file.gid,
+              .size = file.size,
+              .modified = Duration::seconds(file.modified.seconds) +
+                          Duration::nanoseconds(file.modified.nanoseconds)};
+  if (!S_ISLNK(entry.mode)) return entry;
+  entry.link_target = found.inode().read_link(task).value_or("");
+  const Result<Path> target = resolve(task, kCurrentDirectory, path);
+  if (target.ok()) entry.target_mode = type_bits(target->inode().type());
+  return entry;
+}
+
+Result<void> Errand::walk(Task& task, const std::string& path, uint32_t depth,
+                          FunctionRef<Result<void>(const Entry&)> visit) {
+  for (const std::string& name : TRY(names_in(task, path))) {
+    // It may have gone meanwhile.
+    const Result<Entry> entry = describe(task, child_of(path, name));
+    if (!entry.ok()) continue;
+    TRY(visit(*entry));
+    if (depth <= 1 || !S_ISDIR(entry->mode)) continue;
+    const Result<void> walked = walk(task, entry->path, depth - 1, visit);
+    if (!walked.failed_with(ENOENT) && !walked.failed_with(EACCES)) TRY(walked);
+  }
+  return {};
+}
+
+Result<void> Errand::carry_out(Task& task, const errand::Describe& action) {
+  return reply(task, TRY(describe(task, action.path)));
+}
+
+Result<void> Errand::carry_out(Task& task, const errand::List& action) {
+  return walk(task, action.path, std::min(action.depth, errand::kMaxDepth),
+              [&](const Entry& entry) { return reply(task, entry); });
+}
+
+Result<void> Errand::carry_out(Task& task, const errand::MakeDirectory& action) {
+  TRY(make_parents(task, action.path));
+  TRY(make_directory(task, kCurrentDirectory, action.path, ACCESSPERMS));
+  return reply(task, TRY(describe(task, action.path)));
+}
+
+Result<void> Errand::carry_out(Task& task, const errand::Move& action) {
+  TRY(describe(task, action.from));
+  TRY(make_parents(task, action.to));
+  TRY(rename_file(task, kCurrentDirectory, action.from, kCurrentDirectory, action.to,
+                  RenameMode{}));
+  return reply(task, TRY(describe(task, action.to)));
+}
+
+Result<void> Errand::carry_out(Task& task, const errand::Remove& action) {
+  return remove_tree(task, action.path, errand::kMaxDepth);
+}
+
+Result<void> Errand::carry_out(Task& task, const errand::Read& action) {
+  return for_each_piece(task, *TRY(open_regular(task, action.path, O_RDONLY)), [&](Bytes bytes) {
+    return reply(task, errand::Data{std::string(as_text(bytes))});
+  });
+}
+
+Result<void> Errand::receive_into(Task& task, File& file) {
+  TRY(reply(task, errand::Done{}));
+  for (;;) {
+    const Channel::Message message = TRY(unlocked(task, [&] { return channel_.receive(); }));
+    if (message.bytes.empty()) return {};
+    TRY(write_all(task, file, message.bytes));
+  }
+}
+
+// An old file keeps its inode, as it would for a program. So its new bytes wait in a nameless one.
+Result<void> Errand::carry_out(Task& task, const errand::Write& action) {
+  const std::string& path = action.path;
+  TRY(make_parents(task, path));
+  const auto made =
+      open_file(task, kCurrentDirectory, path, O_WRONLY | O_CREAT | O_EXCL, DEFFILEMODE);
+  if (!made.failed_with(EEXIST)) {
+    const Result<void> received = receive_into(task, *TRY(Result<FileRef>(made)));
+    // The first error says more.
+    if (!received.ok()) ignore(remove_file(task, kCurrentDirectory, path));
+    return received;
+  }
+
+  const FileRef file = TRY(open_regular(task, path, O_WRONLY));
+  auto draft = open_file(task, kCurrentDirectory, parent_of(path), O_RDWR | O_TMPFILE, S_IRWXU);
+  if (!draft.ok())
+    draft = TRY(open_file(task, kCurrentDirectory, "/tmp", O_RDWR | O_TMPFILE, S_IRWXU));
+  TRY(receive_into(task, **draft));
+  TRY((*draft)->seek(task, 0, SEEK_SET));
+  TRY(open_path(task, file->path(), O_WRONLY | O_TRUNC));
+  return for_each_piece(task, **draft, [&](Bytes bytes) { return write_all(task, *file, bytes); });
+}
+
+}  // namespace cordon::sentry

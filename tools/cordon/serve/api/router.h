@@ -1,0 +1,27 @@
+// Decides what a request is for, and whether its sender may have that.
+#pragma once
+
+#include "tools/cordon/serve/api/metrics.h"
+#include "tools/cordon/serve/http/server.h"
+
+namespace cordon::serve {
+
+class Router final : public HttpServer::Service {
+ public:
+  Router(Fleet& fleet, std::string domain) : fleet_(fleet), domain_(std::move(domain)) {}
+
+  void handle(Exchange& exchange) override;
+  std::string refuse(const Problem& problem) override;
+  void tick() override { fleet_.tick(); }
+
+ private:
+  Answer<void> route(Exchange& exchange);
+  Answer<Key> authenticate(const Head& head);
+  Answer<std::shared_ptr<Lease>> find_signer(const Exchange& exchange);
+
+  Fleet& fleet_;
+  const std::string domain_;
+  Metrics metrics_;
+};
+
+}  // namespace cordon::serve

@@ -1,0 +1,60 @@
+// One request, and the reply to it.
+#pragma once
+
+#include <map>
+
+#include "tools/cordon/serve/http/message.h"
+
+namespace cordon::serve {
+
+using Query = std::map<std::string, std::string, std::less<>>;
+// As in a=1&b=2. The values of a name that is repeated are joined with commas.
+Query parse_query(std::string_view text);
+
+class Exchange {
+ public:
+  Exchange(Wire& wire, std::unique_ptr<Message> request);
+
+  [[nodiscard]] const Head& head() const { return request_->head(); }
+  [[nodiscard]] std::string_view path() const;
+  // Empty if there is none.
+  [[nodiscard]] std::string parameter(std::string_view name) const;
+  // Polls ready once the client has gone.
+  [[nodiscard]] pollfd abandoned() const { return {.fd = wire_.socket(), .events = POLLRDHUP}; }
+
+  // As Message has it.
+  Answer<std::string_view> read_some(Deadline deadline = guest::after(kPatience));
+  Answer<std::string> read_all(size_t limit);
+
+  // Of the reply. The value holds no line end.
+  void add_header(std::string name, std::string value) {
+    headers_.push_back({std::move(name), std::move(value)});
+  }
+  Answer<void> reply(uint16_t status, std::string_view type = "", std::string_view body = "");
+  // Or in pieces. A reply that is begun and not finished ends the connection.
+  Answer<void> begin(uint16_t status, std::optional<uint64_t> length = std::nullopt);
+  Answer<void> write(std::string_view bytes);
+  Answer<void> finish();
+  // Or with 101, after which the connection is the caller's.
+  Answer<Wire*> switch_protocols();
+
+  // 0 until a reply has been begun.
+  [[nodiscard]] uint16_t status() const { return status_; }
+  [[nodiscard]] bool allows_another() const { return is_finished_ && keeps_alive_; }
+
+ private:
+  std::string prepare_head(uint16_t status, std::optional<uint64_t> length);
+
+  Wire& wire_;
+  std::unique_ptr<Message> request_;
+  Query query_;
+  bool awaits_permission_;
+  std::vector<Header> headers_;
+  uint16_t status_ = 0;
+  bool has_body_ = false;
+  bool is_chunked_ = false;
+  bool keeps_alive_ = false;
+  bool is_finished_ = false;
+};
+
+}  // namespace cordon::serve
