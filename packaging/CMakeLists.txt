@@ -17,6 +17,8 @@ install(FILES ${made}/cordon.bash DESTINATION ${share}/bash-completion/completio
 install(FILES ${made}/cordon.fish DESTINATION ${share}/fish/vendor_completions.d)
 install(FILES ${made}/cordon.zsh DESTINATION ${share}/zsh/site-functions RENAME _cordon)
 install(FILES containerd.toml runtime-class.yaml DESTINATION ${share}/cordon)
+install(FILES cordon.service DESTINATION lib/systemd/system)
+install(FILES cordon.sysusers DESTINATION lib/sysusers.d RENAME cordon.conf)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/SECURITY.md
         DESTINATION ${share}/doc/cordon)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION ${share}/doc/cordon)
@@ -30,8 +32,9 @@ set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
 none of their syscalls reaches the host. It can hold them with seccomp, with
 KVM or in a microVM.
 
-It runs a command from a shell, with no root, image or daemon, and runs
-containers for Docker, Podman, containerd and Kubernetes.")
+It runs a command from a shell, with no root, image or daemon, serves
+sandboxes to agents through E2B's API and MCP, and runs containers for Docker,
+Podman, containerd and Kubernetes.")
 set(CPACK_DEBIAN_PACKAGE_SECTION admin)
 set(CPACK_DEBIAN_PACKAGE_ARCHITECTURE amd64)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)

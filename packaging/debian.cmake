@@ -10,8 +10,8 @@ set(licences ${share}/doc/cordon/licences)
 file(MAKE_DIRECTORY ${licences})
 file(COPY_FILE ${CPACK_CORDON_LWIP_LICENCE} ${licences}/lwip)
 file(COPY_FILE ${CPACK_CORDON_ZYDIS_LICENCE} ${licences}/zydis)
-foreach(package IN ITEMS libc-ares-dev libc6-dev libcli11-dev libfmt-dev libstdc++6
-                         libtomlplusplus-dev nlohmann-json3-dev)
+foreach(package IN ITEMS libc-ares-dev libc6-dev libcli11-dev libfmt-dev libmd-dev libstdc++6
+                         libtomlplusplus-dev nlohmann-json3-dev zlib1g-dev)
   if(EXISTS /usr/share/doc/${package}/copyright)
     file(COPY_FILE /usr/share/doc/${package}/copyright ${licences}/${package})
   endif()

@@ -6,6 +6,7 @@
 
 #include "sentry/control/errand.h"
 #include "sentry/vfs/file.h"
+#include "sentry/vfs/metadata.h"
 #include "sentry/vfs/open.h"
 #include "sentry/vfs/operations.h"
 
@@ -22,17 +23,21 @@ std::string child_of(const std::string& directory, const std::string& name) {
   return directory.ends_with('/') ? directory + name : directory + "/" + name;
 }
 
-Result<std::vector<std::string>> names_in(Task& task, const std::string& path) {
+// A walk holds a list for each level, so they go on its `charge`.
+Result<std::vector<std::string>> names_in(Task& task, const std::string& path, Charge& charge) {
   const FileRef directory = TRY(open_file(task, kCurrentDirectory, path, O_RDONLY | O_DIRECTORY));
   std::vector<std::string> names;
   for (bool has_more = true; std::exchange(has_more, false);) {
-    TRY(directory->list(task, [&](std::span<const DirectoryEntry> entries, uint64_t /*position*/) {
-      for (const DirectoryEntry& entry : entries) {
-        if (entry.name != "." && entry.name != "..") names.push_back(entry.name);
-      }
-      has_more = !entries.empty();
-      return Result<size_t>(entries.size());
-    }));
+    TRY(directory->list(
+        task,
+        [&](std::span<const DirectoryEntry> entries, uint64_t /*position*/) -> Result<size_t> {
+          for (const DirectoryEntry& entry : entries) {
+            TRY(charge.resize(charge.amount() + 2 * sizeof(std::string) + entry.name.size()));
+            if (entry.name != "." && entry.name != "..") names.push_back(entry.name);
+          }
+          has_more = !entries.empty();
+          return entries.size();
+        }));
   }
   std::ranges::sort(names);
   return names;
@@ -56,7 +61,8 @@ Result<void> remove_tree(Task& task, const std::string& path, uint32_t depth) {
   const Result<void> removed = remove_directory(task, kCurrentDirectory, path);
   if (!removed.failed_with(ENOTEMPTY)) return removed;
   if (depth == 0) return Errno{ENAMETOOLONG};
-  for (const std::string& name : TRY(names_in(task, path))) {
+  Charge charge(task.kernel().heap());
+  for (const std::string& name : TRY(names_in(task, path, charge))) {
     TRY(remove_tree(task, child_of(path, name), depth - 1));
   }
   return remove_directory(task, kCurrentDirectory, path);
@@ -108,7 +114,8 @@ Result<errand::Entry> Errand::describe(Task& task, const std::string& path) {
 
 Result<void> Errand::walk(Task& task, const std::string& path, uint32_t depth,
                           FunctionRef<Result<void>(const Entry&)> visit) {
-  for (const std::string& name : TRY(names_in(task, path))) {
+  Charge charge(task.kernel().heap());
+  for (const std::string& name : TRY(names_in(task, path, charge))) {
     // It may have gone meanwhile.
     const Result<Entry> entry = describe(task, child_of(path, name));
     if (!entry.ok()) continue;
@@ -180,9 +187,16 @@ Result<void> Errand::carry_out(Task& task, const errand::Write& action) {
   if (!draft.ok())
     draft = TRY(open_file(task, kCurrentDirectory, "/tmp", O_RDWR | O_TMPFILE, S_IRWXU));
   TRY(receive_into(task, **draft));
+  // Room is found first, so that a full disk leaves the old bytes.
+  const uint64_t size = TRY((*draft)->inode().attributes(task)).size;
+  if (size != 0) {
+    const Result<void> reserved = change_space(task, file->path(), FALLOC_FL_KEEP_SIZE, 0, size);
+    if (reserved.failed_with(ENOSPC) || reserved.failed_with(EDQUOT)) return reserved;
+  }
   TRY((*draft)->seek(task, 0, SEEK_SET));
-  TRY(open_path(task, file->path(), O_WRONLY | O_TRUNC));
-  return for_each_piece(task, **draft, [&](Bytes bytes) { return write_all(task, *file, bytes); });
+  TRY(for_each_piece(task, **draft, [&](Bytes bytes) { return write_all(task, *file, bytes); }));
+  return TRY(file->inode().attributes(task)).size > size ? change_size(task, file->path(), size)
+                                                         : Result<void>();
 }
 
 }  // namespace cordon::sentry

@@ -65,7 +65,7 @@ class Builder {
  private:
   Result<void> add(const control::Mount& mount, const control::HostTree& source) {
     if (source.sharing == control::Sharing::kCopyOnWrite) {
-      InodeRef lower = TRY(gofer_.root(source.export_index, CachePolicy::kExclusive));
+      InodeRef lower = TRY(gofer_.root(source.export_index, CachePolicy::kExclusive, source.owner));
       InodeRef root =
           TRY(mount.store ? stored_overlay(std::move(lower), *mount.store)
                           : make_overlay(task_, std::move(lower), TRY(private_layer({}))));

@@ -66,7 +66,9 @@ enum class Sharing : uint8_t { kReadOnly, kReadWrite, kCopyOnWrite };
 struct HostTree {
   uint32_t export_index = 0;
   Sharing sharing = Sharing::kReadOnly;
-  WIRE_FIELDS(export_index, sharing);
+  // For kCopyOnWrite: the user and the group that all of the host's files are to seem to have.
+  std::optional<std::array<uint32_t, 2>> owner;
+  WIRE_FIELDS(export_index, sharing, owner);
 };
 struct Tmpfs {
   Ownership root{01777};

@@ -80,11 +80,21 @@ class Errand::Watcher {
     return {};
   }
 
+  void forget(const std::string& prefix) {
+    std::erase_if(prefixes_, [&](const auto& watch) {
+      if (!watch.second.starts_with(prefix)) return false;
+      ignore(inotify_.remove(watch.first));  // It may have ended already.
+      charge_.overdraw(charge_.amount() - watch.second.size());
+      return true;
+    });
+  }
+
   Result<void> pass_on(const EventHead& head, const std::string& name) {
     if ((head.events & IN_Q_OVERFLOW) != 0) return Errno{EOVERFLOW};
     const auto known = prefixes_.find(head.watch);
     if (known == prefixes_.end()) return {};
     if ((head.events & IN_IGNORED) != 0) {
+      if (known->second.empty()) return Errno{ENOENT};
       TRY(charge_.resize(charge_.amount() - known->second.size()));
       prefixes_.erase(known);
       return {};
@@ -92,6 +102,7 @@ class Errand::Watcher {
     if (name.empty()) return {};
     const std::string path = known->second + name;
     TRY(errand_.reply(task_, errand::Change{head.events, path}));
+    if ((head.events & IN_ISDIR) != 0 && (head.events & IN_MOVED_FROM) != 0) forget(path + "/");
     if (!is_recursive_ || (head.events & IN_ISDIR) == 0 ||
         (head.events & (IN_CREATE | IN_MOVED_TO)) == 0) {
       return {};

@@ -73,6 +73,7 @@ test_the_files() {
     done
     ls "$share"/{man/man1/cordon.1.gz,bash-completion/completions/cordon}
     ls "$share/fish/vendor_completions.d/cordon.fish"
+    ls "$share"/../lib/{systemd/system/cordon.service,sysusers.d/cordon.conf}
   done
   ls "$stage/prefix/share/zsh/site-functions/_cordon" "$usr/share/doc/cordon/licences/lwip"
 }

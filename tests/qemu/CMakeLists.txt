@@ -39,3 +39,10 @@ endfunction()
 containers_test(v1 1 cgroupfs)
 containers_test(v2 2 cgroupfs)
 containers_test(systemd 2 systemd INIT=systemd)
+
+add_test(NAME qemu.service COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/boot
+  ${PROJECT_BINARY_DIR}/unpacked nested ${CMAKE_CURRENT_SOURCE_DIR}/service $<TARGET_FILE:cordon>
+  ${PROJECT_SOURCE_DIR}/packaging/cordon.service ${PROJECT_SOURCE_DIR}/packaging/cordon.sysusers
+  -- service)
+set_tests_properties(qemu.service PROPERTIES
+  SKIP_RETURN_CODE 77 TIMEOUT 1200 ENVIRONMENT "ACCOUNT=root;CGROUPS=2;INIT=systemd")

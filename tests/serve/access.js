@@ -90,6 +90,19 @@ test("revoking a key stops its sandboxes, and a new key by that name gets their 
   await assert.rejects(renewed.files.read('note'), AuthenticationError);
 });
 
+test('a request that was begun with a key ends with it', async () => {
+  const apiKey = server.keys('add', 'slow');
+  const box = await Sandbox.create({ apiKey, lifecycle: { onTimeout: 'pause', autoResume: true } });
+  const head = `POST /sandboxes/${box.sandboxId}/connect HTTP/1.1\r\nx-api-key: ${apiKey}\r\nconnection: close\r\n`;
+  const socket = await server.dial(`${head}content-length: 2\r\nexpect: 100-continue\r\n\r\n`);
+  await require('node:events').once(socket, 'data');
+  server.keys('revoke', 'slow');
+  socket.write('{}');
+  assert.match(String(await socket.toArray()), /^HTTP\/1.1 404/);
+  assert.equal(await server.status('/', { headers: headersFor(box, 80) }), 502);
+  assert.deepEqual(server.roles(), []);
+});
+
 test('the server has a quota too', async (t) => {
   const own = await ownServer(t, { args: ['--max-sandboxes', '1'] });
   const box = await Sandbox.create(own.options);

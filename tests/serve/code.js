@@ -43,6 +43,17 @@ test('Python keeps its state, and gives the last value', async () => {
   assert.equal(await value(`len("${'x'.repeat(1e6)}")`), '1000000');
 });
 
+test('Python runs what a notebook would', async () => {
+  await box.files.write([{ path: 'project/ast.py', data: '1 / 0' }, { path: 'project/mine.py', data: 'a = 1' }]);
+  const context = await box.createCodeContext({ cwd: 'project' });
+  assert.equal(await value('\n    import mine\n    if mine.a:\n        b = 2\n    b\n', { context }), '2');
+  const install = '!d=$(cd /; python3 -m site --user-site); mkdir -p $d; echo c = 3 >$d/fresh.py\nimport fresh; fresh.c';
+  assert.equal(await value(install, { context }), '3');
+
+  await run('import subprocess; subprocess.Popen("sleep 0.2; seq 500000; touch /tmp/logged", shell=True);');
+  await eventually(() => box.files.exists('/tmp/logged'));
+});
+
 test('Python says what went wrong, and where', async () => {
   const { error } = await run('def divide(n):\n    return 1 / n\ndivide(0)');
   assert.deepEqual([error.name, error.value], ['ZeroDivisionError', 'division by zero']);
@@ -60,6 +71,7 @@ test('figures come as PNG, and tables as HTML', async () => {
   assert.equal(error, undefined);
   assert.deepEqual(results.map(({ png }) => Buffer.from(png, 'base64').toString('latin1', 1, 4)), ['PNG', 'PNG']);
   assert.notEqual(results[0].png, results[1].png);
+  assert.equal(await printed(`!python3 -c 'import matplotlib.pyplot as p; p.plot([1]); print(1)'`), '1\n');
 
   const [table] = (await run('import pandas\npandas.DataFrame({"a": [1, 27]})')).results;
   assert.ok(table.isMainResult);
@@ -93,6 +105,11 @@ test('bash', async () => {
   assert.deepEqual([error.name, error.value], ['ExitStatus', '2']);
   assert.match(logs.stderr.join(''), /No such file/);
   assert.ok((await run('if', options)).error);
+  for (const failure of ['(exit 3)', 'f() { (exit 3); echo on; }; f', 'a=$(exit 3)']) {
+    const strict = await run(`set -eu; ${failure}; echo on`, options);
+    assert.deepEqual([strict.error?.value, strict.logs], ['3', { stdout: [], stderr: [] }], failure);
+  }
+  assert.equal(await printed('false; echo on; set -e; false || true', options), 'on\n');
   assert.equal(await printed('greet', options), 'hello é\n');
 });
 

@@ -136,6 +136,20 @@ test('watching', async () => {
   await assert.rejects(box.files.watchDir('/etc/passwd', () => {}), /Not a directory/);
 });
 
+test('a watch follows what moves, and ends with its directory', async () => {
+  await box.files.makeDir('top/stays/inner');
+  await box.files.makeDir('top/leaves');
+  const created = [];
+  let ending;
+  const onEvent = ({ type, name }) => void (type === 'create' && created.push(name));
+  await box.files.watchDir('top', onEvent, { recursive: true, onExit: (error) => (ending = error) });
+  await box.commands.run('mv top/leaves left; mv top/stays top/moved; touch top/first');
+  await eventually(() => created.includes('first'));
+  await box.commands.run('touch left/a top/moved/inner/b; rm -r top');
+  assert.match((await eventually(() => ending)).message, /No such file/);
+  assert.deepEqual(created, ['moved', 'first', 'moved/inner/b']);
+});
+
 test('a signed URL allows one thing, for a time', async () => {
   const other = await Sandbox.create();
   const body = new FormData();

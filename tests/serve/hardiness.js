@@ -44,6 +44,7 @@ test('what makes no sense is a 400 that says why', async () => {
 
   const bodies = [['{', /not valid JSON/], ['[]', /not a JSON object/], ['['.repeat(1e5), /nested over/],
     ['{"timeout": -1}', /timeout: expected a whole number/], ['{"envVars": {"A": "\\u0000"}}', /envVars.A: it holds a NUL/],
+    [`{"a": [${'0,'.repeat(1e4)}0]}`, /over 10000 values/],
     ['{"metadata": {"a": 1}}', /metadata.a: expected a string/]];
   for (const [body, message] of bodies) {
     const error = await (await server.fetch('/sandboxes', { method: 'POST', body })).json();
@@ -51,7 +52,8 @@ test('what makes no sense is a 400 that says why', async () => {
     assert.match(error.message, message);
   }
   const post = (path, type, body) => server.status(path, { method: 'POST', headers: { ...headersFor(box), 'content-type': type }, body });
-  assert.equal(await post('/process.Process/Start', 'application/connect+json', '{}'), 400);
+  const unframed = await server.fetch('/process.Process/Start', { headers: headersFor(box), json: {} });
+  assert.match(await unframed.text(), /invalid_argument.*not one frame/);
   assert.equal(await post('/process.Process/List', 'application/proto', ''), 415);
   assert.equal(await post('/files', 'multipart/form-data; boundary=b', '--b\r\n'), 400);
   assert.equal(await server.metric('cordon_sandboxes{state="running"}'), 1);
@@ -99,6 +101,34 @@ test('idle and unfinished connections make way, however many there are', async (
   assert.match(String((await once(sockets.at(-1), 'data'))[0]), /^HTTP\/1.1 408/);
   for (const socket of sockets) socket.destroy();
   await eventually(async () => (await server.metric('process_open_fds')) <= descriptors + 2);
+});
+
+test("one client's requests leave room for another's", async () => {
+  const greedy = { apiKey: server.keys('add', 'greedy') };
+  const boxes = await Promise.all(Array.from({ length: 9 }, () => Sandbox.create(greedy)));
+  const sockets = [];
+  let refused = 0;
+  for (const own of boxes) {
+    const stalled = head('POST /process.Process/List', { ...headersFor(own), 'content-length': 2, expect: '100-continue' });
+    for (let count = 0; count < 520; ++count) {
+      const socket = await server.dial(stalled);
+      refused += String((await once(socket, 'data'))[0]).includes(' 429 ');
+      sockets.push(socket);
+    }
+  }
+  assert.equal(sockets.length - refused, 3072);
+  assert.equal(await output(box, 'echo well'), 'well');
+  for (const own of boxes) assert.equal(await own.kill(), true);
+  for (const socket of sockets) socket.destroy();
+  await eventually(isQuiet);
+});
+
+test("a guest's names and a client's paths cost little, however long", async () => {
+  const own = await Sandbox.create();
+  await own.commands.run('{ printf %900000s | tr " " r; echo :x:0:0::/:; } >/etc/passwd', { user: 'root' });
+  assert.equal((await own.files.list('/usr/bin'))[0].owner, 'r'.repeat(64));
+  await assert.rejects(own.files.getInfo('a/'.repeat(1e6)), /File name too long/);
+  await own.kill();
 });
 
 test('a sandbox holds only so many things', async () => {

@@ -27,13 +27,13 @@ async function eventually(probe) {
 
 class Server {
   // `config` is the text of the file for --config.
-  async start({ config, args = [], state = this.state ?? `${scratch()}/state` } = {}) {
+  async start({ config, args = [], variables, state = this.state ?? `${scratch()}/state` } = {}) {
     const words = ['--isolation', TIER, 'serve', '--listen', '0', '--state', state, ...args];
     if (config) {
       words.push('--config', `${scratch()}/serve.toml`);
       fs.writeFileSync(words.at(-1), config);
     }
-    Object.assign(this, { state, log: '', process: spawn(CORDON, words, { env }) });
+    Object.assign(this, { state, log: '', process: spawn(CORDON, words, { env: { ...env, ...variables } }) });
     this.process.stderr.on('data', (text) => (this.log += text));
     this.exit = once(this.process, 'close');
     const [printed] = await Promise.race([once(this.process.stdout, 'data'), this.exit]);

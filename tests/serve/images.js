@@ -5,7 +5,7 @@ const { createHash } = require('node:crypto');
 const fs = require('node:fs');
 const { test } = require('node:test');
 const { Sandbox } = require('@e2b/code-interpreter');
-const { HOME, cordon, output, ownServer, scratch } = require('./harness');
+const { CORDON, HOME, cordon, output, ownServer, scratch } = require('./harness');
 
 const shell = (script, cwd) => execFileSync('sh', ['-ec', script], { cwd, maxBuffer: 1e8 });
 // The archive of what a script makes.
@@ -16,8 +16,9 @@ const BASE = layer(
   `mkdir -p bin etc app/old app/emptied locked; cp /bin/busybox bin; for name in sh cat ls id stat; do ln -s busybox bin/$name; done
   printf '#!/bin/sh\\nexec sh "$@"\\n' >bin/bash; chmod +x bin/bash
   printf 'root:x:0:0::/root:/bin/sh\\napp:x:50:50::/app:/bin/sh\\n' >etc/passwd
-  echo one >app/version; touch app/old/file app/emptied/file app/kept app/replaced`,
-  '--gzip',
+  echo one >app/version; touch locked/file; chmod 0 locked/file; chmod 555 locked
+  touch app/old/file app/emptied/file app/kept app/replaced`,
+  '--gzip --ignore-failed-read',
 );
 const UPDATE = layer('mkdir -p app/emptied app/replaced; echo two >app/version; touch app/.wh.old app/emptied/.wh..wh..opq app/emptied/new');
 const CONFIG = JSON.stringify({ os: 'linux', architecture: 'amd64', config: { Env: ['PATH=/bin', 'FROM=image'], WorkingDir: '/app', User: 'app' } });
@@ -71,6 +72,23 @@ test('it is unpacked once, and no sandbox changes it', () => {
   fs.rmSync(`${image}/blobs`, { recursive: true });
   assert.equal(inside(image, 'cat version').stdout, 'two\n');
   assert.deepEqual(cached(), before);
+});
+
+test('root keeps its owners, and for anyone else all is its user\'s', { skip: process.getuid() !== 0 }, () => {
+  const image = ociLayout([BASE, layer('mkdir -m 555 locked; touch locked/more; chown 7:8 locked/more')]);
+  const survey = 'stat -c %u:%g /locked/more /bin/busybox; ls /locked';
+  assert.equal(inside(image, survey).stdout, '7:8\n0:0\nfile\nmore\n');
+
+  const home = fs.mkdtempSync('/tmp/cordon-test.');
+  shell(`cp -r ${image} image; cp ${CORDON} .; chown -R 4000 .`, home);
+  const options = { uid: 4000, gid: 4000, cwd: home, env: { HOME: home }, encoding: 'utf8' };
+  const run = (...words) => execFileSync('./cordon', ['do', '--image', 'image', ...words], options);
+  try {
+    assert.equal(run('sh', '-c', `${survey}; echo >version; cat /locked/more`), '50:50\n50:50\nfile\nmore\n');
+    assert.equal(run('-u', 'root', 'sh', '-c', `${survey}; cat /locked/file`), '0:0\n0:0\nfile\nmore\n');
+  } finally {
+    fs.rmSync(home, { recursive: true });
+  }
 });
 
 test('a server makes sandboxes of it', async (t) => {

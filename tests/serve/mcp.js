@@ -31,6 +31,7 @@ test('it describes itself', async (t) => {
   await client.ping();
   await assert.rejects(call('other', {}), /no tool other/);
   await assert.rejects(client.listResources(), /no method resources\/list/);
+  await assert.rejects(call('write_file', { path: 'a', content: 'x'.repeat(8e6) }), /over 7 MiB/);
   assert.match(await failure('run_command', {}), /command: it is required/);
   assert.match(await failure('run_command', { command: 'true', timeout: 'soon' }), /timeout: expected a whole number/);
 });

@@ -4,7 +4,7 @@ const fs = require('node:fs');
 const net = require('node:net');
 const { after, test } = require('node:test');
 const { ALL_TRAFFIC, Sandbox } = require('e2b');
-const { WORLD, collect, eventually, output, sharedServer, sleep } = require('./harness');
+const { WORLD, collect, eventually, output, ownServer, sharedServer, sleep } = require('./harness');
 
 // These addresses are on the loopback of the test's own network.
 const PLACES = ['192.0.2.10', '192.0.2.20', 'site.test', '198.51.100.10', '10.1.2.3'];
@@ -48,7 +48,32 @@ test('but never widen it', async () => {
   const network = { denyOut: [ALL_TRAFFIC], allowOut: PLACES };
   assert.deepEqual(await reachableFrom('some', { network }), PLACES.slice(0, 3));
   assert.deepEqual(await reachableFrom('open', { network }), PLACES.slice(0, 4));
+  assert.deepEqual(await reachableFrom('open', { network: { allowOut: [ALL_TRAFFIC] } }), PLACES.slice(0, 4));
   assert.match(server.log, /sandbox \w+: .*198\.51\.100\.10/);
+});
+
+test('a name that is taken away is not even looked up', async () => {
+  for (const [allowInternetAccess, status] of [[true, '0'], [false, '2']]) {
+    const box = await Sandbox.create('some', { allowInternetAccess });
+    assert.equal(await output(box, 'getent hosts site.test >/dev/null; echo $?'), status);
+  }
+});
+
+test("a client's rules do not lead round the operator's proxy", async (t) => {
+  const asked = [];
+  const proxy = require('node:http').createServer().on('connect', ({ url }, socket) => {
+    asked.push(url);
+    socket.on('error', () => {}).end('HTTP/1.1 200 OK\r\n\r\nproxied\n');
+  });
+  t.after(() => proxy.close());
+  await require('node:events').once(proxy.listen(0, '127.0.0.1'), 'listening');
+  const variables = { HTTPS_PROXY: `http://127.0.0.1:${proxy.address().port}` };
+  const own = await ownServer(t, { config: '[templates.base]\nallow-net = ["site.test"]', variables });
+  const through = async (denyOut) => reachable(await Sandbox.create({ ...own.options, network: { denyOut } }));
+  assert.deepEqual(await through([]), ['proxied']);
+  assert.deepEqual(await through(['192.0.2.1']), ['proxied']);
+  assert.deepEqual(await through(['203.0.113.10']), []);
+  assert.deepEqual(asked, ['site.test:7', '203.0.113.10:7']);
 });
 
 test('new rules end what is open, and outlast the processes', async () => {

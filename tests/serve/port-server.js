@@ -1,7 +1,7 @@
 // Runs in a sandbox, for ports.js.
 const { createHash } = require('node:crypto');
 
-const server = require('node:http').createServer(async (request, reply) => {
+const server = require('node:http').createServer((request, reply) => {
   const { method, url, headers, socket } = request;
   if (url === '/two-replies') {
     return socket.write('HTTP/1.1 200 OK\r\ncontent-length: 3\r\n\r\noneHTTP/1.1 200 OK\r\ncontent-length: 6\r\n\r\nforged');
@@ -9,9 +9,11 @@ const server = require('node:http').createServer(async (request, reply) => {
   if (url === '/to-the-end') return socket.end('HTTP/1.0 418 Teapot\r\n\r\nall of it');
   if (url === '/nonsense') return socket.end('nonsense\r\n\r\n');
   if (url === '/events') return reply.write('first');
-  const body = Buffer.concat(await request.toArray());
+  if (url === '/echo') return request.pipe(reply);
+  if (url === '/early') return reply.writeHead(413).end();
+  if (url === '/endless-head') return socket.write('HTTP/1.1 200 OK\r\na', () => setInterval(() => socket.write(`${':\r\na'.repeat(1000)}`), 5));
   reply.setHeader('set-cookie', ['a=1', 'b=2']);
-  reply.end(url === '/echo' ? body : JSON.stringify({ method, url, headers }));
+  reply.end(JSON.stringify({ method, url, headers }));
 });
 
 // Echoes WebSocket messages of up to 125 bytes.

@@ -40,11 +40,13 @@ test('requests and replies pass', async () => {
   const seen = await reply.json();
   assert.deepEqual([seen.method, seen.url, seen.headers['x-own'], seen.headers.host], ['PUT', '/healthz?a=%20', 'kept', box.getHost(3000)]);
 
-  const bytes = randomBytes(5e6);
+  const bytes = randomBytes(30e6);
   for (const body of [bytes, new Blob([bytes]).stream()]) {
     const echo = await fetch(`${url}/echo`, { method: 'POST', body, duplex: 'half' });
     assert.ok(bytes.equals(Buffer.from(await echo.arrayBuffer())));
   }
+  const early = `POST /early HTTP/1.1\r\nhost: ${box.getHost(3000)}\r\ncontent-length: 9000000\r\n\r\n${'x'.repeat(50e3)}`;
+  assert.match(await server.converse(early), /^HTTP\/1.1 413/);
   assert.equal((await fetch(url, { method: 'HEAD' })).status, 200);
   const old = await fetch(`${url}/to-the-end`);
   assert.deepEqual([old.status, await old.text()], [418, 'all of it']);
@@ -81,6 +83,7 @@ test('a port that is closed, or makes no sense, is a 502', async () => {
   assert.equal(closed.status, 502);
   assert.match((await closed.json()).message, /port 3001 of the sandbox: Connection refused/);
   assert.equal((await fetch(`${url}/nonsense`)).status, 502);
+  assert.match(await (await fetch(`${url}/endless-head`)).text(), /headers are over 16 KiB/);
   assert.equal((await fetch(urlOf(box, server.port))).status, 502);
   assert.equal((await fetch(`${urlOf(box, 49983)}/files?path=/etc/passwd`)).status, 401);
 });

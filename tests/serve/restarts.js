@@ -66,6 +66,21 @@ test('SIGTERM lets a request finish, and keeps every sandbox', async (t) => {
   await assert.rejects(endless.wait());
 });
 
+test('a full disk loses no sandbox', { skip: process.getuid() !== 0 }, async (t) => {
+  const disk = scratch();
+  execFileSync('mount', ['--no-mtab', '-t', 'tmpfs', '-o', 'size=4m', 'none', disk]);
+  const server = await ownServer(t, { state: `${disk}/state`, args: ['--no-spares'] });
+  const box = await Sandbox.create(server.options);
+  await box.files.write('note', 'kept');
+  await assert.rejects(box.commands.run('cat /dev/zero >large'), { exitCode: 1 });
+  assert.throws(() => fs.writeFileSync(`${disk}/other`, Buffer.alloc(4e6)), /ENOSPC/);
+  await server.stop();
+  fs.rmSync(`${disk}/other`);
+  execFileSync('mount', ['--no-mtab', '-o', 'remount,size=8m', disk]);
+  await server.start();
+  assert.equal(await (await Sandbox.connect(box.sandboxId, server.options)).files.read('note'), 'kept');
+});
+
 test('what it cannot use, it keeps', async (t) => {
   const config = '[templates.special]';
   const server = await ownServer(t, { config });

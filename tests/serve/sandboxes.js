@@ -103,11 +103,13 @@ test('a paused sandbox does nothing, and then goes on', async () => {
   assert.deepEqual((await beats()).filter((time) => time > paused + 500 && time < resumed), []);
   assert.deepEqual((await box.commands.list()).map((process) => process.pid), [pid]);
 
+  await box.setTimeout(100e3);
   await box.pause({ keepMemory: false });
   assert.deepEqual(server.roles(), []);
   await box.connect();
+  assert.ok((await box.getInfo()).endAt - Date.now() > 200e3);
   assert.deepEqual(await box.commands.list(), []);
-  assert.ok((await beats()).length > 1);
+  assert.ok((await beats()).at(-1) > resumed);
   await box.kill();
 });
 

@@ -34,6 +34,15 @@ test('a template has the settings of a policy', async (t) => {
   await assert.rejects(box.files.write('/shared/input', ''), /Read-only/);
   await assert.rejects(box.files.write('large', Buffer.alloc(20e6)), { name: 'NotEnoughSpaceError' });
   assert.equal(await box.files.exists('large'), false);
+  await box.files.write('first', Buffer.alloc(5e6));
+  await box.files.write('old', 'as it was');
+  await assert.rejects(box.files.write('old', Buffer.alloc(2e6)), { name: 'NotEnoughSpaceError' });
+  assert.equal(await box.files.read('old'), 'as it was');
+  await box.pause({ keepMemory: false });
+  await box.connect();
+  await assert.rejects(box.files.write('second', Buffer.alloc(5e6)), { name: 'NotEnoughSpaceError' });
+  await box.files.remove('first');
+  await box.files.write('second', Buffer.alloc(5e6));
   await assert.rejects(box.commands.run(`python3 -c "import time; x = b'x' * 2**30; time.sleep(60)"`), { exitCode: -1 });
 
   const frozen = await Sandbox.create('frozen', server.options);

@@ -93,7 +93,7 @@ bool NameService::Parts::is_guests_own(std::string_view name) const {
 // unprompted, so those refusals are not worth the user's attention.
 bool NameService::Parts::admit(const std::string& name) const {
   const Policy& policy = config_.policy;
-  if (is_spelled_out(name)) return true;
+  if (is_spelled_out(name) && may_look_up(policy, name)) return true;
   if (name.empty() || is_guests_own(name)) return false;
   if (dns::is_reverse(name)) {
     const auto address = dns::reversed_address(name);
@@ -101,7 +101,7 @@ bool NameService::Parts::admit(const std::string& name) const {
   }
   if (normal_name(name).ok() && may_look_up(policy, name)) return true;
   // All that an open policy turns down is what is no name at all.
-  if (policy.is_open) return false;
+  if (policy.is_wide_open()) return false;
   const Refusal refusal{.reason = Refusal::Reason::kName, .name = name};
   if (appeal(refusal)) return true;
   refused_(refusal);
@@ -122,7 +122,7 @@ void NameService::Parts::answer(const dns::Query& query, const Respond& respond)
   }
   // These hold keys with which to hide the site, and addresses that the memory would not know of.
   const bool binds_service = query.type == Type::kHttps || query.type == Type::kSvcb;
-  if (binds_service && (!config_.policy.is_open || config_.proxy)) return respond({});
+  if (binds_service && (!config_.policy.is_wide_open() || config_.proxy)) return respond({});
   resolver.find_records({query.name, spelled_out}, query.type, respond);
 }
 

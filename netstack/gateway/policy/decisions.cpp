@@ -60,8 +60,7 @@ bool may_look_up(const Policy& policy, std::string_view name) {
 }
 
 bool may_look_up(const Policy& policy, const net::IpAddress& address) {
-  return policy.is_open && policy.narrowing.denied.empty() &&
-         classify(address) == AddressClass::kPublic;
+  return policy.is_wide_open() && classify(address) == AddressClass::kPublic;
 }
 
 Verdict check_name(const Policy& policy, std::string_view name, uint16_t port) {

@@ -34,16 +34,22 @@ Outcome<void> check(const net::IpRange& range) {
   return Failure{"multicast, broadcast and unspecified addresses cannot be reached from a sandbox"};
 }
 
+bool is_all_of_ipv4(const Destinations& rule) {
+  return rule.range.prefix == 0 && rule.range.address.is_v4();
+}
+
+void add_to(std::vector<Destinations>& list, const Destinations& rule) {
+  list.push_back(rule);
+  if (is_all_of_ipv4(rule)) list.push_back({{net::IpAddress::v6({}), 0}, rule.port});
+}
+
 }  // namespace
 
 Outcome<void> Narrowing::deny(std::string_view text) {
   const Rule rule = TRY(parse_rule(text));
   const auto* range = std::get_if<Destinations>(&rule);
   if (range == nullptr) return Failure{"only an address or a range can be denied"};
-  denied.push_back(*range);
-  if (range->range.prefix == 0 && range->range.address.is_v4()) {
-    denied.push_back({{net::IpAddress::v6({}), 0}, range->port});
-  }
+  add_to(denied, *range);
   return {};
 }
 
@@ -52,15 +58,17 @@ Outcome<void> Narrowing::except(std::string_view text) {
   if (const auto* name = std::get_if<NameRule>(&rule)) {
     excepted_names.push_back(*name);
   } else {
-    excepted_ranges.push_back(std::get<Destinations>(rule));
+    add_to(excepted_ranges, std::get<Destinations>(rule));
   }
   return {};
 }
 
 bool Narrowing::denies_all() const {
-  return std::ranges::any_of(denied, [](const Destinations& rule) {
-    return rule.range.prefix == 0 && rule.range.address.is_v4() && rule.port == 0;
-  });
+  const auto is_all = [](const Destinations& rule) {
+    return is_all_of_ipv4(rule) && rule.port == 0;
+  };
+  return std::ranges::any_of(denied, is_all) &&
+         std::ranges::none_of(excepted_ranges, is_all_of_ipv4);
 }
 
 Outcome<void> Policy::allow(std::string_view text) {

@@ -24,6 +24,7 @@ struct Narrowing {
   // The same, or a name or *.suffix.
   Outcome<void> except(std::string_view text);
 
+  // If so, only the names that are excepted are looked up, since a lookup can carry data out.
   [[nodiscard]] bool denies_all() const;
 
   std::vector<Destinations> denied;
@@ -43,6 +44,7 @@ struct Policy {
 
   // Whether it allows nothing at all.
   [[nodiscard]] bool is_closed() const { return !is_open && names.empty() && ranges.empty(); }
+  [[nodiscard]] bool is_wide_open() const { return is_open && narrowing.denied.empty(); }
   // Those of `ranges` that lie on the host's loopback.
   [[nodiscard]] std::vector<Destinations> loopback_ranges() const;
 

@@ -80,7 +80,7 @@ Result<Route, Refusal> Admission::to_stand_in(net::Protocol protocol,
   // The proxy looks the name up again, so here no rule by address can stand for the name's.
   if (verdict.ok() && is_proxied && may_go_anywhere(policy, name, port)) {
     route.tunnel = name + ':' + std::to_string(port);
-    if (!policy.is_open || !policy.narrowing.denied.empty()) route.name = name;
+    if (!policy.is_wide_open()) route.name = name;
     return route;
   }
 
@@ -102,6 +102,11 @@ Result<Route, Refusal> Admission::to_stand_in(net::Protocol protocol,
   if (route.addresses.empty() && !real.empty()) {
     const net::TransportAddress first{real.front(), port};
     return Refusal{check_by_name(policy, name, first).error(), protocol, first, name};
+  }
+  // A narrowing must not lead round the proxy, nor the proxy to an address that it denies.
+  if (is_proxied) {
+    if (real.empty()) return Refusal{Refusal::Reason::kName, protocol, destination, name};
+    route.tunnel = net::TransportAddress{route.addresses.front(), port}.text();
   }
   return route;
 }

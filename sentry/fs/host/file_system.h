@@ -95,6 +95,8 @@ class HostFileSystem : public FileSystem, public std::enable_shared_from_this<Ho
   void enrol(HostInode& inode);
   void withdraw(const HostInode& inode);
 
+  std::optional<std::array<uint32_t, 2>> owner;  // A user and a group, in place of the host's.
+
  private:
   // A file's identity and type; and a directory's mount, since it must have only one parent.
   using Key = std::tuple<gofer::Identity, uint32_t, uint64_t>;

@@ -28,9 +28,11 @@ Gofer::Gofer(Kernel& kernel, std::unique_ptr<gofer::Client> client)
       client_(std::move(client)),
       idle_files_(kernel.subsystem<IdleFiles>().cache) {}
 
-Result<InodeRef> Gofer::root(uint32_t index, CachePolicy policy) {
+Result<InodeRef> Gofer::root(uint32_t index, CachePolicy policy,
+                             std::optional<std::array<uint32_t, 2>> owner) {
   if (index >= client_->roots().size()) return Errno{ENOENT};
   const auto file_system = std::make_shared<HostFileSystem>(shared_from_this(), index, policy);
+  file_system->owner = owner;
   return file_system->make_inode(client_->roots()[index].status,
                                  TRY(file_system->reserve_inode(/*link_target_size=*/0)));
 }

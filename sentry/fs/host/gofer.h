@@ -27,8 +27,10 @@ class Gofer : public std::enable_shared_from_this<Gofer> {
   Gofer(Kernel& kernel, std::unique_ptr<gofer::Client> client);
 
   // The root, a directory or a regular file, of a new file system over export `index`. Makes no
-  // call. ENOENT if there is no such export.
-  Result<InodeRef> root(uint32_t index, CachePolicy policy);
+  // call. ENOENT if there is no such export. All of its files seem to be `owner`'s, if there is
+  // one.
+  Result<InodeRef> root(uint32_t index, CachePolicy policy,
+                        std::optional<std::array<uint32_t, 2>> owner = {});
 
   [[nodiscard]] Kernel& kernel() const { return kernel_; }
   [[nodiscard]] gofer::Client& client() const { return *client_; }

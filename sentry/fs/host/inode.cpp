@@ -46,12 +46,13 @@ HostInode::~HostInode() {
 Result<Attributes> HostInode::attributes(Task& task) {
   TRY(refresh(task));
   const uint64_t number = TRY(host().number_of(status_.identity));
+  const auto [uid, gid] = host().owner.value_or(std::array{status_.uid, status_.gid});
   return Attributes{.device = host().device(),
                     .number = number,
                     .permissions = status_.mode & kPermissionBits,
                     .links = status_.links,
-                    .uid = status_.uid,
-                    .gid = status_.gid,
+                    .uid = uid,
+                    .gid = gid,
                     .represented_device = status_.represented_device,
                     .size = status_.size,
                     .blocks = status_.blocks,

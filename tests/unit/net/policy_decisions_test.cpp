@@ -192,5 +192,41 @@ TEST(PolicyDecisions, AHostPortIsOnePortOfTheLoopback) {
   EXPECT_THAT(ranges, testing::ElementsAre("127.0.1.0/24", "127.0.0.1/32", "::1/128"));
 }
 
+Policy narrowed(Policy policy, Texts denied, Texts excepted = {}) {
+  for (const char* rule : denied) policy.narrowing.deny(rule).take();
+  for (const char* rule : excepted) policy.narrowing.except(rule).take();
+  return policy;
+}
+
+TEST(PolicyDecisions, ANarrowingTakesAwayAddressesAndTheNamesThatLeadThere) {
+  const Policy policy = narrowed({.is_open = true}, {"192.0.2.0/24"}, {"192.0.2.7", "kept.test"});
+  EXPECT_NE(by_address(policy, "192.0.2.1"), kAllowed);
+  EXPECT_NE(by_name(policy, "site.test", "192.0.2.1"), kAllowed);
+  EXPECT_EQ(by_address(policy, "192.0.2.7"), kAllowed);
+  EXPECT_EQ(by_name(policy, "kept.test", "192.0.2.1"), kAllowed);
+  EXPECT_EQ(by_name(policy, "site.test", "198.51.100.1"), kAllowed);
+}
+
+TEST(PolicyDecisions, DenyingAllCoversIpv6AndLookups) {
+  const Policy policy = narrowed({.is_open = true}, {"0.0.0.0/0"}, {"*.kept.test"});
+  for (const char* text : kPublic) EXPECT_NE(by_address(policy, text), kAllowed) << text;
+  EXPECT_FALSE(may_look_up(policy, "site.test"));
+  EXPECT_FALSE(may_look_up(policy, ip("192.0.2.1")));
+  EXPECT_TRUE(may_look_up(policy, "a.kept.test"));
+}
+
+TEST(PolicyDecisions, AnExceptionAllowsNothingThatThePolicyDoesNot) {
+  const Texts all{"0.0.0.0/0", "::/0", "*.test"};
+  const Policy some = narrowed(allowing({"site.test:443"}), {"0.0.0.0/0"}, all);
+  EXPECT_EQ(by_name(some, "site.test", "192.0.2.1"), kAllowed);
+  EXPECT_NE(by_name(some, "site.test", "192.0.2.1", 80), kAllowed);
+  EXPECT_NE(by_address(some, "192.0.2.1"), kAllowed);
+  EXPECT_FALSE(may_look_up(some, "other.test"));
+
+  const Policy open = narrowed({.is_open = true}, {"0.0.0.0/0"}, all);
+  for (const char* text : kPrivate) EXPECT_NE(by_address(open, text), kAllowed) << text;
+  for (const char* text : kLinkLocal) EXPECT_NE(by_name(open, "site.test", text), kAllowed) << text;
+}
+
 }  // namespace
 }  // namespace cordon::gateway

@@ -49,24 +49,23 @@ Outcome<uint32_t> find_id(const Entry& entry, std::string_view name_or_id, std::
   return Failure{fmt::format("'{}' is neither an id nor a name in {}", name_or_id, file)};
 }
 
-std::string name_in(std::string_view text, uint32_t id) {
-  const std::string number = std::to_string(id);
-  const Entry entry = find_entry(entries(text, kId), number);
-  return entry.empty() ? number : std::string(entry[kName]);
-}
-
 }  // namespace
 
 AccountFiles AccountFiles::of(const HostView& host, std::string_view root) {
   return {host.text_of("/etc/passwd", root), host.text_of("/etc/group", root)};
 }
 
-std::string AccountFiles::user_name(uint32_t uid) const { return name_in(users, uid); }
-std::string AccountFiles::group_name(uint32_t gid) const { return name_in(groups, gid); }
+Names::Names(std::string_view text) {
+  constexpr size_t kLongest = 64;
+  for (const Entry& entry : entries(text, kId))
+    names_.try_emplace(id_of(entry), entry[kName].substr(0, kLongest));
+}
+
+std::string Names::of(uint32_t id) const { return has(id) ? names_.at(id) : std::to_string(id); }
 
 Account AccountFiles::add(const std::string& name, const std::string& home) {
   uint32_t id = 1000;
-  while (user_name(id) != std::to_string(id) || group_name(id) != std::to_string(id)) ++id;
+  for (const Names taken(users + "\n" + groups); taken.has(id);) ++id;
   for (std::string* text : {&users, &groups}) {
     if (!text->empty() && !text->ends_with('\n')) *text += '\n';
   }

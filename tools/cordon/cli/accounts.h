@@ -15,14 +15,24 @@ struct Account {
   std::string home = "/";
 };
 
+// Those in the text of /etc/passwd or /etc/group, cut if they are absurdly long.
+class Names {
+ public:
+  explicit Names(std::string_view text);
+
+  [[nodiscard]] bool has(uint32_t id) const { return names_.contains(id); }
+  // The number, if it has none.
+  [[nodiscard]] std::string of(uint32_t id) const;
+
+ private:
+  std::map<uint32_t, std::string> names_;
+};
+
 struct AccountFiles {
   static AccountFiles of(const HostView& host, std::string_view root);
 
   // As below. A failure names the files as lying under `root`.
   [[nodiscard]] Outcome<Account> find(std::string_view text, std::string_view root = "/") const;
-  // The number, if it has no name.
-  [[nodiscard]] std::string user_name(uint32_t uid) const;
-  [[nodiscard]] std::string group_name(uint32_t gid) const;
   // Adds a user and a group of that name, with the first id from 1000 that neither file has.
   Account add(const std::string& name, const std::string& home);
 

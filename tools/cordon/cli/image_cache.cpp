@@ -56,17 +56,24 @@ std::string name_for(const Resolved& source) {
 
 Outcome<void> unpack(const Resolved& source, const std::string& draft_path, int draft,
                      sandbox::Isolation isolation, const HostView& host) {
+  // All of its archives share one sandbox's share of the disk.
+  const uint64_t share = sandbox::configuration_for({}, draft_path).disk_limit;
+  const auto extract_to = [&](const std::string& from, const std::string& member,
+                              const std::string& target) -> Outcome<void> {
+    const uint64_t used = TRY(layer::space_of(draft).context(kWriting));
+    return extract(from, member, target, isolation, share - std::min(used, share - 1), host);
+  };
   std::string parts = source.path;
   if (!source.facts.is_directory()) {
     parts = draft_path + "/parts";
     TRY(layer::provide_directory(draft, "parts").context(kWriting));
-    TRY(extract(source.path, "", parts, isolation, host));
+    TRY(extract_to(source.path, "", parts));
   }
   const auto manifest = TRY(image::Manifest::read(TRY(layer::locate(parts).context(parts)).get()));
   const UniqueFd root = TRY(layer::provide_directory(draft, kRoot).context(kWriting));
   for (const std::string& archive : manifest.layers) {
     const UniqueFd files = TRY(layer::provide_directory(draft, "layer").context(kWriting));
-    TRY(extract(parts, archive, draft_path + "/layer", isolation, host));
+    TRY(extract_to(parts, archive, draft_path + "/layer"));
     TRY(checked(fchmodat(draft, "layer", S_IRWXU, 0)).context(kWriting));
     TRY(image::stack_layer(files.get(), root.get()).context("cannot apply its " + archive));
     TRY(layer::remove_tree(draft, "layer").context(kWriting));

@@ -82,6 +82,7 @@ sandbox::Container Layout::container(const std::string& store_directory) const {
   for (const Entry& entry : entries_) {
     if (const control::HostTree* tree = entry.host_tree()) {
       container.mount_host(entry.source, entry.mount.path, tree->sharing);
+      std::get<control::HostTree>(container.mounts.back().source).owner = tree->owner;
       container.mounts.back().read_only = entry.mount.read_only;
       container.mounts.back().store = entry.mount.store;
     } else if (is_needed(entry)) {

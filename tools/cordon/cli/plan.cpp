@@ -184,6 +184,11 @@ class Planner {
       layout_.add({"/tmp", control::Directory{{01777}}});
     }
     account_ = TRY(find_account(host_, root_, options_.user.empty() ? "0" : options_.user));
+    // Only root can unpack an image with its owners, and its user must be able to work in it.
+    if (!options_.image.empty() && caller_.uid != 0) {
+      std::get<control::HostTree>(layout_.entries().front().mount.source).owner = {account_.uid,
+                                                                                   account_.gid};
+    }
     environment_ = {{"PATH", kStandardPath}, {"HOME", account_.home}};
     if (!options_.is_for_others) pass_on("TERM");
     return {};

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "platform/base/ascii.h"
+#include "platform/base/defer.h"
 #include "platform/base/host_io.h"
 
 // In drivers/texts.S.
@@ -14,9 +15,12 @@ namespace cordon::guest {
 namespace {
 
 constexpr size_t kMaxReply = 16 * kMiB;
+constexpr size_t kMaxValues = 100'000;
+constexpr size_t kMaxWaiting = 16;
 constexpr Duration kPulse = Duration::seconds(5);
 // For a cell to give way, once it has begun and has been interrupted; and for it to begin.
 constexpr Duration kGrace = Duration::seconds(2);
+constexpr Duration kGraceForFirst = Duration::milliseconds(500);
 constexpr Duration kGraceToBegin = Duration::seconds(20);
 constexpr std::string_view kFormats = "text html markdown svg png jpeg pdf latex javascript";
 
@@ -27,6 +31,12 @@ std::vector<std::string> arguments_for(Language language) {
     case Language::kBash: break;
   }
   return {"bash", "-c", cordon_bash_driver, "bash"};
+}
+
+// Node dies of a SIGINT that comes just as a cell starts to wait, so that is for one that never
+// does.
+std::vector<int32_t> interrupts_for(Language language) {
+  return language == Language::kJavaScript ? std::vector{SIGUSR2, SIGINT} : std::vector{SIGINT};
 }
 
 // Without a last character of UTF-8 that is not all there.
@@ -68,6 +78,32 @@ std::string_view name_of(Language language) {
 }
 
 struct Interpreter::Program {
+  explicit Program(Bell bell) : next_cell(std::move(bell)) {}
+  Program(const Program&) = delete;
+  ~Program() { stop_discarding(); }
+
+  // Between cells. A server that a cell has started would stop once its log had filled the pipe.
+  void discard_output() {
+    Answer<std::thread> thread = start_thread([this] {
+      for (;;) {
+        std::array polls{readable(outputs[0].reader.get()), readable(outputs[1].reader.get()),
+                         next_cell.rung()};
+        await(polls, kNever);
+        if (polls[2].revents != 0) return;
+        for (Pipe& output : outputs) output.take();
+      }
+    });
+    if (thread.ok()) discarder = thread.take();
+  }
+
+  void stop_discarding() {
+    next_cell.ring();
+    if (discarder.joinable()) discarder.join();
+    next_cell.silence();
+  }
+
+  Bell next_cell;
+  std::thread discarder;
   std::shared_ptr<Child> child;
   std::array<Pipe, 2> outputs;
   Pipe requests;
@@ -78,8 +114,8 @@ struct Interpreter::Program {
 // One cell, from its request to its end.
 class Interpreter::Turn {
  public:
-  Turn(Remote& remote, Program& program, const Cell& cell)
-      : remote_(remote), program_(program), cell_(cell) {
+  Turn(Remote& remote, Program& program, const Cell& cell, Language language)
+      : remote_(remote), program_(program), cell_(cell), signals_(interrupts_for(language)) {
     for (const auto& [name, value] : cell.variables)
       request_ += fmt::format("{}={}{}", name, value, '\0');
     request_.append(1, '\0').append(cell.code).append(1, '\0');
@@ -107,10 +143,11 @@ class Interpreter::Turn {
         return give_up("the interpreter ended, with " + end.text());
       }
       if (has_ended_) break;
-      if (is_interrupted_ && has_passed(deadline_))
+      if (is_interrupted_ && remote_.is_paused()) deadline_ = after(kGraceToBegin);
+      const bool is_time_up = has_passed(deadline_);
+      if (is_time_up && is_interrupted_ && (!has_begun_ || signals_.empty()))
         return give_up("the code did not give way to an interrupt");
-      if (!is_interrupted_ && (!is_heard_ || polls[5].revents != 0 || has_passed(deadline_)))
-        interrupt();
+      if (is_time_up || (!is_interrupted_ && (!is_heard_ || polls[5].revents != 0))) interrupt();
     }
     return true;
   }
@@ -126,7 +163,10 @@ class Interpreter::Turn {
   void interrupt() {
     is_interrupted_ = true;
     deadline_ = after(has_begun_ ? kGrace : kGraceToBegin);
-    if (has_begun_) remote_.signal(*program_.child, SIGINT);
+    if (!has_begun_) return;
+    remote_.signal(*program_.child, signals_.front());
+    signals_.erase(signals_.begin());
+    if (!signals_.empty()) deadline_ = after(kGraceForFirst);
   }
 
   void send_request() {
@@ -162,7 +202,8 @@ class Interpreter::Turn {
                                                       kMaxReply / kMiB)});
       return {};
     }
-    const oci::Field reply = TRY(oci::Field::parse(line, "the interpreter's reply", kMaxReply));
+    const oci::Field reply =
+        TRY(oci::Field::parse(line, "the interpreter's reply", {kMaxReply, kMaxValues}));
     const std::string type = reply["type"].text();
     if (type == "result") tell(shown_in(reply));
     if (type == "error")
@@ -175,6 +216,7 @@ class Interpreter::Turn {
   Remote& remote_;
   Program& program_;
   const Cell& cell_;
+  std::vector<int32_t> signals_;  // Those that are still to be tried.
   Deadline deadline_ = cell_.deadline;
   std::string request_;  // What is still to be sent.
   std::string reply_;
@@ -187,6 +229,11 @@ class Interpreter::Turn {
 
 Answer<void> Interpreter::run(const Cell& cell) {
   TRY(check_variables(cell.variables));
+  const size_t count = ++cells_;
+  const Defer leave([this] { --cells_; });
+  if (count > kMaxWaiting)
+    return Problem{Status::kTooMany,
+                   fmt::format("the context has {} cells to run already", kMaxWaiting)};
   std::unique_lock turn(turn_, std::defer_lock);
   while (!turn.try_lock_until(std::min(cell.deadline, after(kPulse)))) {
     if (has_passed(cell.deadline))
@@ -197,8 +244,13 @@ Answer<void> Interpreter::run(const Cell& cell) {
     return Problem{Status::kAbandoned, "the cell is no longer wanted"};
 
   const std::shared_ptr<Program> program = TRY(provide_program());
-  const Answer<bool> is_fit = Turn(*actor_.remote(), *program, cell).run();
-  if (!is_fit.value_or(false)) reset();
+  program->stop_discarding();
+  const Answer<bool> is_fit = Turn(*actor_.remote(), *program, cell, language_).run();
+  if (is_fit.value_or(false)) {
+    program->discard_output();
+  } else {
+    reset();
+  }
   if (!is_fit.ok()) return is_fit.error();
   return {};
 }
@@ -213,8 +265,8 @@ Answer<std::shared_ptr<Interpreter::Program>> Interpreter::provide_program() {
   const std::lock_guard lock(mutex_);
   if (program_ && !await(program_->child->ended(), after({}))) return program_;
 
-  auto program = std::make_shared<Program>();
-  auto& [child, outputs, requests, replies, cells] = *program;
+  auto program = std::make_shared<Program>(TRY(Bell::create()));
+  auto& [bell, discarder, child, outputs, requests, replies, cells] = *program;
   for (Pipe* pipe : {outputs.data(), &outputs[1], &requests, &replies}) *pipe = TRY(Pipe::create());
   const std::array far_ends{std::move(outputs[0].writer), std::move(outputs[1].writer),
                             std::move(requests.reader), std::move(replies.writer)};

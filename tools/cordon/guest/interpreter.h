@@ -2,8 +2,8 @@
 //
 // The program is the image's own python3, node or bash, with a driver from drivers/. On descriptor
 // 3 it gets, for each cell, fields that end with NUL: any number of NAME=VALUE, an empty one, and
-// the code. On descriptor 4 it writes lines of JSON, whose "type" is "begin" once SIGINT would stop
-// the cell, then "result" or "error" any number of times, and then "end".
+// the code. On descriptor 4 it writes lines of JSON, whose "type" is "begin" once a signal would
+// stop the cell, then "result" or "error" any number of times, and then "end".
 #pragma once
 
 #include "tools/cordon/guest/actor.h"
@@ -72,6 +72,7 @@ class Interpreter {
   const Language language_;
   const std::string directory_;
 
+  std::atomic<size_t> cells_ = 0;  // Those that run or wait.
   std::timed_mutex turn_;
   std::mutex mutex_;
   std::shared_ptr<Program> program_;

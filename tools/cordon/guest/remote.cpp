@@ -125,6 +125,7 @@ void Remote::resize(const Child& child, control::WindowSize size) {
 
 void Remote::pause(bool is_paused) {
   const std::lock_guard lock(mutex_);
+  is_paused_ = is_paused;
   if (sandbox_ != nullptr) sandbox_->order(control::Pause{container_, is_paused});
 }
 

@@ -1,6 +1,7 @@
 // A sandbox, for the threads that serve its clients.
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <mutex>
 
@@ -63,6 +64,7 @@ class Remote {
   void signal(const Child& child, int32_t signal);
   void resize(const Child& child, control::WindowSize size);
   void pause(bool is_paused);
+  [[nodiscard]] bool is_paused() const { return is_paused_; }
   void narrow(const gateway::Narrowing& narrowing);
   Answer<void> start_errand(const control::errand::Identity& identity,
                             const control::errand::Action& action, std::span<const int> sockets);
@@ -76,6 +78,7 @@ class Remote {
   control::Command model_;
   const Bell stop_;
 
+  std::atomic<bool> is_paused_ = false;
   std::mutex mutex_;
   sandbox::Sandbox* sandbox_;  // Null once it has gone.
   std::map<control::CommandId, std::shared_ptr<Child>> children_;

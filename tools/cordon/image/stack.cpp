@@ -35,7 +35,7 @@ Result<void> stack_directory(int from, int onto, const std::string& name,
   const UniqueFd target = TRY(open_up(onto, name));
   TRY(stack(source.get(), target.get(), depth + 1));
   TRY(checked(fchown(target.get(), wanted.uid, wanted.gid)));
-  TRY(checked(fchmod(target.get(), wanted.mode & ALLPERMS)));
+  TRY(checked(fchmod(target.get(), (wanted.mode & ALLPERMS) | (geteuid() == 0 ? 0 : S_IRWXU))));
   return layer::set_modified(target.get(), wanted.modified);
 }
 
@@ -54,6 +54,9 @@ Result<void> stack(int from, int onto, size_t depth) {
     if (file.type() == S_IFDIR) {
       TRY(stack_directory(from, onto, name, file, depth));
     } else {
+      if (geteuid() != 0 && file.type() == S_IFREG && (file.mode & S_IRUSR) == 0) {
+        TRY(checked(fchmodat(from, name.c_str(), (file.mode & ALLPERMS) | S_IRUSR, 0)));
+      }
       TRY(layer::remove_tree(onto, name));
       TRY(checked(renameat(from, name.c_str(), onto, name.c_str())));
     }

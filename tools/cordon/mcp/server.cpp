@@ -26,6 +26,8 @@ using oci::Json;
 
 constexpr size_t kMaxMessage = 7 * kMiB;  // A file's text must fit in one message to the sentry.
 constexpr size_t kMaxCalls = 32;
+constexpr size_t kMaxValues = 100'000;
+constexpr size_t kMargin = 128;
 constexpr Duration kPatience = Duration::seconds(600);
 // Newest first. What is used here is the same in all.
 constexpr std::string_view kVersions = "2025-11-25 2025-06-18 2025-03-26 2024-11-05";
@@ -37,6 +39,19 @@ enum class Fault : int16_t {
   kParameters = -32602,
   kInternal = -32603,
 };
+
+// Of a message that cannot be parsed, so that its sender need not wait. Clients put it first or
+// last.
+Json guess_id(std::string_view line) {
+  for (std::string_view margin :
+       {line.substr(0, kMargin), line.substr(line.size() - std::min(line.size(), kMargin))}) {
+    margin.remove_prefix(std::min(margin.find(R"("id":)"), margin.size()));
+    const Outcome<Field> member =
+        Field::parse(fmt::format("{{{}}}", margin.substr(0, margin.find_first_of(",}"))), "");
+    if (member.ok() && (*member)["id"].exists()) return (*member)["id"].copy();
+  }
+  return Json::literal("null");
+}
 
 class Server {
  public:
@@ -73,14 +88,16 @@ class Server {
   void hear(std::string_view text) {
     for (;;) {
       const size_t end = text.find('\n');
-      if (line_.size() <= kMaxMessage) line_ += text.substr(0, end);
+      line_ += text.substr(0, end);
+      if (line_.size() > kMaxMessage + kMargin)
+        line_.erase(kMaxMessage, line_.size() - kMaxMessage - kMargin);
       if (end == std::string_view::npos) return;
       text.remove_prefix(end + 1);
       const std::string line = std::exchange(line_, {});
       if (trim(line).empty()) continue;
-      const Outcome<Field> message = Field::parse(line, "the message", kMaxMessage);
+      const Outcome<Field> message = Field::parse(line, "the message", {kMaxMessage, kMaxValues});
       if (message.ok()) act_on(*message);
-      if (!message.ok()) refuse(Json::literal("null"), Fault::kParse, message.error().message);
+      if (!message.ok()) refuse(guess_id(line), Fault::kParse, message.error().message);
     }
   }
 

@@ -26,7 +26,8 @@ using oci::Json;
 constexpr uint64_t kDefaultSeconds = 120;
 constexpr int64_t kMaxSeconds = 86'400;
 constexpr size_t kMaxImageSize = 4 * kMiB;
-constexpr size_t kPageSize = 60 * kKiB;
+constexpr size_t kMaxPage = 60 * kKiB;
+constexpr size_t kMaxSkipped = 256 * kMiB;
 
 constexpr std::string_view kDescriptions = R"json([
 {"name": "run_command",
@@ -93,7 +94,10 @@ void add_event(Transcript& transcript, const Cell::Event& event) {
 Answer<void> add_page(Transcript& transcript, guest::Errand& errand, std::string bytes,
                       uint64_t first) {
   uint64_t line = 1;
-  for (;;) {
+  for (uint64_t size = 0;;) {
+    if (size > kMaxSkipped)
+      return Problem{Status::kTooLarge,
+                     fmt::format("that line is not in the first {} MiB", kMaxSkipped / kMiB)};
     size_t skipped = 0;
     for (size_t end = bytes.find('\n'); line < first && end != std::string::npos;
          end = bytes.find('\n', skipped)) {
@@ -101,19 +105,20 @@ Answer<void> add_page(Transcript& transcript, guest::Errand& errand, std::string
       ++line;
     }
     bytes.erase(0, line < first ? bytes.size() : skipped);
-    if (bytes.size() > kPageSize) break;
+    if (bytes.size() > kMaxPage) break;
     const auto piece = TRY(errand.next<guest::errand::Data>());
     if (!piece) break;
     bytes += piece->bytes;
+    size += std::max<size_t>(piece->bytes.size(), 1);
   }
   if (bytes.find('\0') != std::string::npos)
     return Problem{Status::kInvalid, "the file is not text"};
-  if (bytes.size() <= kPageSize) {
+  if (bytes.size() <= kMaxPage) {
     transcript.add(bytes);
     return {};
   }
-  const size_t end = bytes.rfind('\n', kPageSize);
-  bytes.resize(end == std::string::npos ? kPageSize : end + 1);
+  const size_t end = bytes.rfind('\n', kMaxPage);
+  bytes.resize(end == std::string::npos ? kMaxPage : end + 1);
   transcript.add(bytes);
   if (end == std::string::npos) transcript.add_line("[the rest of this line is left out]");
   const auto count = static_cast<uint64_t>(std::max<ptrdiff_t>(std::ranges::count(bytes, '\n'), 1));

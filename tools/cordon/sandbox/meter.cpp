@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <charconv>
 #include <memory>
+#include <mutex>
 
 #include <fmt/core.h>
 
@@ -70,6 +71,25 @@ uint64_t overcount(pid_t pid) {
   return sums.empty() ? UINT64_MAX : (whole - std::min(whole, share)) * kKiB;
 }
 
+// Of a process group, without its leader. A server's sandboxes share one look at the host's
+// processes, which takes at most a fifth of one processor's time.
+std::vector<pid_t> members_of(pid_t group) {
+  static std::mutex mutex;
+  static std::map<pid_t, std::vector<pid_t>> groups;
+  static Duration due;
+  const std::lock_guard lock(mutex);
+  if (const Duration start = monotonic_now(); start >= due) {
+    groups.clear();
+    list_numbers("/proc", [](int /*directory*/, const char* name) {
+      const auto pid = parsed<pid_t>(name);
+      if (const pid_t leader = getpgid(pid); leader != pid) groups[leader].push_back(pid);
+    });
+    const Duration end = monotonic_now();
+    due = end + (end - start) * 4;
+  }
+  return groups[group];
+}
+
 }  // namespace
 
 Duration monotonic_now() { return read_clock(CLOCK_MONOTONIC); }
@@ -83,12 +103,10 @@ Meter::Meter(pid_t sentry)
 
 void Meter::take_census() {
   std::map<pid_t, Kind> found;
-  list_numbers("/proc", [&](int /*directory*/, const char* name) {
-    const auto pid = parsed<pid_t>(name);
-    if (pid == sentry_ || getpgid(pid) != sentry_) return;
+  for (const pid_t pid : members_of(sentry_)) {
     const auto known = stubs_.find(pid);
     found.emplace_hint(found.end(), pid, known != stubs_.end() ? known->second : Kind::kUnknown);
-  });
+  }
   stubs_ = std::move(found);
 }
 

@@ -42,15 +42,15 @@ std::string join_path(std::string_view directory, std::string_view path) {
 }
 
 std::string normal_path(std::string_view path) {
-  std::string result = "/";
+  std::string result;
   for (const std::string_view name : split(path, '/')) {
     if (name == "..") {
-      result = parent_path(result);
-    } else if (name != ".") {
-      result = join_path(result, name);
+      result.erase(result.empty() ? 0 : result.rfind('/'));
+    } else if (name != "." && !name.empty()) {
+      result.append("/").append(name);
     }
   }
-  return result;
+  return result.empty() ? "/" : result;
 }
 
 std::string parent_path(std::string_view path) {

@@ -104,12 +104,13 @@
       else process.env[name] = old;
     }
     session.post('Runtime.releaseObjectGroup', { objectGroup: 'cell' });
-    reply({ type: 'end' });
+    // A signal that came meanwhile is not for the next cell.
+    setImmediate(() => setImmediate(() => reply({ type: 'end' })));
   };
 
   // A cell is over only when its output is in the pipe.
   for (const stream of [process.stdout, process.stderr]) stream._handle?.setBlocking?.(true);
-  process.on('SIGINT', () => interrupt());
+  for (const signal of ['SIGUSR2', 'SIGINT']) process.on(signal, () => interrupt());
   process.on('uncaughtException', (error) => console.error(error));
 
   let pending = '';

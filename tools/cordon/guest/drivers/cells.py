@@ -1,17 +1,24 @@
 """Runs cells of Python: see interpreter.h. It needs only the standard library, from 3.8 on."""
 
+# ruff: noqa: E402
 from __future__ import annotations
+
+import sys
+
+# The directory's own ast.py or signal.py is for the cells.
+CELLS_PATH, sys.path = sys.path, [entry for entry in sys.path if entry]
 
 import ast
 import base64
 import contextlib
+import importlib
 import io
 import json
 import linecache
 import os
 import re
 import signal
-import sys
+import site
 import traceback
 import types
 from collections.abc import Iterator
@@ -82,6 +89,9 @@ class Backend:
     """Makes, when matplotlib asks for it, the backend through which pyplot.show comes here."""
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+        # Not by MPLBACKEND, which other programs would inherit.
+        if name == "matplotlib.pyplot" and "MPLBACKEND" not in os.environ:
+            sys.modules["matplotlib"].rcParams["backend"] = f"module://{BACKEND}"
         loader: Any = self
         return ModuleSpec(name, loader) if name == BACKEND else None
 
@@ -93,6 +103,24 @@ class Backend:
         vars(module).update(FigureCanvas=agg.FigureCanvasAgg, show=show_figures)
 
 
+def find_new_packages() -> None:
+    """As after pip has made the user's directory of them."""
+    directory = site.getusersitepackages()
+    if site.ENABLE_USER_SITE and directory not in sys.path and os.path.isdir(directory):
+        site.addsitedir(directory)
+    importlib.invalidate_caches()
+
+
+def run_shell(command: str) -> None:
+    __import__("subprocess").call(command, shell=True)
+    find_new_packages()
+
+
+def without_indent(code: str) -> str:
+    first = re.match(r"(?:[ \t]*(?:#.*)?\n)*([ \t]*)", code)
+    return re.sub(f"(?m)^{first[1]}", "", code) if first else code
+
+
 def without_escapes(code: str) -> str:
     """Turns the lines that a notebook takes, but Python does not, into Python."""
 
@@ -101,7 +129,7 @@ def without_escapes(code: str) -> str:
         command = rest if escape == "!" else f"{sys.executable} -m pip{rest}"
         if escape == "%matplotlib":
             return f"{indent}pass"
-        return f"{indent}_ = __import__('subprocess').call({command!r}, shell=True)"
+        return f"{indent}__import__('cordon_cells').run_shell({command!r})"
 
     return re.sub(r"(?m)^([ \t]*)(!(?!=)|%pip\b|%matplotlib\b)(.*)$", replace, code)
 
@@ -132,12 +160,14 @@ class Cells:
     def execute(self, code: str) -> None:
         self.count += 1
         name = f"<cell {self.count}>"
+        code = without_indent(code)
         linecache.cache[name] = (len(code), None, code.splitlines(keepends=True), name)
         try:
             tree = ast.parse(code, name)
         except SyntaxError:
             tree = None
         tree = tree or ast.parse(without_escapes(code), name)
+        find_new_packages()
         last = tree.body[-1] if tree.body else None
         if not isinstance(last, ast.Expr):
             self.evaluate(tree, name, "exec")
@@ -186,9 +216,9 @@ def read_fields() -> Iterator[str]:
 def serve() -> None:
     for descriptor in 3, 4:
         os.set_inheritable(descriptor, False)
-    os.environ.setdefault("MPLBACKEND", f"module://{BACKEND}")
+    sys.path = CELLS_PATH
     finder: Any = Backend()
-    sys.meta_path.append(finder)
+    sys.meta_path.insert(0, finder)
     vars(MAIN)["display"] = display
     sys.modules["cordon_cells"], sys.modules["__main__"] = sys.modules["__main__"], MAIN
     cells = Cells()

@@ -22,8 +22,13 @@ std::string place_of(const json::exception& error) {
 }
 
 // Before any of it is built.
-bool is_too_deep(std::string_view text) {
-  int depth = 0;
+struct Shape {
+  int depth = 0;  // Only whether it is too deep is known.
+  size_t values = 1;
+};
+Shape shape_of(std::string_view text) {
+  Shape shape;
+  int& depth = shape.depth;
   bool in_string = false;
   for (size_t at = 0; at < text.size() && depth <= Field::kMaxDepth; ++at) {
     const char letter = text[at];
@@ -31,8 +36,9 @@ bool is_too_deep(std::string_view text) {
     if (in_string && letter == '\\') ++at;
     if (!in_string && (letter == '[' || letter == '{')) ++depth;
     if (!in_string && (letter == ']' || letter == '}')) --depth;
+    if (!in_string && (letter == ',' || letter == '[' || letter == '{')) ++shape.values;
   }
-  return depth > Field::kMaxDepth;
+  return shape;
 }
 
 template <class T>
@@ -49,9 +55,14 @@ struct Field::Document {
   std::optional<Failure> failure;
 };
 
-Outcome<Field> Field::parse(std::string_view text, std::string name, size_t limit) {
-  if (text.size() > limit) return Failure{fmt::format("{} is over {} MiB", name, limit / kMiB)};
-  if (is_too_deep(text)) return Failure{fmt::format("{} is nested over {} deep", name, kMaxDepth)};
+Outcome<Field> Field::parse(std::string_view text, std::string name, Limits limits) {
+  if (text.size() > limits.size)
+    return Failure{fmt::format("{} is over {} MiB", name, limits.size / kMiB)};
+  const Shape shape = shape_of(text);
+  if (shape.values > limits.values)
+    return Failure{fmt::format("{} has over {} values", name, limits.values)};
+  if (shape.depth > kMaxDepth)
+    return Failure{fmt::format("{} is nested over {} deep", name, kMaxDepth)};
   // The library would take it for the end.
   if (text.find('\0') != std::string_view::npos)
     return Failure{name + " is not valid JSON: it holds a NUL"};

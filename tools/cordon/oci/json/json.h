@@ -23,9 +23,14 @@ class Field {
  public:
   static constexpr size_t kMaxSize = 4 * kMiB;
   static constexpr int kMaxDepth = 64;
+  struct Limits {
+    size_t size;
+    size_t values;  // Each takes far more memory than its text.
+  };
 
   // The document must be an object. Messages call it `name`.
-  static Outcome<Field> parse(std::string_view text, std::string name, size_t limit = kMaxSize);
+  static Outcome<Field> parse(std::string_view text, std::string name,
+                              Limits limits = {kMaxSize, SIZE_MAX});
   static Outcome<Field> read(int fd, std::string name);
   static Outcome<Field> read(const std::string& path);
 

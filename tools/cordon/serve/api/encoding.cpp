@@ -8,6 +8,9 @@
 namespace cordon::serve {
 namespace {
 
+constexpr size_t kMaxValues = 10'000;
+constexpr size_t kMaxFrame =
+    256 * kKiB;  // It is kept for as long as its stream or its command lasts.
 constexpr size_t kFrameHead = 5;
 constexpr char kLastFrame = 2;
 constexpr std::string_view kStreamType = "application/connect+json";
@@ -43,11 +46,12 @@ Answer<std::string> read_body(Exchange& exchange, size_t limit) {
 }
 
 Answer<Field> parse_request(std::string_view text) {
-  return guest::or_invalid(Field::parse(trim(text).empty() ? "{}" : text, "the request"));
+  return guest::or_invalid(
+      Field::parse(trim(text).empty() ? "{}" : text, "the request", {kMaxJson, kMaxValues}));
 }
 
 Answer<Field> read_frame(Exchange& exchange) {
-  const std::string body = TRY(read_body(exchange, Field::kMaxSize));
+  const std::string body = TRY(read_body(exchange, kMaxFrame));
   const auto size = load<uint32_t>(text_bytes(body), 1);
   if (!size || body[0] != 0 || __builtin_bswap32(*size) != body.size() - kFrameHead) {
     return Problem{Status::kInvalid, "the body is not one frame, uncompressed"};
@@ -98,9 +102,9 @@ Stream::Stream(Exchange& exchange) : exchange_(exchange) {
 }
 
 Answer<void> Stream::serve(Exchange& exchange, const Handler& handler) {
-  const Field request = TRY(read_frame(exchange));
+  const Answer<Field> request = read_frame(exchange);
   Stream stream(exchange);
-  const Answer<void> end = handler(request, stream);
+  const Answer<void> end = request.ok() ? handler(*request, stream) : request.error();
   TRY(stream.send_frame(
       kLastFrame,
       end.ok() ? "{}" : Json::object().set("error", connect_error(end.error())).line()));

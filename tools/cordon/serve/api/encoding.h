@@ -10,8 +10,10 @@ namespace cordon::serve {
 using oci::Field;
 using oci::Json;
 
+inline constexpr size_t kMaxJson = 2 * kMiB;
+
 // An empty body is an empty object.
-Answer<Field> read_json(Exchange& exchange, size_t limit = Field::kMaxSize);
+Answer<Field> read_json(Exchange& exchange, size_t limit = kMaxJson);
 inline Answer<void> check(const Field& request) { return guest::or_invalid(request.verdict()); }
 Answer<void> reply_json(Exchange& exchange, const Json& body, uint16_t status = 200);
 

@@ -24,13 +24,12 @@ std::string permissions_of(uint32_t mode) {
 
 class Describer {
  public:
-  explicit Describer(cli::AccountFiles accounts) : accounts_(std::move(accounts)) {}
+  explicit Describer(const cli::AccountFiles& accounts)
+      : users_(accounts.users), groups_(accounts.groups) {}
 
   // The SDKs leave out an entry with no type, so a link has that of what it leads to, and all
   // that is not a directory is a file.
-  Json describe(const errand::Entry& entry) {
-    const auto [names, is_new] = names_.try_emplace({entry.uid, entry.gid});
-    if (is_new) names->second = {accounts_.user_name(entry.uid), accounts_.group_name(entry.gid)};
+  [[nodiscard]] Json describe(const errand::Entry& entry) const {
     Json json =
         Json::object()
             .set("name", entry.path.substr(entry.path.rfind('/') + 1))
@@ -40,15 +39,15 @@ class Describer {
             .set("size", std::to_string(entry.size))
             .set("mode", Json::number(entry.mode & ACCESSPERMS))
             .set("permissions", permissions_of(entry.mode))
-            .set("owner", names->second.first)
-            .set("group", names->second.second)
+            .set("owner", users_.of(entry.uid))
+            .set("group", groups_.of(entry.gid))
             .set("modifiedTime", format_time(entry.modified, 9));
     return S_ISLNK(entry.mode) ? json.set("symlinkTarget", entry.link_target) : json;
   }
 
  private:
-  cli::AccountFiles accounts_;
-  std::map<std::pair<uint32_t, uint32_t>, std::pair<std::string, std::string>> names_;
+  cli::Names users_;
+  cli::Names groups_;
 };
 
 Answer<std::string> read_path(const Actor& actor, const Field& field) {
@@ -75,7 +74,7 @@ Answer<Json> list(const Actor& actor, const Field& request) {
   const auto depth = static_cast<uint32_t>(request["depth"].natural(UINT32_MAX).value_or(1));
   const std::vector<errand::Entry> found =
       TRY(actor.list(TRY(read_path(actor, request["path"])), depth));
-  Describer describer(TRY(actor.accounts()));
+  const Describer describer(TRY(actor.accounts()));
   Json entries = Json::array();
   for (const errand::Entry& entry : found) entries.push(describer.describe(entry));
   return Json::object().set("entries", entries);

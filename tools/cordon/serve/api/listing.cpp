@@ -77,22 +77,21 @@ struct Filter {
 
 }  // namespace
 
-Json describe_sandbox(const Lease& lease, const std::string& domain) {
-  const auto record = lease.record();
-  const NetworkRules& network = record->network;
+Json describe_sandbox(const Lease& lease, const Record& record, const std::string& domain) {
+  const NetworkRules& network = record.network;
   const bool has_network =
       lease.blueprint() != nullptr && lease.blueprint()->options.network.may_lead_out();
-  return summary_of(lease, *record, domain)
-      .set("envdAccessToken", record->token)
-      .set("trafficAccessToken", record->traffic_token)
+  return summary_of(lease, record, domain)
+      .set("envdAccessToken", record.token)
+      .set("trafficAccessToken", record.traffic_token)
       .set("allowInternetAccess", Json::truth(has_network && network.allows_internet))
       .set("network", Json::object()
                           .set("allowOut", network.allowed)
                           .set("denyOut", network.denied)
-                          .set("allowPublicTraffic", Json::truth(record->is_public)))
+                          .set("allowPublicTraffic", Json::truth(record.is_public)))
       .set("lifecycle", Json::object()
-                            .set("onTimeout", record->pauses_at_end ? "pause" : "kill")
-                            .set("autoResume", Json::truth(record->resumes_on_demand)));
+                            .set("onTimeout", record.pauses_at_end ? "pause" : "kill")
+                            .set("autoResume", Json::truth(record.resumes_on_demand)));
 }
 
 Answer<void> list_sandboxes(Exchange& exchange, const Fleet& fleet, const Key& key,

@@ -7,7 +7,7 @@
 namespace cordon::serve {
 
 // With its tokens.
-Json describe_sandbox(const Lease& lease, const std::string& domain);
+Json describe_sandbox(const Lease& lease, const Record& record, const std::string& domain);
 
 // Without them. The first version of the route lists only those that run, and has no pages.
 Answer<void> list_sandboxes(Exchange& exchange, const Fleet& fleet, const Key& key,

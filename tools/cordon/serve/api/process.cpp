@@ -12,9 +12,6 @@ namespace {
 
 using guest::Process;
 
-// The server keeps it for as long as the command runs.
-constexpr size_t kMaxDescription = 256 * kKiB;
-
 Json event(const std::string& kind, const Json& body) {
   return Json::object().set_within({"event", kind}, body);
 }
@@ -96,10 +93,6 @@ Answer<std::unique_ptr<Process::Listener>> start_job(Instance& instance,
   const auto job = std::make_shared<Instance::Job>();
   job->tag = request["tag"].text();
   job->description = request["process"].copy();
-  if (job->description.line().size() + job->tag.size() > kMaxDescription) {
-    return Problem{Status::kTooLarge, fmt::format("the command and its variables are over {} KiB",
-                                                  kMaxDescription / kKiB)};
-  }
   TRY(instance.jobs.add(make_secret(8), job));
   const Defer publish([&] { job->has_started = true; });
   auto listener = TRY(Process::start(instance.remote(), options));

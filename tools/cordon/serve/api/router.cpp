@@ -13,9 +13,6 @@ namespace {
 // Where the SDKs expect E2B's daemon and its interpreter. Any other port is the guest's.
 constexpr uint16_t kDaemonPort = 49983;
 constexpr uint16_t kInterpreterPort = 49999;
-constexpr size_t kMaxRequestsPerSandbox = 512;
-// Those to its ports may need no credentials, and so must leave room for the owner's.
-constexpr size_t kMaxRequestsToPorts = 384;
 constexpr size_t kMaxSignedPath = 4096;
 
 constexpr std::string_view kToken = "x-access-token";
@@ -84,19 +81,7 @@ Answer<void> serve_port(Exchange& exchange, const Instance& instance, uint16_t p
   line.writer.reset();
   TRY(call.await_done());
   const std::array<std::string_view, 3> withheld{kToken, kTrafficToken, "e2b-sandbox-id"};
-  return relay(exchange, line.reader.get(), withheld);
-}
-
-Answer<void> serve_sandbox(Exchange& exchange, Lease& lease, uint16_t port) {
-  TRY(authorize(exchange, *lease.record(), port));
-  const std::shared_ptr<Instance> instance = TRY(lease.enter());
-  const bool is_ours = port == kDaemonPort || port == kInterpreterPort;
-  const size_t count = ++instance->requests;
-  const Defer leave([&] { --instance->requests; });
-  if (count > (is_ours ? kMaxRequestsPerSandbox : kMaxRequestsToPorts))
-    return Problem{Status::kTooMany, "the sandbox has too many requests at once"};
-  if (!is_ours) return serve_port(exchange, *instance, port);
-  return port == kDaemonPort ? serve_daemon(exchange, *instance) : serve_code(exchange, *instance);
+  return relay(exchange, Wire(line.reader.get(), exchange.abandoned()), withheld);
 }
 
 }  // namespace
@@ -132,9 +117,22 @@ Answer<void> Router::route(Exchange& exchange) {
   if (is_signed(exchange)) return serve_sandbox(exchange, *TRY(find_signer(exchange)), kDaemonPort);
   if (exchange.path() == "/healthz") return exchange.reply(200, "text/plain", "ok\n");
   const Key key = TRY(authenticate(exchange.head()));
+  const auto share = TRY(shares_.admit(exchange, Shares::Kind::kControl, key.name, ""));
   if (exchange.path() == "/metrics")
     return exchange.reply(200, Metrics::kContentType, metrics_.text(fleet_));
   return serve_control(exchange, fleet_, key, domain_);
+}
+
+Answer<void> Router::serve_sandbox(Exchange& exchange, Lease& lease, uint16_t port) {
+  const auto record = lease.record();
+  TRY(authorize(exchange, *record, port));
+  const bool is_ours = port == kDaemonPort || port == kInterpreterPort;
+  const auto share =
+      TRY(shares_.admit(exchange, is_ours ? Shares::Kind::kSandbox : Shares::Kind::kPort,
+                        record->key_name, record->id));
+  const std::shared_ptr<Instance> instance = TRY(lease.enter());
+  if (!is_ours) return serve_port(exchange, *instance, port);
+  return port == kDaemonPort ? serve_daemon(exchange, *instance) : serve_code(exchange, *instance);
 }
 
 Answer<Key> Router::authenticate(const Head& head) {
@@ -153,12 +151,17 @@ Answer<Key> Router::authenticate(const Head& head) {
   return *found;
 }
 
-// Such a URL does not name its sandbox.
+// Such a URL does not name its sandbox. Anyone can ask for the search, so it gets only one
+// processor.
 Answer<std::shared_ptr<Lease>> Router::find_signer(const Exchange& exchange) {
+  TRY(check_signed_terms(exchange));
   if (exchange.head().target.size() <= kMaxSignedPath) {
+    std::unique_lock turn(searching_);
     for (const std::shared_ptr<Lease>& lease : fleet_.all()) {
-      if (const auto record = lease->record(); is_signed_with(exchange, record->token))
-        return fleet_.find(record->id);
+      const auto record = lease->record();
+      if (!is_signed_with(exchange, record->token)) continue;
+      turn.unlock();
+      return fleet_.find(record->id);
     }
   }
   return Problem{Status::kUnauthenticated, "the URL's signature is no sandbox's"};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tools/cordon/serve/api/metrics.h"
+#include "tools/cordon/serve/api/shares.h"
 #include "tools/cordon/serve/http/server.h"
 
 namespace cordon::serve {
@@ -16,12 +17,15 @@ class Router final : public HttpServer::Service {
 
  private:
   Answer<void> route(Exchange& exchange);
+  Answer<void> serve_sandbox(Exchange& exchange, Lease& lease, uint16_t port);
   Answer<Key> authenticate(const Head& head);
   Answer<std::shared_ptr<Lease>> find_signer(const Exchange& exchange);
 
   Fleet& fleet_;
   const std::string domain_;
   Metrics metrics_;
+  Shares shares_;
+  std::mutex searching_;
 };
 
 }  // namespace cordon::serve

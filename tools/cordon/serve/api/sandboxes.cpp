@@ -1,6 +1,7 @@
 // The control plane: the lives of sandboxes.
 #include <algorithm>
 
+#include "platform/base/function_ref.h"
 #include "tools/cordon/serve/api/listing.h"
 #include "tools/cordon/serve/api/routes.h"
 #include "tools/cordon/text/text.h"
@@ -91,20 +92,20 @@ Answer<void> send_metrics(Exchange& exchange, const Lease& lease) {
 }
 
 // `route` is the method, and what follows the id.
-Answer<void> act_on(Exchange& exchange, Lease& lease, const std::string& route,
-                    const std::string& domain) {
-  const Field request = TRY(read_json(exchange, kMaxRequest));
+Answer<void> act_on(Exchange& exchange, const Field& request, Lease& lease,
+                    const std::string& route,
+                    FunctionRef<Answer<void>(const Lease&, uint16_t status)> describe) {
   const std::optional<Duration> timeout = read_timeout(request);
   const bool keeps_memory = flag_or_true(request["memory"]);
   const NetworkRules rules = TRY(read_rules(request, request));
   if (route == "POST timeout" && !timeout) request["timeout"].refuse("it is required");
   TRY(check(request));
 
-  if (route == "GET ") return reply_json(exchange, describe_sandbox(lease, domain));
+  if (route == "GET ") return describe(lease, 200);
   if (route == "GET metrics") return send_metrics(exchange, lease);
   if (route == "POST connect" || route == "POST resume") {
-    const bool has_resumed = TRY(lease.connect(timeout, keeps_memory));
-    return reply_json(exchange, describe_sandbox(lease, domain), has_resumed ? 201 : 200);
+    return describe(
+        lease, TRY(lease.connect(timeout.value_or(kDefaultTimeout), keeps_memory)) ? 201 : 200);
   }
   TRY(route == "DELETE "        ? lease.kill()
       : route == "POST pause"   ? lease.pause(keeps_memory)
@@ -124,18 +125,27 @@ Answer<void> serve_control(Exchange& exchange, Fleet& fleet, const Key& key,
   if (const auto refusal = refuse_route(path[0])) return *refusal;
   if (path[0] != "sandboxes" || path.size() > 3) return no_such_route(exchange);
 
+  if (path.size() == 1 && method == "GET") return list_sandboxes(exchange, fleet, key, domain);
+
+  // The key may be revoked at any moment, and above all while the client takes its time over this.
+  const Field request = TRY(read_json(exchange, kMaxRequest));
+  const auto owns = [&](const Record& record) {
+    return record.key_name == key.name && record.key_fingerprint == key.fingerprint();
+  };
+  const auto describe = [&](const Lease& lease, uint16_t status) -> Answer<void> {
+    const auto record = lease.record();
+    if (!owns(*record)) return no_such_sandbox(record->id);
+    return reply_json(exchange, describe_sandbox(lease, *record, domain), status);
+  };
   if (path.size() == 1) {
-    if (method == "GET") return list_sandboxes(exchange, fleet, key, domain);
     if (method != "POST") return no_such_route(exchange);
-    const auto lease =
-        TRY(fleet.create(key, TRY(read_record(TRY(read_json(exchange, kMaxRequest))))));
-    return reply_json(exchange, describe_sandbox(*lease, domain), 201);
+    return describe(*TRY(fleet.create(key, TRY(read_record(request)))), 201);
   }
   path.resize(3);
   if (const auto refusal = refuse_route(path[2])) return *refusal;
   const auto lease = TRY(fleet.find(std::string(path[1])));
-  if (lease->record()->key_name != key.name) return no_such_sandbox(path[1]);
-  return act_on(exchange, *lease, fmt::format("{} {}", method, path[2]), domain);
+  if (!owns(*lease->record())) return no_such_sandbox(path[1]);
+  return act_on(exchange, request, *lease, fmt::format("{} {}", method, path[2]), describe);
 }
 
 }  // namespace cordon::serve

@@ -50,7 +50,7 @@ Outcome<Blueprint> Blueprint::plan(cli::SandboxOptions options, const std::strin
                           {"/etc/group", control::TextFile{files.groups}}};
   }
   const cli::Account account = TRY(files.find(options.user.empty() ? kUser : options.user, root));
-  const std::string name = files.user_name(account.uid);
+  const std::string name = cli::Names(files.users).of(account.uid);
   options.user = fmt::format("{}:{}", account.uid, account.gid);
   options.image_variables.insert(options.image_variables.begin(), {"LANG", "C.UTF-8"});
   options.image_variables.insert(options.image_variables.end(),

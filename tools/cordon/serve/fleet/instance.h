@@ -67,7 +67,6 @@ class Instance {
   Table<Job> jobs{"command", 256};
   Table<guest::Interpreter> contexts{"context", 32};
   Table<Watcher> watchers{"watcher", 32};
-  std::atomic<size_t> requests = 0;
 
  private:
   using Launch = std::function<Outcome<control::ContainerId>(sandbox::Sandbox&)>;
@@ -76,6 +75,7 @@ class Instance {
 
   const Blueprint& blueprint_;
   Duration started_;
+  uint64_t disk_limit_ = blueprint_.configuration.disk_limit;
   // The roles die with the thread that started them.
   std::thread owner_;
   std::shared_ptr<guest::Remote> remote_;

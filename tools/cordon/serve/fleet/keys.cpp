@@ -94,12 +94,13 @@ Outcome<std::vector<Key>> Keys::list() {
        TRY(layer::names_in(directory_.get()).context("cannot read " + path_))) {
     if (name.starts_with('.')) continue;
     Outcome<Key> key = read(name);
+    if (key.ok()) {
+      keys.push_back(key.take());
+      continue;
+    }
+    // Only removing a key revokes it, and no shortage of the host's.
     const auto old = std::ranges::find(known_, name, &Key::name);
-    if (key.ok()) keys.push_back(key.take());
-    if (key.ok()) continue;
-    // A shortage of descriptors revokes nothing.
-    if (old != known_.end() && layer::open_regular(directory_.get(), name).failed_with(EMFILE))
-      return key.error();
+    if (old != known_.end()) keys.push_back(*old);
     complaints.push_back(key.error().message);
     if (std::ranges::count(complaints_, complaints.back()) == 0) log_line(complaints.back());
   }

@@ -27,7 +27,8 @@ class Keys {
   Outcome<Key> read(const std::string& name) const;
   Outcome<void> revoke(const std::string& name);
 
-  // A file that cannot be understood is no key, and is logged. A failure says nothing of any key.
+  // A file that cannot be understood is logged, and changes nothing. A failure says nothing of any
+  // key.
   Outcome<std::vector<Key>> list();
 
  private:

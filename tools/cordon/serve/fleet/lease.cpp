@@ -1,7 +1,6 @@
 #include "tools/cordon/serve/fleet/lease.h"
 
 #include "platform/base/log.h"
-#include "tools/cordon/layer/files.h"
 #include "tools/cordon/serve/fleet/state.h"
 #include "tools/cordon/text/timestamps.h"
 
@@ -9,11 +8,6 @@ namespace cordon::serve {
 namespace {
 
 constexpr Duration kLeastTimeOnDemand = Duration::seconds(300);
-
-Result<void> store(const std::string& path, const Record& record) {
-  return write_state_file(TRY(layer::locate(path)).get(), kRecordName, record.json(),
-                          /*replaces=*/true);
-}
 
 }  // namespace
 
@@ -67,16 +61,17 @@ Answer<std::shared_ptr<Instance>> Lease::enter() {
   return instance_;
 }
 
-Answer<bool> Lease::connect(std::optional<Duration> timeout, bool keeps_memory) {
+Answer<bool> Lease::connect(Duration timeout, bool keeps_memory) {
   const Turn turn = TRY(take_turn());
   Record next = *record();
   const bool was_paused = next.is_paused;
+  if (next.key_fingerprint.empty()) return Problem::gone();
   if (was_paused) {
     if (!keeps_memory || (instance_ && instance_->has_ended())) drop_processes();
-    next.timeout = timeout.value_or(next.timeout);
+    next.timeout = timeout;
     TRY(run(std::move(next), nullptr));
-  } else if (timeout) {
-    next.ends = std::min(std::max(next.ends, time_of_day() + *timeout), instance_->last_moment());
+  } else {
+    next.ends = std::min(std::max(next.ends, time_of_day() + timeout), instance_->last_moment());
     TRY(publish(std::move(next)));
   }
   return was_paused;
@@ -84,7 +79,8 @@ Answer<bool> Lease::connect(std::optional<Duration> timeout, bool keeps_memory) 
 
 Answer<void> Lease::pause(bool keeps_memory) {
   const Turn turn = TRY(take_turn());
-  if (record()->is_paused) return Problem{Status::kConflict, "the sandbox is paused already"};
+  if (record()->is_paused && !has_failed_to_store_)
+    return Problem{Status::kConflict, "the sandbox is paused already"};
   return suspend(*record(), keeps_memory);
 }
 
@@ -143,7 +139,7 @@ void Lease::shelve() {
   if (!turn.ok()) return;
   is_gone_ = true;
   drop_processes();
-  if (is_offered_.exchange(false) && !record()->is_paused)
+  if (is_offered_.exchange(false) && (!record()->is_paused || has_failed_to_store_))
     report(suspend(*record(), /*keeps_memory=*/false));
 }
 
@@ -162,9 +158,8 @@ Answer<void> Lease::run(Record record, std::shared_ptr<Instance> spare) {
   if (running != instance_) running->assign(record);
   record.is_paused = false;
   record.ends = std::min(time_of_day() + record.timeout, running->last_moment());
-  is_stored_ = is_stored_ || record.pauses_at_end;
-  if (is_stored_)
-    TRY(guest::or_internal("cannot store the sandbox", store(terms_.directory, record)));
+  if (is_stored_ || record.pauses_at_end)
+    TRY(guest::or_internal("cannot store the sandbox", store(record)));
   if (running == instance_) running->remote()->pause(false);
   const std::lock_guard lock(mutex_);
   record_ = std::make_shared<const Record>(std::move(record));
@@ -175,7 +170,6 @@ Answer<void> Lease::run(Record record, std::shared_ptr<Instance> spare) {
 // It is paused even if that cannot be stored, since it may have no processes to go on with.
 Answer<void> Lease::suspend(Record record, bool keeps_memory) {
   if (!std::exchange(record.is_paused, true)) record.ends = time_of_day() + terms_.keeps_paused;
-  is_stored_ = true;
   {
     const std::lock_guard lock(mutex_);
     record_ = std::make_shared<const Record>(record);
@@ -183,15 +177,21 @@ Answer<void> Lease::suspend(Record record, bool keeps_memory) {
   if (!keeps_memory) drop_processes();
   if (instance_) instance_->remote()->pause(true);
   return guest::or_internal("the sandbox is paused, but will not outlive the server",
-                            store(terms_.directory, record));
+                            store(record));
 }
 
 Answer<void> Lease::publish(Record record) {
-  if (is_stored_)
-    TRY(guest::or_internal("cannot store the sandbox", store(terms_.directory, record)));
+  if (is_stored_) TRY(guest::or_internal("cannot store the sandbox", store(record)));
   const std::lock_guard lock(mutex_);
   record_ = std::make_shared<const Record>(std::move(record));
   return {};
+}
+
+Result<void> Lease::store(const Record& record) {
+  Result<void> stored = write_record(terms_.directory, record.json());
+  is_stored_ = true;
+  has_failed_to_store_ = !stored.ok();
+  return stored;
 }
 
 void Lease::drop_processes() {

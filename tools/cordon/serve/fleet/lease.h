@@ -36,7 +36,7 @@ class Lease {
   // For a request to the sandbox itself, which may resume it.
   Answer<std::shared_ptr<Instance>> enter();
   // Resumes it if need be, and says whether it did. This never shortens its time.
-  Answer<bool> connect(std::optional<Duration> timeout, bool keeps_memory);
+  Answer<bool> connect(Duration timeout, bool keeps_memory);
   Answer<void> pause(bool keeps_memory);
   Answer<void> set_timeout(Duration timeout);
   Answer<void> set_network(const NetworkRules& rules);
@@ -57,6 +57,7 @@ class Lease {
   Answer<void> run(Record record, std::shared_ptr<Instance> spare);
   Answer<void> suspend(Record record, bool keeps_memory);
   Answer<void> publish(Record record);
+  Result<void> store(const Record& record);
   void drop_processes();
   void remove();
   void report(const Answer<void>& answer) const;
@@ -64,6 +65,7 @@ class Lease {
   const Terms terms_;
   std::mutex turn_;
   bool is_stored_ = false;
+  bool has_failed_to_store_ = false;
   std::atomic<bool> is_offered_ = false;
   std::atomic<bool> is_gone_ = false;
 

@@ -18,6 +18,7 @@ namespace cordon::serve {
 using layer::checked;
 
 constexpr size_t kIdSize = 12;
+constexpr const char* kReserveName = "reserve";
 
 Outcome<UniqueFd> open_state(const std::string& state, const std::string& part) {
   std::error_code error;
@@ -59,8 +60,9 @@ Result<void> write_state_file(int directory, const std::string& name, oci::Json 
   TRY(layer::write_all(file.get(),
                        text_bytes(document.set("format", oci::Json::number(kStateFormat)).page())));
   TRY(host::sync(file.get()));
-  return checked(replaces ? renameat(directory, draft.c_str(), directory, name.c_str())
-                          : linkat(directory, draft.c_str(), directory, name.c_str(), 0));
+  TRY(checked(replaces ? renameat(directory, draft.c_str(), directory, name.c_str())
+                       : linkat(directory, draft.c_str(), directory, name.c_str(), 0)));
+  return host::sync(directory);
 }
 
 std::string make_sandbox_id() { return make_secret(kIdSize); }
@@ -72,7 +74,20 @@ bool is_sandbox_id(std::string_view text) {
 
 Result<void> make_sandbox_directory(const std::string& path) {
   TRY(checked(mkdir(path.c_str(), S_IRWXU)));
+  const UniqueFd reserve = TRY(layer::create_file(TRY(layer::locate(path)).get(), kReserveName));
+  TRY(layer::write_all(reserve.get(), text_bytes(std::string(16 * kKiB, ' '))));
   return checked(mkdir(trees_of(path).c_str(), S_IRWXU));
+}
+
+Result<void> write_record(const std::string& path, const oci::Json& record) {
+  const UniqueFd directory(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!directory.valid()) return Errno::last();
+  const auto write = [&] {
+    return write_state_file(directory.get(), kRecordName, record, /*replaces=*/true);
+  };
+  if (write().ok()) return {};
+  unlinkat(directory.get(), kReserveName, 0);
+  return write();
 }
 
 // If this is cut short, the next server finds no record, and finishes it.

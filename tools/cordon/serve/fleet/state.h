@@ -2,6 +2,7 @@
 //
 //   keys/NAME                    A Key, as JSON.
 //   sandboxes/ID/sandbox.json    A Record, if the sandbox is to outlive the server.
+//   sandboxes/ID/reserve         Room for that, in case the disk fills. It may be missing.
 //   sandboxes/ID/trees/NAME/     Its changes to one tree: see sentry/fs/overlay/format.h. The name
 //   is
 //                                the first 16 hex digits of the SHA-256 of the tree's path.
@@ -35,6 +36,7 @@ bool is_sandbox_id(std::string_view text);
 inline constexpr const char* kRecordName = "sandbox.json";
 inline std::string trees_of(const std::string& path) { return path + "/trees"; }
 Result<void> make_sandbox_directory(const std::string& path);
+Result<void> write_record(const std::string& path, const oci::Json& record);
 Result<void> remove_sandbox_directory(const std::string& path);
 
 }  // namespace cordon::serve

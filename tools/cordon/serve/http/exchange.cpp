@@ -1,5 +1,7 @@
 #include "tools/cordon/serve/http/exchange.h"
 
+#include <sys/socket.h>
+
 #include <algorithm>
 
 #include <fmt/core.h>
@@ -31,9 +33,11 @@ Query parse_query(std::string_view text) {
   return query;
 }
 
-Exchange::Exchange(Wire& wire, std::unique_ptr<Message> request)
+Exchange::Exchange(Wire& wire, std::unique_ptr<Message> request, std::function<void()> on_admission)
     : wire_(wire),
       request_(std::move(request)),
+      on_admission_(std::move(on_admission)),
+      is_read_(request_->is_read()),
       query_(parse_query(trim(std::string_view(head().target).substr(path().size()), "?"))),
       awaits_permission_(head().has_body && lower_case(head().header("expect")) == "100-continue") {
 }
@@ -49,15 +53,19 @@ std::string Exchange::parameter(std::string_view name) const {
 
 Answer<std::string_view> Exchange::read_some(Deadline deadline) {
   if (std::exchange(awaits_permission_, false)) TRY(wire_.send(format_head(status_line(100), {})));
-  return request_->read_some(deadline);
+  Answer<std::string_view> piece = request_->read_some(deadline);
+  is_read_ = request_->is_read();
+  return piece;
 }
+
+void Exchange::stop_reading() const { shutdown(wire_.socket(), SHUT_RD); }
 
 Answer<std::string> Exchange::read_all(size_t limit) {
   const Problem too_large{Status::kTooLarge, fmt::format("the body is over {} KiB", limit / kKiB)};
   if (head().length > limit) return too_large;
   const Deadline deadline = guest::after(kPatience);
   std::string body;
-  while (!request_->is_read()) {
+  while (!is_read_) {
     body += TRY(read_some(deadline));
     if (body.size() > limit) return too_large;
   }
@@ -69,7 +77,7 @@ std::string Exchange::prepare_head(uint16_t status, std::optional<uint64_t> leng
   status_ = status;
   has_body_ = may_have_body && head().method != "HEAD";
   is_chunked_ = has_body_ && !length && !head().is_old;
-  keeps_alive_ = head().keeps_alive && !head().is_old && request_->is_read();
+  keeps_alive_ = head().keeps_alive && !head().is_old && is_read_;
   if (length && may_have_body) add_header("content-length", std::to_string(*length));
   if (is_chunked_) add_header("transfer-encoding", "chunked");
   if (!keeps_alive_) add_header("connection", "close");

@@ -1,6 +1,7 @@
 // One request, and the reply to it.
 #pragma once
 
+#include <atomic>
 #include <map>
 
 #include "tools/cordon/serve/http/message.h"
@@ -13,7 +14,12 @@ Query parse_query(std::string_view text);
 
 class Exchange {
  public:
-  Exchange(Wire& wire, std::unique_ptr<Message> request);
+  // `on_admission` is for `admit`.
+  Exchange(
+      Wire& wire, std::unique_ptr<Message> request, std::function<void()> on_admission = [] {});
+
+  // Once its sender is known to be welcome. Until then, its connection may be ended to make room.
+  void admit() const { on_admission_(); }
 
   [[nodiscard]] const Head& head() const { return request_->head(); }
   [[nodiscard]] std::string_view path() const;
@@ -22,9 +28,12 @@ class Exchange {
   // Polls ready once the client has gone.
   [[nodiscard]] pollfd abandoned() const { return {.fd = wire_.socket(), .events = POLLRDHUP}; }
 
-  // As Message has it.
+  // As Message has it. After the first call, another thread may go on with it during the reply.
   Answer<std::string_view> read_some(Deadline deadline = guest::after(kPatience));
   Answer<std::string> read_all(size_t limit);
+  // Makes that thread's call fail.
+  void stop_reading() const;
+  [[nodiscard]] bool is_read() const { return is_read_; }
 
   // Of the reply. The value holds no line end.
   void add_header(std::string name, std::string value) {
@@ -47,6 +56,8 @@ class Exchange {
 
   Wire& wire_;
   std::unique_ptr<Message> request_;
+  std::function<void()> on_admission_;
+  std::atomic<bool> is_read_;
   Query query_;
   bool awaits_permission_;
   std::vector<Header> headers_;

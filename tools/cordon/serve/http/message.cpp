@@ -39,7 +39,11 @@ class Parsed final : public Message {
   }
 
   Answer<void> read_head(Deadline deadline) {
-    while (!parser_.is_header_done()) TRY(advance(deadline));
+    while (!parser_.is_header_done()) {
+      TRY(advance(deadline));
+      // Beast's own limit starts afresh with each piece.
+      if (parsed_ > Head::kMaxSize) return explain(http::error::header_limit);
+    }
     const auto& message = parser_.get();
     if constexpr (kIsRequest) {
       head_.method = copy_of(message.method_string());
@@ -78,8 +82,11 @@ class Parsed final : public Message {
   Answer<void> advance(Deadline deadline) {
     boost::system::error_code error = http::error::need_more;
     const std::string_view input = wire_.pending();
-    if (!input.empty())
-      wire_.use(parser_.put(boost::asio::const_buffer(input.data(), input.size()), error));
+    const size_t used =
+        input.empty() ? 0
+                      : parser_.put(boost::asio::const_buffer(input.data(), input.size()), error);
+    wire_.use(used);
+    parsed_ += used;
     if (!error || error == http::error::need_buffer) return {};
     if (error != http::error::need_more) return explain(error);
     // Beast sets no limit on a chunk's head, or on trailers.
@@ -94,6 +101,7 @@ class Parsed final : public Message {
   Wire& wire_;
   http::parser<kIsRequest, http::buffer_body> parser_;
   std::string piece_;
+  uint64_t parsed_ = 0;
 };
 
 template <bool kIsRequest>

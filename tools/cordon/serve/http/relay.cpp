@@ -1,16 +1,20 @@
 #include "tools/cordon/serve/http/relay.h"
 
+#include <sys/socket.h>
+
 #include <algorithm>
 
 #include <fmt/core.h>
 
 #include "platform/base/ascii.h"
+#include "platform/base/defer.h"
 #include "platform/base/host_io.h"
 
 namespace cordon::serve {
 namespace {
 
 constexpr int kMaxInterimReplies = 16;
+constexpr uint64_t kSmallBody = 16384;  // The sockets on the way can hold it.
 
 // Without those that are about one connection, or about framing.
 std::vector<Header> passed_on(const Head& head, bool upgrades) {
@@ -26,28 +30,28 @@ std::vector<Header> passed_on(const Head& head, bool upgrades) {
   return headers;
 }
 
-// A server may answer without reading all, so only the client's failure is one.
-Answer<void> send_request(Exchange& exchange, const Wire& server,
-                          std::span<const std::string_view> withheld) {
-  const Head& head = exchange.head();
-  const bool is_chunked = head.has_body && !head.length;
+std::string request_head(const Head& head, std::span<const std::string_view> withheld) {
   std::vector<Header> headers = passed_on(head, head.upgrades);
   std::erase_if(headers, [&](const Header& header) {
     return std::ranges::count(withheld, header.name) != 0;
   });
   if (!head.upgrades) headers.push_back({"connection", "close"});
   if (head.length) headers.push_back({"content-length", std::to_string(*head.length)});
-  if (is_chunked) headers.push_back({"transfer-encoding", "chunked"});
+  if (head.has_body && !head.length) headers.push_back({"transfer-encoding", "chunked"});
+  return format_head(fmt::format("{} {} HTTP/1.1", head.method, head.target), headers);
+}
 
-  bool goes_on =
-      server.send(format_head(fmt::format("{} {} HTTP/1.1", head.method, head.target), headers))
-          .ok() &&
-      head.has_body;
-  while (goes_on) {
+// Until it has sent `enough`, and says whether there is more. A server may answer without reading
+// all, so only the client's failure is one.
+Answer<bool> send_body(Exchange& exchange, const Wire& server, uint64_t enough) {
+  for (uint64_t size = 0; size < enough;) {
     const std::string_view piece = TRY(exchange.read_some());
-    goes_on = (is_chunked ? server.send_chunk(piece) : server.send(piece)).ok() && !piece.empty();
+    const Answer<void> sent =
+        exchange.head().length ? server.send(piece) : server.send_chunk(piece);
+    if (!sent.ok() || piece.empty()) return false;
+    size += piece.size();
   }
-  return {};
+  return true;
 }
 
 Answer<std::unique_ptr<Message>> receive_reply(const Head& request, Wire& server) {
@@ -88,11 +92,7 @@ void relay_bytes(std::array<Wire*, 2> wires) {
   }
 }
 
-}  // namespace
-
-Answer<void> relay(Exchange& exchange, int socket, std::span<const std::string_view> withheld) {
-  Wire server(socket, exchange.abandoned());
-  TRY(send_request(exchange, server, withheld));
+Answer<void> send_reply(Exchange& exchange, Wire& server) {
   const std::unique_ptr<Message> reply = TRY(receive_reply(exchange.head(), server));
   const Head& head = reply->head();
   for (Header& header : passed_on(head, head.status == 101))
@@ -104,6 +104,26 @@ Answer<void> relay(Exchange& exchange, int socket, std::span<const std::string_v
   TRY(exchange.begin(head.status, head.length));
   while (!reply->is_read()) TRY(exchange.write(TRY(reply->read_some(guest::kNever))));
   return exchange.finish();
+}
+
+}  // namespace
+
+Answer<void> relay(Exchange& exchange, Wire server, std::span<const std::string_view> withheld) {
+  const Head& head = exchange.head();
+  const bool has_more = server.send(request_head(head, withheld)).ok() && head.has_body &&
+                        TRY(send_body(exchange, server, head.upgrades ? UINT64_MAX : kSmallBody));
+  if (!has_more) return send_reply(exchange, server);
+
+  // A server that answers as it reads would stop if nobody took its answer.
+  std::thread sender = TRY(guest::start_thread([&] {
+    if (!send_body(exchange, server, UINT64_MAX).ok()) shutdown(server.socket(), SHUT_RDWR);
+  }));
+  const Defer stop([&] {
+    shutdown(server.socket(), SHUT_RDWR);
+    if (!exchange.is_read()) exchange.stop_reading();
+    sender.join();
+  });
+  return send_reply(exchange, server);
 }
 
 }  // namespace cordon::serve

@@ -169,8 +169,8 @@ class AsioServer final : public HttpServer {
       auto request = Message::receive(wire, Message::Kind::kRequest, guest::after(kHeadPatience));
       if (!request.ok() && request.error().status != Status::kAbandoned)
         refuse(wire.socket(), request.error());
-      if (!request.ok() || !move_to(busy_)) break;
-      Exchange exchange(wire, request.take());
+      if (!request.ok()) break;
+      Exchange exchange(wire, request.take(), [&] { move_to(busy_); });
       service_->handle(exchange);
       goes_on = move_to(idle_) && exchange.allows_another();
     }
@@ -186,7 +186,7 @@ class AsioServer final : public HttpServer {
 
   std::mutex mutex_;
   std::condition_variable emptied_;
-  Connections idle_;  // Those with no request in hand, the longest so first.
+  Connections idle_;  // Those with no request that has been admitted, the longest so first.
   Connections busy_;
   std::optional<Deadline> drains_until_;
 };

@@ -8,7 +8,7 @@ namespace cordon::serve {
 
 class HttpServer {
  public:
-  // Past this, the connection that has been longest without a request makes way.
+  // Past this, the connection that has been longest without an admitted request makes way.
   static constexpr size_t kMaxConnections = 4096;
 
   class Service {

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "tools/cordon/serve/http/exchange.h"
+
+namespace cordon::serve {
+
+// Bounds the requests that are being served, so that nobody's crowd another's out.
+class Shares {
+ public:
+  // A key's are counted apart by kind, since anyone may send some kinds.
+  enum class Kind : uint8_t { kControl, kSandbox, kPort };
+
+  // The request counts until what this gives is destroyed. `sandbox` is empty for kControl.
+  Answer<std::shared_ptr<void>> admit(const Exchange& exchange, Kind kind, const std::string& key,
+                                      const std::string& sandbox);
+
+ private:
+  using Account = std::tuple<Kind, std::string, std::string>;
+
+  std::mutex mutex_;
+  size_t total_ = 0;
+  std::map<Account, size_t> counts_;  // None is 0.
+};
+
+}  // namespace cordon::serve

@@ -1,0 +1,1 @@
+cordon_fuzz_target(http cordon_http)
