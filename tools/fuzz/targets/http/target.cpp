@@ -3,6 +3,7 @@
 
 #include <csignal>
 
+#include "platform/base/bytes.h"
 #include "tools/cordon/serve/http/bodies.h"
 #include "tools/cordon/serve/http/relay.h"
 
