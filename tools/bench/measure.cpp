@@ -112,8 +112,8 @@ Outcome<Sample> take_sample(const Row& row, const Command& launcher, const Optio
 }
 
 template <class F>
-std::invoke_result_t<F> watched(F action) {
-  Watchdog watchdog(TRY(Load::now()));
+std::invoke_result_t<F> watched(F action, int seconds = Watchdog::kUsualSeconds) {
+  Watchdog watchdog(TRY(Load::now()), seconds);
   auto outcome = action();
   // A sandbox's last processes may outlast its launcher, and must not count against the next.
   reap_descendants();
@@ -129,7 +129,8 @@ Outcome<void> try_launcher(const Command& launcher) {
 }
 
 Outcome<Sample> measure(const Row& row, const Command& launcher, const Options& options) {
-  return watched([&] { return take_sample(row, launcher, options); });
+  const int seconds = Watchdog::kUsualSeconds * (row.method == Method::kServedCycles ? 5 : 1);
+  return watched([&] { return take_sample(row, launcher, options); }, seconds);
 }
 
 double median(std::vector<double> values) {

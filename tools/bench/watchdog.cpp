@@ -15,9 +15,9 @@ namespace {
 using Clock = std::chrono::steady_clock;
 constexpr std::chrono::milliseconds kPeriod(100);
 
-Outcome<void> check_caps(const Load& before, Clock::time_point start) {
-  if (Clock::now() - start > std::chrono::seconds(Watchdog::kMaxSeconds)) {
-    return Failure{fmt::format("stopped after {} seconds", Watchdog::kMaxSeconds)};
+Outcome<void> check_caps(const Load& before, Clock::time_point start, int seconds) {
+  if (Clock::now() - start > std::chrono::seconds(seconds)) {
+    return Failure{fmt::format("stopped after {} seconds", seconds)};
   }
   const Load load = TRY(Load::now());
   if (load.threads > before.threads + Watchdog::kMaxNewThreads) {
@@ -30,11 +30,11 @@ Outcome<void> check_caps(const Load& before, Clock::time_point start) {
   return {};
 }
 
-Outcome<void> watch(Load before, std::future<void> stop) {
+Outcome<void> watch(Load before, int seconds, std::future<void> stop) {
   const Clock::time_point start = Clock::now();
   Outcome<void> verdict;
   while (stop.wait_for(kPeriod) == std::future_status::timeout) {
-    if (verdict.ok()) verdict = check_caps(before, start);
+    if (verdict.ok()) verdict = check_caps(before, start, seconds);
     // Again each time, because the measurement may go on starting processes.
     if (!verdict.ok()) kill_descendants();
   }
@@ -55,8 +55,8 @@ Outcome<Load> Load::now() {
   return load;
 }
 
-Watchdog::Watchdog(Load before)
-    : verdict_(std::async(std::launch::async, watch, before, stop_.get_future())) {}
+Watchdog::Watchdog(Load before, int seconds)
+    : verdict_(std::async(std::launch::async, watch, before, seconds, stop_.get_future())) {}
 
 Outcome<void> Watchdog::stop() {
   stop_.set_value();

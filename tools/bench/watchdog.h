@@ -20,11 +20,11 @@ struct Load {
 // limits would not do: they do not bind root, and have no total for memory.
 class Watchdog {
  public:
-  static constexpr int kMaxSeconds = 180;
+  static constexpr int kUsualSeconds = 180;
   static constexpr uint64_t kMaxNewThreads = 20'000;
 
   // The cap on memory is half of what was available `before`.
-  explicit Watchdog(Load before);
+  Watchdog(Load before, int seconds);
 
   // Must be called. Fails if a cap was passed, and says which.
   Outcome<void> stop();
