@@ -188,3 +188,12 @@ test_a_container_that_joins_a_sandbox_gets_no_limit_of_its_own() {
   mentions 'memory' cat errors
   engine exec box true
 }
+
+test_a_saved_image_runs_in_cordon_do() {
+  needs_cordon
+  start box "echo text >/file; chown 5:6 /file; ln /file /twin; rm /bin/vi; $stubborn"
+  engine commit box localhost/saved
+  engine save --output saved.tar localhost/saved
+  XDG_CACHE_HOME=$PWD/cache prints $'text\n5:6 2' cordon 'do' --image saved.tar \
+    sh -c 'cat /twin; stat -c "%u:%g %h" /file; test ! -e /bin/vi'
+}

@@ -37,7 +37,7 @@ Outcome<net::TransportAddress> parse_address(std::string_view text) {
 }
 
 Outcome<std::string> parse_domain(std::string_view text) {
-  const std::string domain = lower_case(text);
+  std::string domain = lower_case(text);
   if (domain.empty() ||
       domain.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-.:") != std::string::npos) {
     return Failure{"expected a name, with or without a port, as in sandboxes.example.com"};

@@ -41,7 +41,7 @@ template <class T>
 using Answer = Result<T, Problem>;
 
 template <class T>
-Answer<T> or_status(Status status, Outcome<T> outcome) {
+Answer<T> or_status(Status status, Outcome<T>&& outcome) {
   if (!outcome.ok()) return Problem{status, outcome.error().message};
   if constexpr (std::is_void_v<T>) {
     return {};

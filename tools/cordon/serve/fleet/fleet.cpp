@@ -98,7 +98,7 @@ Answer<std::shared_ptr<Lease>> Fleet::create(const Key& key, Record record) {
   // As it will be stored.
   record.started = Duration::milliseconds(time_of_day() / Duration::milliseconds(1));
 
-  const std::shared_ptr<Lease> lease = lease_for(std::move(record));
+  std::shared_ptr<Lease> lease = lease_for(std::move(record));
   if (const Answer<void> admitted = admit(key, lease); !admitted.ok()) {
     spare.discard(std::move(ready));
     return admitted.error();
@@ -133,7 +133,7 @@ Answer<std::shared_ptr<Lease>> Fleet::find(const std::string& id) {
   std::unique_lock lock(mutex_);
   const auto found = leases_.find(id);
   if (found == leases_.end()) return no_such_sandbox(id);
-  const std::shared_ptr<Lease> lease = found->second;
+  std::shared_ptr<Lease> lease = found->second;
   lock.unlock();
   if (lease->is_offered()) TRY(settle(*lease));
   if (!lease->is_offered()) return no_such_sandbox(id);

@@ -47,7 +47,7 @@ Answer<std::shared_ptr<Instance>> Instance::start(const Blueprint& blueprint, co
     return sandbox.create_container(blueprint.container(trees_of(home.directory), home.is_new));
   };
 
-  const auto instance = std::make_shared<Instance>(blueprint);
+  auto instance = std::make_shared<Instance>(blueprint);
   instance->started_ = time_of_day();
   if (!home.is_new)
     instance->disk_limit_ = disk_left(instance->disk_limit_, trees_of(home.directory));

@@ -43,7 +43,7 @@ Outcome<std::optional<oci::Field>> read_state_file(int directory, const std::str
                                                    const std::string& path) {
   Result<UniqueFd> file = layer::open_regular(directory, name);
   if (file.failed_with(ENOENT)) return std::nullopt;
-  const oci::Field document =
+  oci::Field document =
       TRY(oci::Field::read(TRY(std::move(file).context("cannot read " + path)).get(), path));
   if (document["format"].natural() != kStateFormat) {
     return Failure{fmt::format("{} is not of format {}; a later release may have written it", path,

@@ -20,14 +20,14 @@ class Table {
   Table(std::string_view noun, size_t limit) : noun_(noun), limit_(limit) {}
 
   // Gives the one that is there, if there is one.
-  guest::Answer<std::shared_ptr<T>> add(const std::string& id, std::shared_ptr<T> item) {
+  guest::Answer<std::shared_ptr<T>> add(const std::string& id, const std::shared_ptr<T>& item) {
     const std::lock_guard lock(mutex_);
     if (items_.size() >= limit_ && !items_.contains(id)) {
       return guest::Problem{
           guest::Status::kTooMany,
           fmt::format("the sandbox has {0} of the {0} {1}s that it may have", limit_, noun_)};
     }
-    return items_.try_emplace(id, std::move(item)).first->second;
+    return items_.try_emplace(id, item).first->second;
   }
 
   guest::Answer<std::shared_ptr<T>> find(const std::string& id) const {
