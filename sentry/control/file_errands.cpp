@@ -7,6 +7,7 @@
 #include "sentry/control/errand.h"
 #include "sentry/vfs/file.h"
 #include "sentry/vfs/metadata.h"
+#include "sentry/vfs/notify.h"
 #include "sentry/vfs/open.h"
 #include "sentry/vfs/operations.h"
 
@@ -93,6 +94,33 @@ Result<void> for_each_piece(Task& task, File& file, FunctionRef<Result<void>(Byt
   }
 }
 
+Result<FileRef> open_draft(Task& task, const std::string& directory) {
+  return open_file(task, kCurrentDirectory, directory, O_RDWR | O_TMPFILE, DEFFILEMODE);
+}
+
+// Those who watch are told what they would be if it had been written there.
+Result<void> give_name(Task& task, const File& draft, const std::string& path) {
+  TRY(make_link(task, kCurrentDirectory, path, draft.path()));
+  const Result<Path> named = resolve(task, kCurrentDirectory, path, {.follow = false});
+  if (!named.ok()) return {};
+  notify(*named->dentry, IN_MODIFY);
+  notify_closed(*named->dentry, /*was_writable=*/true);
+  return {};
+}
+
+// Room is found first, so that a full disk leaves the old bytes.
+Result<void> overwrite(Task& task, File& file, File& draft) {
+  const uint64_t size = TRY(draft.inode().attributes(task)).size;
+  if (size != 0) {
+    const Result<void> reserved = change_space(task, file.path(), FALLOC_FL_KEEP_SIZE, 0, size);
+    if (reserved.failed_with(ENOSPC) || reserved.failed_with(EDQUOT)) return reserved;
+  }
+  TRY(draft.seek(task, 0, SEEK_SET));
+  TRY(for_each_piece(task, draft, [&](Bytes bytes) { return write_all(task, file, bytes); }));
+  return TRY(file.inode().attributes(task)).size > size ? change_size(task, file.path(), size)
+                                                        : Result<void>();
+}
+
 }  // namespace
 
 Result<errand::Entry> Errand::describe(Task& task, const std::string& path) {
@@ -169,34 +197,27 @@ Result<void> Errand::receive_into(Task& task, File& file) {
   }
 }
 
-// An old file keeps its inode, as it would for a program. So its new bytes wait in a nameless one.
+// The bytes wait in a nameless file, so that nobody sees a part of them.
 Result<void> Errand::carry_out(Task& task, const errand::Write& action) {
   const std::string& path = action.path;
   TRY(make_parents(task, path));
-  const auto made =
-      open_file(task, kCurrentDirectory, path, O_WRONLY | O_CREAT | O_EXCL, DEFFILEMODE);
-  if (!made.failed_with(EEXIST)) {
-    const Result<void> received = receive_into(task, *TRY(Result<FileRef>(made)));
-    // The first error says more.
-    if (!received.ok()) ignore(remove_file(task, kCurrentDirectory, path));
-    return received;
-  }
+  const Result<FileRef> old = open_regular(task, path, O_WRONLY);
+  if (!old.ok() && !old.failed_with(ENOENT)) return old.error();
 
-  const FileRef file = TRY(open_regular(task, path, O_WRONLY));
-  auto draft = open_file(task, kCurrentDirectory, parent_of(path), O_RDWR | O_TMPFILE, S_IRWXU);
-  if (!draft.ok())
-    draft = TRY(open_file(task, kCurrentDirectory, "/tmp", O_RDWR | O_TMPFILE, S_IRWXU));
-  TRY(receive_into(task, **draft));
-  // Room is found first, so that a full disk leaves the old bytes.
-  const uint64_t size = TRY((*draft)->inode().attributes(task)).size;
-  if (size != 0) {
-    const Result<void> reserved = change_space(task, file->path(), FALLOC_FL_KEEP_SIZE, 0, size);
-    if (reserved.failed_with(ENOSPC) || reserved.failed_with(EDQUOT)) return reserved;
-  }
-  TRY((*draft)->seek(task, 0, SEEK_SET));
-  TRY(for_each_piece(task, **draft, [&](Bytes bytes) { return write_all(task, *file, bytes); }));
-  return TRY(file->inode().attributes(task)).size > size ? change_size(task, file->path(), size)
-                                                         : Result<void>();
+  Result<FileRef> draft = open_draft(task, parent_of(path));
+  const bool can_be_named = draft.ok();
+  if (!can_be_named && (old.ok() || draft.failed_with(EOPNOTSUPP)))
+    draft = open_draft(task, "/tmp");
+  const FileRef bytes = TRY(draft);
+  TRY(receive_into(task, *bytes));
+
+  const Result<void> named = can_be_named ? give_name(task, *bytes, path) : Errno{EEXIST};
+  if (!named.failed_with(EEXIST)) return named;
+  // An old file keeps its inode, as it would for a program.
+  Result<FileRef> file = open_regular(task, path, O_WRONLY);
+  if (file.failed_with(ENOENT))
+    file = open_file(task, kCurrentDirectory, path, O_WRONLY | O_CREAT | O_NONBLOCK, DEFFILEMODE);
+  return overwrite(task, *TRY(file), *bytes);
 }
 
 }  // namespace cordon::sentry

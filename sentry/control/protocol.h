@@ -218,7 +218,9 @@ struct CreateContainer {
   std::string host_name;
   std::vector<Mount> mounts;  // In order. The first is a tree at "/".
   Kinship kinship;
-  WIRE_FIELDS(container, host_name, mounts, kinship);
+  // By what its stores hold already. That is charged once it is built, so that a full one starts.
+  uint64_t disk_used = 0;
+  WIRE_FIELDS(container, host_name, mounts, kinship, disk_used);
 };
 
 // Kills its processes, and lets go of its files. Nothing more may be asked of it.

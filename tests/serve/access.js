@@ -5,7 +5,7 @@ const { test } = require('node:test');
 const { AuthenticationError, Sandbox, SandboxNotFoundError } = require('@e2b/code-interpreter');
 const { cordon, eventually, headersFor, ownServer, scratch, sharedServer } = require('./harness');
 
-const server = sharedServer({ args: ['--no-spares'] });
+const server = sharedServer({ args: ['--spares', '0'] });
 const listed = async (options) => (await Sandbox.list(options).nextItems()).map((info) => info.sandboxId);
 
 test('it listens on the loopback, and only its owner can read its key', () => {

@@ -103,11 +103,35 @@ test('an upload that is cut short changes nothing', async () => {
     const socket = await server.dial(`POST /files?path=${path} HTTP/1.1\r\n${headers}content-length: 900000\r\n\r\n`);
     await socket.end(randomBytes(500e3)).toArray();
   }
-  await eventually(async () => !(await box.files.exists('fresh')));
+  assert.equal(await box.files.exists('fresh'), false);
   const zipped = { ...headersFor(box), 'content-encoding': 'gzip' };
   const body = require('node:zlib').gzipSync(randomBytes(500e3)).subarray(0, -9);
   assert.equal(await server.status('/files?path=old', { method: 'POST', headers: zipped, body }), 400);
   assert.equal(await box.files.read('old'), 'as it was');
+});
+
+test('an upload shows only once it is whole, and its failure spares a retry', async () => {
+  const headers = Object.entries(headersFor(box)).map((pair) => `${pair.join(': ')}\r\n`).join('');
+  const events = [];
+  await box.files.makeDir('uploads');
+  const watch = await box.files.watchDir('uploads', ({ type, name }) => void events.push(`${type} ${name}`));
+  const begin = async () => {
+    const socket = await server.dial(`POST /files?path=uploads/f HTTP/1.1\r\n${headers}content-length: 6\r\nconnection: close\r\nexpect: 100-continue\r\n\r\n`);
+    await require('node:events').once(socket, 'readable');
+    socket.write('abc');
+    return socket;
+  };
+  const [failing, slow] = [await begin(), await begin()];
+  assert.equal(await box.files.exists('uploads/f'), false);
+  await box.files.write('uploads/f', 'the retry');
+  await failing.end().toArray();
+  assert.equal(await box.files.read('uploads/f'), 'the retry');
+  await eventually(() => events.length >= 2);
+  assert.deepEqual(events, ['create f', 'write f']);
+  slow.write('def');
+  await slow.toArray();
+  assert.equal(await box.files.read('uploads/f'), 'abcdef');
+  await watch.stop();
 });
 
 test('watching', async () => {
@@ -148,6 +172,16 @@ test('a watch follows what moves, and ends with its directory', async () => {
   await box.commands.run('touch left/a top/moved/inner/b; rm -r top');
   assert.match((await eventually(() => ending)).message, /No such file/);
   assert.deepEqual(created, ['moved', 'first', 'moved/inner/b']);
+});
+
+test('a watch misses nothing in a directory that has just been renamed', async () => {
+  await box.commands.run('mkdir -p quick/a{1..50}');
+  const created = new Set();
+  const watch = await box.files.watchDir('quick', ({ type, name }) => void (type === 'create' && created.add(name)), { recursive: true });
+  await box.commands.run(`cd quick; python3 -c "import os\nfor i in range(1, 51): os.rename(f'a{i}', f'b{i}'); os.mkdir(f'b{i}/new')"; touch last`);
+  await eventually(() => created.has('last'));
+  assert.equal([...created].filter((name) => /^b\d+\/new$/.test(name)).length, 50);
+  await watch.stop();
 });
 
 test('a signed URL allows one thing, for a time', async () => {

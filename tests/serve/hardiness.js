@@ -5,7 +5,7 @@ const { before, test } = require('node:test');
 const { Sandbox, SandboxNotFoundError } = require('@e2b/code-interpreter');
 const { eventually, headersFor, output, sharedServer, sleep } = require('./harness');
 
-const server = sharedServer({ args: ['--no-spares'] });
+const server = sharedServer({ args: ['--spares', '0'] });
 let box;
 before(async () => (box = await server.started.then(() => Sandbox.create({ timeoutMs: 900e3 }))));
 
@@ -15,10 +15,19 @@ const statusOf = async (text) => Number((await server.converse(text)).split(' ')
 const memory = () => server.metric('process_resident_memory_bytes');
 const isQuiet = async () => (await server.metric('cordon_open_requests')) === 1;
 
-function startCommand(command) {
+function frameFor(command) {
   const json = Buffer.from(JSON.stringify({ process: { cmd: 'sh', args: ['-c', command] } }));
   const frame = Buffer.concat([Buffer.alloc(5), json]);
   frame.writeUInt32BE(json.length, 1);
+  return frame;
+}
+
+// With no login shell.
+const runPlainly = async (own, command) =>
+  (await server.fetch('/process.Process/Start', { method: 'POST', headers: headersFor(own), body: frameFor(command) })).text();
+
+function startCommand(command) {
+  const frame = frameFor(command);
   const start = head('POST /process.Process/Start', { ...headersFor(box), 'content-length': frame.length });
   return server.dial(Buffer.concat([Buffer.from(start), frame]));
 }
@@ -90,6 +99,33 @@ test('large files pass in little memory', async () => {
   assert.equal(size, 200e6);
   assert.ok(most - before < 16e6, `${most - before}`);
   await box.files.remove('large');
+});
+
+test("one sandbox's large requests and results take only so much memory", async () => {
+  const own = await Sandbox.create();
+  const stalled = `${head('POST /process.Process/List', { ...headersFor(own), 'content-length': 2e6 })}${' '.repeat(1.9e6)}`;
+  const refused = [];
+  const sockets = [];
+  for (let count = 0; count < 40; ++count) sockets.push((await server.dial(stalled)).once('data', (text) => refused.push(String(text))));
+  await eventually(() => refused.length >= 20);
+  assert.match(refused[0], /^HTTP\/1.1 429/);
+  // Some that were refused may have left room.
+  await eventually(async () => {
+    sockets.push(await server.dial(stalled));
+    return /too many large/.test((await own.runCode('"x" * 5_000_000')).error?.value);
+  });
+  assert.equal(await output(own, 'echo small'), 'small');
+  assert.equal((await box.runCode('"x" * 5_000_000')).text.length, 5e6 + 2);
+  for (const socket of sockets) socket.destroy();
+  await eventually(isQuiet);
+  assert.equal((await own.runCode('"x" * 5_000_000')).text.length, 5e6 + 2);
+  await own.kill();
+});
+
+test('commands that are over make way, though their children hold their output', async () => {
+  const own = await Sandbox.create();
+  for (let count = 0; count < 260; ++count) assert.doesNotMatch(await runPlainly(own, 'sleep 1000 &'), /error/);
+  await own.kill();
 });
 
 test('idle and unfinished connections make way, however many there are', async () => {
@@ -198,5 +234,5 @@ test('/metrics is in the format of Prometheus', async () => {
   assert.equal(reply.headers.get('content-type'), 'text/plain; version=0.0.4');
   const family = /^# HELP (\w+) .+\n# TYPE \1 (counter|gauge)\n(\1(\{\w+="\w+"\})? \d+\n)+/gm;
   assert.equal((await reply.text()).replace(family, ''), '');
-  assert.ok((await server.metric('cordon_replies_total{status="4xx"}')) > 0);
+  assert.ok((await server.metric('cordon_replies_total{code="413"}')) > 0);
 });

@@ -117,3 +117,11 @@ test('a bad line gets an error, and the next an answer', () => {
   assert.deepEqual(replies.map(({ id, error, result }) => [id, error?.code ?? result.content[0].text]), [[null, -32700], [null, -32700], [1, -32600], ['é', 'last\n']]);
   assert.equal(status, 0);
 });
+
+test('it ends with a client that dies in the midst of a call', async () => {
+  const child = require('node:child_process').spawn(CORDON, ['--isolation', TIER, 'mcp'], { cwd: scratch(), env });
+  const call = { jsonrpc: '2.0', id: 1, method: 'tools/call', params: { name: 'run_command', arguments: { command: 'sleep 1000', timeout: 1000 } } };
+  child.stdin.end(`${JSON.stringify(call)}\n`);
+  child.stdout.destroy();
+  await eventually(() => child.exitCode === 0);
+});

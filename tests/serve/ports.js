@@ -88,6 +88,11 @@ test('a port that is closed, or makes no sense, is a 502', async () => {
   assert.equal((await fetch(`${urlOf(box, 49983)}/files?path=/etc/passwd`)).status, 401);
 });
 
+test("a guest's server gets X-Access-Token, unless it is the sandbox's", async () => {
+  const seen = async (token) => (await (await fetch(urlOf(box, 3000), { headers: { 'x-access-token': token } })).text()).includes(token);
+  assert.deepEqual([await seen('of-the-app'), await seen(box.envdAccessToken)], [true, false]);
+});
+
 test("private ports need that sandbox's token, which the guest does not get", async () => {
   const hidden = await serving('::1', { network: { allowPublicTraffic: false } });
   const get = (token) => fetch(urlOf(hidden, 3000), { headers: { 'e2b-traffic-access-token': token } });

@@ -4,7 +4,7 @@ const { execFileSync } = require('node:child_process');
 const fs = require('node:fs');
 const { test } = require('node:test');
 const { Sandbox, SandboxNotFoundError } = require('e2b');
-const { collect, cordon, eventually, output, ownServer, scratch } = require('./harness');
+const { collect, cordon, eventually, output, ownServer, scratch, sleep } = require('./harness');
 
 const CHANGE = `echo note >note; ln note twin; ln -s note link; mkdir -m 700 private; { head -c 3000000 /dev/zero; echo; echo 500000; } >/tmp/large
   chown 7:8 /tmp/large; echo '# mine' >>/etc/passwd; rm /etc/profile`;
@@ -66,10 +66,66 @@ test('SIGTERM lets a request finish, and keeps every sandbox', async (t) => {
   await assert.rejects(endless.wait());
 });
 
+test('SIGHUP does too', async (t) => {
+  const server = await ownServer(t);
+  const box = await Sandbox.create(server.options);
+  await box.files.write('note', 'kept');
+  assert.equal(await server.stop('SIGHUP'), 0);
+  await server.start();
+  assert.equal(await (await Sandbox.connect(box.sandboxId, server.options)).files.read('note'), 'kept');
+});
+
+test("a sandbox's user keeps its id when the root gives that to another", async (t) => {
+  const root = scratch();
+  fs.chmodSync(root, 0o755);
+  fs.mkdirSync(`${root}/etc`);
+  fs.writeFileSync(`${root}/etc/group`, 'root:x:0:\n');
+  const config = `[templates.base]\nrootfs = "${root}"`;
+  const server = await ownServer(t, { config });
+  const { sandboxId } = await Sandbox.create(server.options);
+  await server.stop();
+  fs.appendFileSync(`${root}/etc/group`, 'later:x:1000:\n');
+  await server.start({ config });
+  for (const box of [await Sandbox.connect(sandboxId, server.options), await Sandbox.create(server.options)]) {
+    await box.files.write('note', '');
+    assert.equal((await box.files.getInfo('note')).owner, 'user');
+  }
+});
+
+test('a sandbox expires by the setting of today, and not while its template is missing', async (t) => {
+  const config = '[templates.special]';
+  const keep = (time) => ['--spares', '0', '--keep-paused', time];
+  const server = await ownServer(t, { config, args: keep('1s') });
+  const [special, plain] = await Promise.all(['special', 'base'].map((name) => Sandbox.create(name, server.options)));
+  const statuses = () => Promise.all([special, plain].map((box) => server.status(`/sandboxes/${box.sandboxId}`)));
+  await server.stop();
+  await sleep(1100);
+  await server.start({ config, args: keep('1h') });
+  assert.deepEqual(await statuses(), [200, 200]);
+  await server.stop();
+  await server.start({ args: keep('1s') });
+  assert.deepEqual(await statuses(), [200, 404]);
+  await eventually(() => server.log.includes(`${plain.sandboxId} has expired`));
+});
+
+test('what has been paused outlives a crash, and the limit of its template', async (t) => {
+  const server = await ownServer(t, { config: '[templates.brief]\ntimeout = "3s"', args: ['--spares', '0'] });
+  for (const name of ['base', 'brief']) {
+    const box = await Sandbox.create(name, server.options);
+    await box.files.write('note', 'kept');
+    await box.pause();
+    await box.connect();
+    if (name === 'base') process.kill(server.roles().find((role) => role.name === 'cordon-gofer').pid, 'SIGKILL');
+    await eventually(async () => (await box.getInfo()).state === 'paused');
+    await box.connect();
+    assert.equal(await box.files.read('note'), 'kept');
+  }
+});
+
 test('a full disk loses no sandbox', { skip: process.getuid() !== 0 }, async (t) => {
   const disk = scratch();
   execFileSync('mount', ['--no-mtab', '-t', 'tmpfs', '-o', 'size=4m', 'none', disk]);
-  const server = await ownServer(t, { state: `${disk}/state`, args: ['--no-spares'] });
+  const server = await ownServer(t, { state: `${disk}/state`, args: ['--spares', '0'] });
   const box = await Sandbox.create(server.options);
   await box.files.write('note', 'kept');
   await assert.rejects(box.commands.run('cat /dev/zero >large'), { exitCode: 1 });
@@ -104,7 +160,8 @@ test('what it cannot use, it keeps', async (t) => {
   for (const { sandboxId } of boxes) assert.equal(await (await Sandbox.connect(sandboxId, server.options)).files.read('note'), 'kept');
 });
 
-// The archive was written by the first release, and is never to be made anew.
+// The archive was written by the first release, and is never to be made anew. It was paused in the
+// far future, so that it never expires.
 test('state of format 1 opens whole', async (t) => {
   const state = scratch();
   execFileSync('tar', ['-xf', `${__dirname}/state-format-1.tar.xz`, '--no-same-owner', '-C', state]);
@@ -115,6 +172,7 @@ test('state of format 1 opens whole', async (t) => {
   assert.deepEqual(metadata, { a: 'b' });
   const box = await Sandbox.connect(sandboxId, server.options);
   assert.equal(await output(box, SURVEY, AS_ROOT), SURVEYED);
+  assert.equal(await output(box, 'id -u; touch new'), '1001');
   const { network, lifecycle } = await box.getInfo();
   assert.deepEqual([network.allowOut, network.denyOut, network.allowPublicTraffic, lifecycle], [['site.test'], ['0.0.0.0/0'], false, { onTimeout: 'pause', autoResume: true }]);
 });

@@ -5,7 +5,7 @@ const { test } = require('node:test');
 const { Sandbox, SandboxNotFoundError, Template } = require('e2b');
 const { eventually, output, ownServer, sharedServer, sleep } = require('./harness');
 
-const server = sharedServer({ args: ['--no-spares'] });
+const server = sharedServer({ args: ['--spares', '0'] });
 
 const idsOf = async (options) => {
   const ids = [];
@@ -124,11 +124,22 @@ test('it can pause at its time-out, and resume when it is used', async () => {
 });
 
 test('a paused sandbox expires', async (t) => {
-  const own = await ownServer(t, { args: ['--keep-paused', '1s', '--no-spares'] });
+  const own = await ownServer(t, { args: ['--keep-paused', '1s', '--spares', '0'] });
   const box = await Sandbox.create(own.options);
   await box.pause();
   await eventually(() => fs.readdirSync(`${own.state}/sandboxes`).length === 0);
   await assert.rejects(box.connect(), SandboxNotFoundError);
+});
+
+test('--spares says how many are ready, and a create that is refused takes none', async (t) => {
+  const own = await ownServer(t, { args: ['--spares', '3'] });
+  const stored = () => fs.readdirSync(`${own.state}/sandboxes`);
+  await Sandbox.create(own.options);
+  const before = await eventually(() => stored().length === 4 && stored());
+  const apiKey = own.keys('add', 'scraper', '--max-sandboxes', '0');
+  assert.equal(await own.status('/metrics', { headers: { 'x-api-key': apiKey } }), 200);
+  await assert.rejects(Sandbox.create({ ...own.options, apiKey }), /limit of 0/);
+  assert.deepEqual(stored(), before);
 });
 
 test('a template that is in use has one sandbox ready', async (t) => {

@@ -57,6 +57,25 @@ test('a template has the settings of a policy', async (t) => {
   assert.equal(await server.metric('cordon_sandboxes_crashed_total'), 0);
 });
 
+test('the disk is counted over all runs, however deep its tree', async (t) => {
+  const server = await ownServer(t, { config: '[templates.base]\ndisk = "8m"' });
+  const box = await Sandbox.create(server.options);
+  const restart = () => box.pause({ keepMemory: false }).then(() => box.connect());
+  const fill = async () => Number(await output(box, 'cat /dev/zero >>large; stat -c %s large'));
+  await box.commands.run('mkdir -p $(printf d/%.0s {1..300})');
+  await restart();
+  assert.ok((await fill()) > 4e6);
+  await restart();
+  const size = await fill();
+  for (let round = 0; round < 3; ++round) assert.equal(await restart().then(fill), size);
+  assert.equal(await output(box, 'rm large; echo room >note; cat note; grep -c localhost /etc/hosts'), 'room\n2');
+});
+
+test('--isolation raises every template', { skip: !fs.existsSync('/dev/kvm') }, async (t) => {
+  const server = await ownServer(t, { config: '[templates.weak]\nisolation = "seccomp"', args: ['--isolation', 'kvm'] });
+  assert.match(await output(await Sandbox.create('weak', server.options), 'cat /proc/cordon/counts'), /vm_exits\s+[1-9]/);
+});
+
 test('the file may come from any editor, and the command line outweighs it', async (t) => {
   const config = '\ufeff# Ours.\r\nmax-sandboxes = 1\r\nlisten = "127.0.0.1:1"\r\n\r\n[templates."né w"]\r\nenv = { A = \'b\' }';
   const server = await ownServer(t, { config });

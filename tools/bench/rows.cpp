@@ -25,7 +25,7 @@ std::span<const Row> all_rows() {
       {"many", "until 200 at once answer", kFleet},
       {"density", "all memory for 1,000 at once", kDensity, {{kSeccomp, 5000}}},
       {"served", "serve: create, run a command", kServedStart, {{kSeccomp, 0.2, kGvisor}}},
-      {"cold", "serve: that, with --no-spares", kServedStart},
+      {"cold", "serve: that, with --spares 0", kServedStart},
       {"live", "serve: all memory for 500", kServedMemory},
       {"transfer", "serve: peak, 1 GiB each way", kServedMemory, {{kSeccomp, 64}}},
       {"cycles", "serve: after 10,000 cycles", kServedCycles, {{kSeccomp, 1.1}}},

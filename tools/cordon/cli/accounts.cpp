@@ -63,9 +63,13 @@ Names::Names(std::string_view text) {
 
 std::string Names::of(uint32_t id) const { return has(id) ? names_.at(id) : std::to_string(id); }
 
-Account AccountFiles::add(const std::string& name, const std::string& home) {
+uint32_t AccountFiles::first_free_id() const {
   uint32_t id = 1000;
   for (const Names taken(users + "\n" + groups); taken.has(id);) ++id;
+  return id;
+}
+
+Account AccountFiles::add(const std::string& name, const std::string& home, uint32_t id) {
   for (std::string* text : {&users, &groups}) {
     if (!text->empty() && !text->ends_with('\n')) *text += '\n';
   }

@@ -33,8 +33,10 @@ struct AccountFiles {
 
   // As below. A failure names the files as lying under `root`.
   [[nodiscard]] Outcome<Account> find(std::string_view text, std::string_view root = "/") const;
-  // Adds a user and a group of that name, with the first id from 1000 that neither file has.
-  Account add(const std::string& name, const std::string& home);
+  // The first from 1000 that neither file has.
+  [[nodiscard]] uint32_t first_free_id() const;
+  // Adds a user and a group of that name and id.
+  Account add(const std::string& name, const std::string& home, uint32_t id);
 
   std::string users;
   std::string groups;

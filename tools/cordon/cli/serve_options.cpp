@@ -20,9 +20,9 @@ constexpr auto kNotForTemplates =
     std::to_array<std::string_view>({"allow-git-files", "ask", "audit", "layer", "name", "pcap",
                                      "publish", "record-limit", "workspace", "workspace-root"});
 
-Outcome<uint32_t> parse_count(std::string_view text) {
-  if (const auto count = parse_number(text); count && *count != 0) return *count;
-  return Failure{"expected a whole number from 1"};
+Outcome<uint32_t> parse_count(std::string_view text, uint32_t least) {
+  if (const auto count = parse_number(text); count && *count >= least) return *count;
+  return Failure{fmt::format("expected a whole number from {}", least)};
 }
 
 Outcome<net::TransportAddress> parse_address(std::string_view text) {
@@ -75,7 +75,7 @@ void add_server_options(Parser& parser, ServeCommand& command) {
   add_state_option(parser, command.state_directory);
   parser.option("--max-sandboxes", "N", "Limit them, running or paused (default: 1000)",
                 [&](const std::string& text) -> Outcome<void> {
-                  command.max_sandboxes = TRY(parse_count(text));
+                  command.max_sandboxes = TRY(parse_count(text, 1));
                   return {};
                 });
   parser.option("--keep-paused", "TIME", "Remove a paused sandbox after this long (default: 168h)",
@@ -83,7 +83,11 @@ void add_server_options(Parser& parser, ServeCommand& command) {
                   command.keeps_paused = TRY(parse_duration(text));
                   return {};
                 });
-  parser.flag("--no-spares", "Start no sandbox before it is asked for", command.has_no_spares);
+  parser.option("--spares", "N", "Start N of each template in use ahead of need (default: 1)",
+                [&](const std::string& text) -> Outcome<void> {
+                  command.spares = TRY(parse_count(text, 0));
+                  return {};
+                });
 }
 
 Outcome<void> apply_all(Parser& parser, const std::vector<Setting>& settings) {
@@ -125,12 +129,13 @@ Outcome<void> read_settings(const std::string& path, const HostView& host, Serve
   return {};
 }
 
-// The options that are not in the file. The last two are the default template's.
+// The options that are not in the file.
 struct Extras {
   void add_to(Parser& parser) {
     parser.option("--config", "FILE", "Read these options, and templates, from a TOML file", file);
     parser.option("--image", "PATH", "The default template's root: see do --image", image);
-    parser.option("--isolation", "TIER", "Its tier: seccomp (the default), kvm or microvm",
+    parser.option("--isolation", "TIER",
+                  "The lowest tier of every template: seccomp, kvm or microvm",
                   [this](const std::string& word) -> Outcome<void> {
                     isolation = TRY(sandbox::parse_isolation(word));
                     return {};
@@ -139,7 +144,7 @@ struct Extras {
 
   std::string file;
   std::string image;
-  std::optional<sandbox::Isolation> isolation;
+  sandbox::Isolation isolation = sandbox::Isolation::kSeccomp;
 };
 
 }  // namespace
@@ -163,12 +168,14 @@ Outcome<void> parse_serve_options(Parser& parser, Words words, const HostView& h
   }
 
   SandboxOptions& base = command.templates[kDefaultTemplate];
-  base.isolation = extras.isolation.value_or(base.isolation);
   if (!extras.image.empty()) {
     base.image = extras.image;
     base.rootfs.clear();
   }
   command.templates.try_emplace(kInterpreterTemplate, base);
+  // Clients choose among them, so the weakest is what counts.
+  for (auto& [name, options] : command.templates)
+    options.isolation = std::max(options.isolation, extras.isolation);
   return settle_state(command.state_directory, host.caller());
 }
 
@@ -178,7 +185,7 @@ Outcome<void> parse_keys_options(Parser& parser, Words words, const HostView& ho
   add_state_option(parser, command.state_directory);
   parser.option("--max-sandboxes", "N", "With add: limit this key's sandboxes, running or paused",
                 [&](const std::string& text) -> Outcome<void> {
-                  command.max_sandboxes = TRY(parse_count(text));
+                  command.max_sandboxes = TRY(parse_count(text, 0));
                   return {};
                 });
   const std::vector<std::string> operands = TRY(parser.parse(words));

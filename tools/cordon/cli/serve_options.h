@@ -15,7 +15,7 @@ struct ServeCommand {
   std::string state_directory;
   uint32_t max_sandboxes = 1000;
   Duration keeps_paused = Duration::seconds(604'800);
-  bool has_no_spares = false;
+  uint32_t spares = 1;  // For each template that is in use.
   std::map<std::string, SandboxOptions> templates;
 };
 

@@ -95,7 +95,8 @@ Answer<errand::Entry> Actor::describe(const std::string& path) const {
   return TRY(send(errand::Describe{path}, path)).expect<errand::Entry>();
 }
 
-Answer<std::vector<errand::Entry>> Actor::list(const std::string& path, uint32_t depth) const {
+Answer<std::vector<errand::Entry>> Actor::list(const std::string& path, uint32_t depth,
+                                               const Holder& hold) const {
   Errand errand = TRY(send(errand::List{path, depth}, path));
   std::vector<errand::Entry> entries;
   size_t size = 0;
@@ -106,6 +107,7 @@ Answer<std::vector<errand::Entry>> Actor::list(const std::string& path, uint32_t
                      fmt::format("{}: a listing holds at most {} entries, and {} MiB of names",
                                  path, kMaxEntries, kMaxListingSize / kMiB)};
     }
+    TRY(hold(size + entries.size() * sizeof(errand::Entry)));
     entries.push_back(std::move(*entry));
   }
   return entries;

@@ -33,8 +33,8 @@ class Actor {
 
   // The paths are absolute.
   [[nodiscard]] Answer<errand::Entry> describe(const std::string& path) const;
-  [[nodiscard]] Answer<std::vector<errand::Entry>> list(const std::string& path,
-                                                        uint32_t depth) const;
+  [[nodiscard]] Answer<std::vector<errand::Entry>> list(const std::string& path, uint32_t depth,
+                                                        const Holder& hold = hold_freely) const;
   // It stops once it has more than `limit` bytes.
   [[nodiscard]] Answer<std::string> read(const std::string& path, size_t limit) const;
   // `source` gives the bytes in pieces, and then an empty one.

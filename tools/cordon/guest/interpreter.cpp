@@ -188,20 +188,37 @@ class Interpreter::Turn {
   Outcome<void> hear(std::string_view replies) {
     while (!replies.empty() && !has_ended_) {
       const size_t end = replies.find('\n');
-      if (reply_.size() <= kMaxReply) reply_ += replies.substr(0, end);
+      gather(replies.substr(0, end));
       if (end == std::string_view::npos) break;
       replies.remove_prefix(end + 1);
-      TRY(act_on(std::exchange(reply_, {})));
+      if (refusal_) {
+        tell(Cell::Raised{"ResultTooLarge", *std::exchange(refusal_, std::nullopt)});
+      } else {
+        TRY(act_on(std::exchange(reply_, {})));
+        ignore(cell_.hold(0));  // Less is never refused.
+      }
     }
     return {};
   }
 
-  Outcome<void> act_on(const std::string& line) {
-    if (line.size() > kMaxReply) {
-      tell(Cell::Raised{"ResultTooLarge", fmt::format("a result is over {} MiB; write it to a file",
-                                                      kMaxReply / kMiB)});
-      return {};
+  void gather(std::string_view piece) {
+    if (refusal_) return;
+    const size_t size = reply_.size() + piece.size();
+    const Answer<void> held =
+        size <= kMaxReply
+            ? cell_.hold(size)
+            : Problem{Status::kTooLarge,
+                      fmt::format("a result is over {} MiB; write it to a file", kMaxReply / kMiB)};
+    if (held.ok()) {
+      reply_ += piece;
+      return;
     }
+    refusal_ = held.error().message;
+    std::string().swap(reply_);
+    ignore(cell_.hold(0));
+  }
+
+  Outcome<void> act_on(const std::string& line) {
     const oci::Field reply =
         TRY(oci::Field::parse(line, "the interpreter's reply", {kMaxReply, kMaxValues}));
     const std::string type = reply["type"].text();
@@ -220,6 +237,7 @@ class Interpreter::Turn {
   Deadline deadline_ = cell_.deadline;
   std::string request_;  // What is still to be sent.
   std::string reply_;
+  std::optional<std::string> refusal_;  // Why the rest of that reply is being dropped.
   std::array<std::string, 2> printed_;
   bool is_heard_ = true;
   bool has_begun_ = false;

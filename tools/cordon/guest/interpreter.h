@@ -44,6 +44,7 @@ struct Cell {
   std::function<Answer<void>(const Event&)> hear;
   pollfd abandoned{.fd = -1};
   Deadline deadline = kNever;
+  Holder hold = hold_freely;  // For each result.
 };
 
 class Interpreter {

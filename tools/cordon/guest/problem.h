@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 
 #include "platform/base/result.h"
 
@@ -39,6 +40,10 @@ struct Problem {
 
 template <class T>
 using Answer = Result<T, Problem>;
+
+// Says how many bytes a request keeps in memory from now on. It may refuse more than before.
+using Holder = std::function<Answer<void>(size_t)>;
+inline Answer<void> hold_freely(size_t /*size*/) { return {}; }
 
 template <class T>
 Answer<T> or_status(Status status, Outcome<T>&& outcome) {

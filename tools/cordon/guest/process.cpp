@@ -121,6 +121,11 @@ void Process::close_input() {
   input_.reset();
 }
 
+void Process::close_output() {
+  keeps_output_ = false;
+  room_.ring();
+}
+
 void Process::pump(Deadline deadline) {
   bool is_overdue = false;
   for (;;) {
@@ -150,9 +155,12 @@ void Process::pump(Deadline deadline) {
   close_input();
 
   // Closing would kill those children, by SIGPIPE.
-  while (!has_terminal_ && (outputs_[0].reader.valid() || outputs_[1].reader.valid())) {
-    std::array polls{readable(outputs_[0].reader.get()), readable(outputs_[1].reader.get())};
+  while (keeps_output_ && !has_terminal_ &&
+         (outputs_[0].reader.valid() || outputs_[1].reader.valid())) {
+    std::array polls{readable(outputs_[0].reader.get()), readable(outputs_[1].reader.get()),
+                     room_.rung()};
     await(polls, kNever);
+    room_.silence();
     for (Pipe& output : outputs_) output.take();
   }
   outputs_ = {};

@@ -66,6 +66,8 @@ class Process : public std::enable_shared_from_this<Process> {
 
   Answer<void> send_input(std::string_view bytes);
   void close_input();
+  // Once it has ended. Its children then get SIGPIPE if they write.
+  void close_output();
   void signal(int32_t signal) { remote_->signal(*child_, signal); }
   void resize(control::WindowSize size) { remote_->resize(*child_, size); }
 
@@ -81,6 +83,7 @@ class Process : public std::enable_shared_from_this<Process> {
   std::shared_ptr<Child> child_;
   bool has_terminal_ = false;
   std::array<Pipe, 2> outputs_;  // The pump's.
+  std::atomic<bool> keeps_output_ = true;
 
   std::timed_mutex writing_;
   mutable std::mutex mutex_;

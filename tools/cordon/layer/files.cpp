@@ -208,18 +208,37 @@ Result<void> remove_tree(int directory, const std::string& name,
   return Demolition(on_link).remove(directory, name);
 }
 
-Result<uint64_t> space_of(int directory, size_t depth) {
-  if (depth > kMaxDepth) return Errno{ENAMETOOLONG};
-  uint64_t space = 0;
-  const auto names = TRY(names_in(directory));
-  for (const std::string& name : names) {
-    const Status status = TRY(status_at(directory, name));
+// It holds one directory open, and goes back by "..".
+Result<uint64_t> space_of(int directory) {
+  struct Level {
+    gofer::Identity identity;
+    std::vector<std::string> names;  // Those that are still to be counted.
+  };
+  UniqueFd here = TRY(open_directory(directory, ""));
+  std::vector<Level> levels;
+  const auto enter = [&]() -> Result<void> {
+    std::vector<std::string> names = TRY(names_in(here.get()));
+    levels.push_back({TRY(status_at(here.get())).identity, std::move(names)});
+    return {};
+  };
+  TRY(enter());
+  for (uint64_t space = 0;;) {
+    if (levels.back().names.empty()) {
+      levels.pop_back();
+      if (levels.empty()) return space;
+      here = UniqueFd(openat(here.get(), "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+      if (!here.valid()) return Errno::last();
+      if (TRY(status_at(here.get())).identity != levels.back().identity) return Errno{ESTALE};
+      continue;
+    }
+    const std::string name = std::move(levels.back().names.back());
+    levels.back().names.pop_back();
+    const Status status = TRY(status_at(here.get(), name));
     space += status.space();
     if (status.type() != S_IFDIR) continue;
-    const UniqueFd child = TRY(open_directory(directory, name));
-    space += TRY(space_of(child.get(), depth + 1));
+    here = TRY(open_directory(here.get(), name));
+    TRY(enter());
   }
-  return space;
 }
 
 }  // namespace cordon::layer

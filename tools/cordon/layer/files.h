@@ -13,7 +13,7 @@ using gofer::open_beneath;
 using gofer::Status;
 using gofer::status_at;
 
-// No walk goes deeper, so that none needs much stack or many descriptors.
+// No recursive walk goes deeper, so that none needs much stack or many descriptors.
 inline constexpr size_t kMaxDepth = 256;
 
 // Relative paths. The top of a tree is the empty one.
@@ -48,7 +48,7 @@ Result<void> set_modified(int file, gofer::Time time);
 Result<void> remove_tree(
     int directory, const std::string& name,
     FunctionRef<void(const Status&)> on_link = [](const Status&) {});
-// ENAMETOOLONG if the tree is deeper than kMaxDepth.
-Result<uint64_t> space_of(int directory, size_t depth = 0);
+// Of any depth. ESTALE if a directory is moved meanwhile.
+Result<uint64_t> space_of(int directory);
 
 }  // namespace cordon::layer

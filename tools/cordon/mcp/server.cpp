@@ -63,13 +63,15 @@ class Server {
     for (Call& call : calls_) call.thread.join();
   }
 
-  // Until the input ends and the calls are answered, or one of `stops` polls ready.
+  // Until the input ends and the calls are answered, nobody is left to read the answers, or one of
+  // `stops` polls ready.
   void run(std::array<pollfd, 2> stops) {
     std::vector<std::byte> buffer(64 * kKiB);
     for (bool is_open = true; is_open || !calls_.empty(); forget_answered_calls()) {
-      std::array polls{stops[0], stops[1], guest::readable(is_open ? STDIN_FILENO : -1)};
+      std::array polls{stops[0], stops[1], guest::readable(is_open ? STDIN_FILENO : -1),
+                       pollfd{.fd = is_open ? -1 : STDOUT_FILENO}};
       guest::await(polls, is_open ? guest::kNever : guest::after(Duration::milliseconds(10)));
-      if (polls[0].revents != 0 || polls[1].revents != 0) return;
+      if (polls[0].revents != 0 || polls[1].revents != 0 || polls[3].revents != 0) return;
       if (polls[2].revents == 0) continue;
       const Result<size_t> size = host::read(STDIN_FILENO, buffer);
       is_open = size.value_or(0) != 0 || size.failed_with(EAGAIN);

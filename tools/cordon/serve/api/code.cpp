@@ -83,7 +83,8 @@ Answer<void> execute(Exchange& exchange, Instance& instance) {
           [&](const Cell::Event& event) {
             return send(std::visit([](const auto& news) { return json_for(news); }, event));
           },
-      .abandoned = exchange.abandoned()};
+      .abandoned = exchange.abandoned(),
+      .hold = exchange.holder()};
   const Answer<void> end = TRY(choose_context(instance, request))->run(cell);
   // The SDKs would not show the reason for a 400, such as that the image has no Python.
   if (!end.ok() && exchange.status() == 0 && end.error().status != Status::kInvalid)

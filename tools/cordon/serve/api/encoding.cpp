@@ -69,6 +69,20 @@ Answer<void> reply_json(Exchange& exchange, const Json& body, uint16_t status) {
   return exchange.reply(status, "application/json", body.line());
 }
 
+Answer<void> reply_list(Exchange& exchange, std::string_view member, size_t count,
+                        FunctionRef<Json(size_t index)> item) {
+  constexpr size_t kPiece = 64 * kKiB;
+  exchange.add_header("content-type", "application/json");
+  TRY(exchange.begin(200));
+  std::string text = member.empty() ? "[" : fmt::format(R"({{"{}":[)", member);
+  for (size_t index = 0; index < count; ++index) {
+    text.append(index == 0 ? "" : ",").append(trim(item(index).line()));
+    if (text.size() >= kPiece) TRY(exchange.write(std::exchange(text, {})));
+  }
+  TRY(exchange.write(text + (member.empty() ? "]\n" : "]}\n")));
+  return exchange.finish();
+}
+
 Json plain_error(const Problem& problem) {
   return Json::object()
       .set("code", Json::number(static_cast<uint16_t>(problem.status)))

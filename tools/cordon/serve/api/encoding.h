@@ -1,6 +1,7 @@
 // JSON in requests and replies, plain and in the Connect protocol.
 #pragma once
 
+#include "platform/base/function_ref.h"
 #include "tools/cordon/guest/actor.h"
 #include "tools/cordon/oci/json/json.h"
 #include "tools/cordon/serve/http/exchange.h"
@@ -16,6 +17,9 @@ inline constexpr size_t kMaxJson = 2 * kMiB;
 Answer<Field> read_json(Exchange& exchange, size_t limit = kMaxJson);
 inline Answer<void> check(const Field& request) { return guest::or_invalid(request.verdict()); }
 Answer<void> reply_json(Exchange& exchange, const Json& body, uint16_t status = 200);
+// It holds few items at a time. Unless `member` is empty, the list is that member of an object.
+Answer<void> reply_list(Exchange& exchange, std::string_view member, size_t count,
+                        FunctionRef<Json(size_t index)> item);
 
 // The body for a failure. The two protocols differ in their codes.
 Json plain_error(const Problem& problem);

@@ -70,14 +70,17 @@ Answer<Json> make_directory(const Actor& actor, const std::string& path) {
   return S_ISDIR(old.mode) || S_ISDIR(old.target_mode) ? made : Problem::of(path, Errno{ENOTDIR});
 }
 
-Answer<Json> list(const Actor& actor, const Field& request) {
+Answer<void> list(Exchange& exchange, const Actor& actor, const Field& request) {
   const auto depth = static_cast<uint32_t>(request["depth"].natural(UINT32_MAX).value_or(1));
-  const std::vector<errand::Entry> found =
-      TRY(actor.list(TRY(read_path(actor, request["path"])), depth));
-  const Describer describer(TRY(actor.accounts()));
-  Json entries = Json::array();
-  for (const errand::Entry& entry : found) entries.push(describer.describe(entry));
-  return Json::object().set("entries", entries);
+  const std::string path = TRY(read_path(actor, request["path"]));
+  const cli::AccountFiles accounts = TRY(actor.accounts());
+  const guest::Holder hold = [&](size_t size) {
+    return exchange.holder()(size + accounts.users.size() + accounts.groups.size());
+  };
+  const std::vector<errand::Entry> found = TRY(actor.list(path, depth, hold));
+  const Describer describer(accounts);
+  return reply_list(exchange, "entries", found.size(),
+                    [&](size_t index) { return describer.describe(found[index]); });
 }
 
 Answer<guest::Errand> start_watching(const Actor& actor, const Field& request) {
@@ -127,7 +130,6 @@ Answer<Json> answer(Instance& instance, const Actor& actor, std::string_view met
   const std::string path = TRY(read_path(actor, request[method == "Move" ? "source" : "path"]));
   if (method == "Stat") return entry_after(actor, errand::Describe{path}, path);
   if (method == "MakeDir") return make_directory(actor, path);
-  if (method == "ListDir") return list(actor, request);
   if (method == "Move") {
     const std::string target = TRY(read_path(actor, request["destination"]));
     return entry_after(actor, errand::Move{path, target}, path + " to " + target);
@@ -162,8 +164,9 @@ Answer<void> serve_filesystem(Exchange& exchange, Instance& instance, std::strin
     });
   }
   const Field request = TRY(read_json(exchange));
-  return reply_json(exchange, TRY(answer(instance, TRY(find_caller(exchange, instance.remote())),
-                                         method, request)));
+  const Actor actor = TRY(find_caller(exchange, instance.remote()));
+  if (method == "ListDir") return list(exchange, actor, request);
+  return reply_json(exchange, TRY(answer(instance, actor, method, request)));
 }
 
 }  // namespace cordon::serve

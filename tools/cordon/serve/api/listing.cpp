@@ -120,16 +120,16 @@ Answer<void> list_sandboxes(Exchange& exchange, const Fleet& fleet, const Key& k
       found[rank] = lease;
   }
 
-  Json page = Json::array();
-  size_t count = 0;
+  std::vector<std::shared_ptr<Lease>> page;
   for (const auto& [rank, lease] : found) {
-    page.push(summary_of(*lease, *lease->record(), domain));
-    ++count;
-    if (!is_paged || count < limit) continue;
+    page.push_back(lease);
+    if (!is_paged || page.size() < limit) continue;
     if (found.size() > limit) exchange.add_header("x-next-token", rank);
     break;
   }
-  return reply_json(exchange, page);
+  return reply_list(exchange, "", page.size(), [&](size_t index) {
+    return summary_of(*page[index], *page[index]->record(), domain);
+  });
 }
 
 }  // namespace cordon::serve

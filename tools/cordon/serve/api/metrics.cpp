@@ -23,8 +23,11 @@ std::string Metrics::text(const Fleet& fleet) const {
   const auto paused = static_cast<uint64_t>(
       std::ranges::count_if(leases, [](const auto& lease) { return lease->record()->is_paused; }));
   std::vector<std::pair<std::string, uint64_t>> replies;
-  for (size_t digit = 1; digit < replies_.size(); ++digit)
-    replies.emplace_back(fmt::format(R"({{status="{}xx"}})", digit), replies_[digit]);
+  for (size_t status = 100; status < replies_.size(); ++status) {
+    // A family with no sample would look like a fault.
+    if (const uint64_t count = replies_[status]; count != 0 || status == 200)
+      replies.emplace_back(fmt::format(R"({{code="{}"}})", status), count);
+  }
 
   const cli::RealHost host;
   const std::string sizes = host.read("/proc/self/statm", kKiB).value_or("0 0");

@@ -1,4 +1,5 @@
 // process.Process: commands and terminals.
+#include <algorithm>
 #include <csignal>
 
 #include "platform/base/defer.h"
@@ -83,13 +84,26 @@ Answer<Process::Options> read_options(const guest::Actor& actor, const Field& re
   return options;
 }
 
+// A command that is over keeps its place while its children hold its output, unless that is needed.
+void make_room(Table<Instance::Job>& jobs) {
+  std::map<int32_t, std::pair<std::string, std::shared_ptr<Process>>> over;
+  for (const auto& [id, job] : jobs.all()) {
+    if (!job->has_started) continue;
+    const std::shared_ptr<Process> process = job->process.lock();
+    if (!process) ignore(jobs.remove(id));  // Another request may have done so.
+    if (process && process->has_ended()) over[process->pid()] = {id, process};
+  }
+  if (!jobs.is_full() || over.empty()) return;
+  const auto& [id, process] = over.begin()->second;
+  process->close_output();
+  ignore(jobs.remove(id));
+}
+
 // It takes its place in the table before it starts, so that racing clients cannot pass the limit.
 Answer<std::unique_ptr<Process::Listener>> start_job(Instance& instance,
                                                      const Process::Options& options,
                                                      const Field& request) {
-  for (const auto& [id, job] : instance.jobs.all()) {
-    if (job->has_started && job->process.expired()) ignore(instance.jobs.remove(id));
-  }
+  make_room(instance.jobs);
   const auto job = std::make_shared<Instance::Job>();
   job->tag = request["tag"].text();
   job->description = request["process"].copy();
@@ -100,18 +114,17 @@ Answer<std::unique_ptr<Process::Listener>> start_job(Instance& instance,
   return listener;
 }
 
-Json list(const Instance& instance) {
-  std::map<int32_t, Json> by_pid;
+Answer<void> list(Exchange& exchange, const Instance& instance) {
+  std::vector<std::pair<int32_t, std::shared_ptr<const Instance::Job>>> running;
   for (const auto& [id, job] : instance.jobs.all()) {
-    const std::shared_ptr<Process> process = process_of(*job);
-    if (!process) continue;
-    Json entry =
-        Json::object().set("pid", Json::integer(process->pid())).set("config", job->description);
-    by_pid.emplace(process->pid(), job->tag.empty() ? entry : entry.set("tag", job->tag));
+    if (const auto process = process_of(*job)) running.emplace_back(process->pid(), job);
   }
-  Json processes = Json::array();
-  for (const auto& [pid, entry] : by_pid) processes.push(entry);
-  return Json::object().set("processes", processes);
+  std::ranges::sort(running);
+  return reply_list(exchange, "processes", running.size(), [&](size_t index) {
+    const auto& [pid, job] = running[index];
+    Json entry = Json::object().set("pid", Json::integer(pid)).set("config", job->description);
+    return job->tag.empty() ? entry : entry.set("tag", job->tag);
+  });
 }
 
 Answer<void> send_input(Process& process, const Field& request) {
@@ -170,7 +183,7 @@ Answer<void> serve_process(Exchange& exchange, Instance& instance, std::string_v
     });
   }
   const Field request = TRY(read_json(exchange));
-  if (method == "List") return reply_json(exchange, list(instance));
+  if (method == "List") return list(exchange, instance);
   TRY(act_on(instance, method, request));
   return reply_json(exchange, Json::object());
 }

@@ -1,5 +1,7 @@
 #include "tools/cordon/serve/api/router.h"
 
+#include <algorithm>
+
 #include "platform/base/defer.h"
 #include "tools/cordon/digest/digest.h"
 #include "tools/cordon/serve/api/encoding.h"
@@ -14,6 +16,7 @@ namespace {
 constexpr uint16_t kDaemonPort = 49983;
 constexpr uint16_t kInterpreterPort = 49999;
 constexpr size_t kMaxSignedPath = 4096;
+constexpr size_t kMaxSearches = 256;
 
 constexpr std::string_view kToken = "x-access-token";
 constexpr std::string_view kTrafficToken = "e2b-traffic-access-token";
@@ -71,7 +74,8 @@ Answer<void> serve_daemon(Exchange& exchange, Instance& instance) {
   return no_such_route(exchange);
 }
 
-Answer<void> serve_port(Exchange& exchange, const Instance& instance, uint16_t port) {
+Answer<void> serve_port(Exchange& exchange, const Instance& instance, const Record& record,
+                        uint16_t port) {
   if (port == 0) return Problem{Status::kInvalid, "a port is a number from 1 to 65535"};
   guest::Pipe line = TRY(guest::Pipe::create_two_way());
   guest::Errand call =
@@ -80,7 +84,12 @@ Answer<void> serve_port(Exchange& exchange, const Instance& instance, uint16_t p
                     line.writer.get()));
   line.writer.reset();
   TRY(call.await_done());
-  const std::array<std::string_view, 3> withheld{kToken, kTrafficToken, "e2b-sandbox-id"};
+  std::vector<std::string_view> withheld{kTrafficToken, "e2b-sandbox-id"};
+  // Guests' servers have uses of their own for a header of this name.
+  const auto is_token = [&](const Header& header) {
+    return header.name == kToken && is_same_secret(header.value, record.token);
+  };
+  if (std::ranges::any_of(exchange.head().headers, is_token)) withheld.push_back(kToken);
   return relay(exchange, Wire(line.reader.get(), exchange.abandoned()), withheld);
 }
 
@@ -131,7 +140,7 @@ Answer<void> Router::serve_sandbox(Exchange& exchange, Lease& lease, uint16_t po
       TRY(shares_.admit(exchange, is_ours ? Shares::Kind::kSandbox : Shares::Kind::kPort,
                         record->key_name, record->id));
   const std::shared_ptr<Instance> instance = TRY(lease.enter());
-  if (!is_ours) return serve_port(exchange, *instance, port);
+  if (!is_ours) return serve_port(exchange, *instance, *record, port);
   return port == kDaemonPort ? serve_daemon(exchange, *instance) : serve_code(exchange, *instance);
 }
 
@@ -156,6 +165,10 @@ Answer<Key> Router::authenticate(const Head& head) {
 Answer<std::shared_ptr<Lease>> Router::find_signer(const Exchange& exchange) {
   TRY(check_signed_terms(exchange));
   if (exchange.head().target.size() <= kMaxSignedPath) {
+    const size_t count = ++searches_;
+    const Defer leave([this] { --searches_; });
+    if (count > kMaxSearches)
+      return Problem{Status::kTooMany, "there are too many signed URLs to check"};
     std::unique_lock turn(searching_);
     for (const std::shared_ptr<Lease>& lease : fleet_.all()) {
       const auto record = lease->record();

@@ -26,6 +26,7 @@ class Router final : public HttpServer::Service {
   Metrics metrics_;
   Shares shares_;
   std::mutex searching_;
+  std::atomic<size_t> searches_ = 0;  // With those that wait.
 };
 
 }  // namespace cordon::serve

@@ -33,7 +33,7 @@ void add_home(cli::Layout& layout, const cli::Account& account, bool is_read_onl
 }  // namespace
 
 Outcome<Blueprint> Blueprint::plan(cli::SandboxOptions options, const std::string& state,
-                                   const cli::HostView& host) {
+                                   const cli::HostView& host, std::optional<uint32_t> added_id) {
   Blueprint blueprint;
   options.is_for_others = true;
   options.server_state = state;
@@ -44,13 +44,16 @@ Outcome<Blueprint> Blueprint::plan(cli::SandboxOptions options, const std::strin
           ? "/"
           : TRY(host.resolve(options.rootfs).context("rootfs " + options.rootfs)).path;
   cli::AccountFiles files = cli::AccountFiles::of(host, root);
-  if (options.user.empty() && !files.find(kUser).ok()) {
-    files.add(kUser, kHome);
+  const bool adds_user = options.user.empty() && (added_id || !files.find(kUser).ok());
+  const cli::Account account =
+      adds_user ? files.add(kUser, kHome, added_id.value_or(files.first_free_id()))
+                : TRY(files.find(options.user.empty() ? kUser : options.user, root));
+  if (adds_user) {
+    blueprint.added_id = account.uid;
     blueprint.accounts = {{"/etc/passwd", control::TextFile{files.users}},
                           {"/etc/group", control::TextFile{files.groups}}};
   }
-  const cli::Account account = TRY(files.find(options.user.empty() ? kUser : options.user, root));
-  const std::string name = cli::Names(files.users).of(account.uid);
+  const std::string name = adds_user ? kUser : cli::Names(files.users).of(account.uid);
   options.user = fmt::format("{}:{}", account.uid, account.gid);
   options.image_variables.insert(options.image_variables.begin(), {"LANG", "C.UTF-8"});
   options.image_variables.insert(options.image_variables.end(),

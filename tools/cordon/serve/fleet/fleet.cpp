@@ -40,7 +40,8 @@ Outcome<std::unique_ptr<Fleet>> Fleet::open(const cli::ServeCommand& settings) {
       return Failure{fmt::format("template '{}': {}", name, blueprint.error().message)};
     for (const std::string& warning : blueprint->layout_and_command.warnings)
       log_line(fmt::format("template '{}': {}", name, warning));
-    fleet->spares_.try_emplace(name, fleet->blueprints_[name] = blueprint.take(), fleet->path_);
+    fleet->spares_.try_emplace(name, fleet->blueprints_[name] = blueprint.take(), fleet->path_,
+                               settings.spares);
   }
   TRY(fleet->recover_all());
   return fleet;
@@ -64,16 +65,29 @@ Outcome<void> Fleet::recover(const std::string& id) {
   if (!document) return layer::remove_tree(directory_.get(), id).context("cannot remove its files");
   Record record = TRY(Record::read(*document));
   record.id = id;
+  const Blueprint* blueprint = TRY(blueprint_for(record));
   const Answer<void> recovered =
-      leases_.emplace(id, lease_for(std::move(record))).first->second->recover();
+      leases_.emplace(id, lease_for(std::move(record), blueprint)).first->second->recover();
   if (!recovered.ok()) log_line(fmt::format("sandbox {}: {}", id, recovered.error().message));
   return {};
 }
 
-std::shared_ptr<Lease> Fleet::lease_for(Record record) const {
-  const auto blueprint = blueprints_.find(record.template_name);
-  Lease::Terms terms{blueprint != blueprints_.end() ? &blueprint->second : nullptr,
-                     join_path(path_, record.id), settings_.keeps_paused};
+// Null if its template has gone.
+Outcome<const Blueprint*> Fleet::blueprint_for(const Record& record) {
+  const auto current = blueprints_.find(record.template_name);
+  if (current == blueprints_.end()) return nullptr;
+  if (!record.added_id || record.added_id == current->second.added_id) return &current->second;
+  const std::pair key{record.template_name, *record.added_id};
+  if (!older_blueprints_.contains(key)) {
+    older_blueprints_.emplace(
+        key, TRY(Blueprint::plan(settings_.templates.at(record.template_name),
+                                 settings_.state_directory, cli::RealHost(), record.added_id)));
+  }
+  return &older_blueprints_.at(key);
+}
+
+std::shared_ptr<Lease> Fleet::lease_for(Record record, const Blueprint* blueprint) const {
+  Lease::Terms terms{blueprint, join_path(path_, record.id), settings_.keeps_paused};
   return std::make_shared<Lease>(std::move(terms), std::move(record));
 }
 
@@ -86,11 +100,13 @@ Answer<std::shared_ptr<Lease>> Fleet::create(const Key& key, Record record) {
   }
   const bool is_narrowed = !TRY(guest::or_invalid(record.network.narrowing())).denied.empty();
   TRY(guest::check_variables(record.variables));
-  Spare& spare = spares_.at(record.template_name);
+  TRY(admit(key, nullptr));
+  const Blueprint& blueprint = blueprints_.at(record.template_name);
+  Spares& spares = spares_.at(record.template_name);
   // A spare one's gateway has started without the client's rules.
-  const bool has_own_gateway =
-      is_narrowed && blueprints_.at(record.template_name).layout_and_command.gateway;
-  Spare::Ready ready = settings_.has_no_spares || has_own_gateway ? Spare::Ready() : spare.take();
+  const bool has_own_gateway = is_narrowed && blueprint.layout_and_command.gateway;
+  Spares::Ready ready = has_own_gateway ? Spares::Ready() : spares.take();
+  record.added_id = blueprint.added_id;
   record.id = ready.instance ? ready.id : make_sandbox_id();
   record.key_name = key.name;
   record.key_fingerprint = key.fingerprint();
@@ -98,9 +114,9 @@ Answer<std::shared_ptr<Lease>> Fleet::create(const Key& key, Record record) {
   // As it will be stored.
   record.started = Duration::milliseconds(time_of_day() / Duration::milliseconds(1));
 
-  std::shared_ptr<Lease> lease = lease_for(std::move(record));
+  std::shared_ptr<Lease> lease = lease_for(std::move(record), &blueprint);
   if (const Answer<void> admitted = admit(key, lease); !admitted.ok()) {
-    spare.discard(std::move(ready));
+    spares.discard(std::move(ready));
     return admitted.error();
   }
   TRY(lease->begin(std::move(ready.instance)));
@@ -125,7 +141,7 @@ Answer<void> Fleet::admit(const Key& key, const std::shared_ptr<Lease>& lease) {
                    fmt::format("the server has its limit of {} sandboxes, running or paused",
                                settings_.max_sandboxes)};
   }
-  leases_.emplace(lease->record()->id, lease);
+  if (lease) leases_.emplace(lease->record()->id, lease);
   return {};
 }
 
@@ -171,8 +187,8 @@ void Fleet::tick() {
     };
     if (!start_chore(work)) lease->is_being_settled = false;
   }
-  for (auto& [name, spare] : spares_) {
-    if (spare.is_wanted()) start_chore([place = &spare] { place->make(); });
+  for (auto& [name, spares] : spares_) {
+    if (spares.are_wanted()) start_chore([place = &spares] { place->make(); });
   }
 }
 

@@ -6,7 +6,7 @@
 #include "tools/cordon/cli/serve_options.h"
 #include "tools/cordon/serve/fleet/keys.h"
 #include "tools/cordon/serve/fleet/lease.h"
-#include "tools/cordon/serve/fleet/spare.h"
+#include "tools/cordon/serve/fleet/spares.h"
 
 namespace cordon::serve {
 
@@ -41,7 +41,9 @@ class Fleet {
  private:
   Outcome<void> recover_all();
   Outcome<void> recover(const std::string& id);
-  [[nodiscard]] std::shared_ptr<Lease> lease_for(Record record) const;
+  Outcome<const Blueprint*> blueprint_for(const Record& record);
+  [[nodiscard]] std::shared_ptr<Lease> lease_for(Record record, const Blueprint* blueprint) const;
+  // With no lease, it only says whether there is room.
   Answer<void> admit(const Key& key, const std::shared_ptr<Lease>& lease);
   bool start_chore(std::function<void()> work);
   Answer<void> settle(Lease& lease);
@@ -51,7 +53,9 @@ class Fleet {
   UniqueFd directory_;
   std::unique_ptr<Keys> keys_;
   std::map<std::string, Blueprint> blueprints_;
-  std::map<std::string, Spare> spares_;
+  // For stored sandboxes whose user has another id than a new one's would.
+  std::map<std::pair<std::string, uint32_t>, Blueprint> older_blueprints_;
+  std::map<std::string, Spares> spares_;
   Totals totals_;
 
   mutable std::mutex mutex_;

@@ -25,12 +25,14 @@ std::optional<std::string> line_for(const sandbox::Event& event) {
   return std::nullopt;
 }
 
-// The sentry counts only what its files grow by. What it frees of the old ones, it may use again.
-uint64_t disk_left(uint64_t limit, const std::string& trees) {
-  constexpr uint64_t kEnoughToStart = 128 * kKiB;
-  const Result<UniqueFd> directory = layer::locate(trees);
-  const uint64_t used = directory.ok() ? layer::space_of(directory->get()).value_or(limit) : 0;
-  return std::max(limit - std::min(used, limit), kEnoughToStart);
+// If that cannot be told, it is taken to be full, and its client can still read and remove.
+uint64_t disk_used(const Instance::Home& home, uint64_t limit) {
+  const Result<UniqueFd> trees = layer::locate(trees_of(home.directory));
+  const Result<uint64_t> used = trees.ok() ? layer::space_of(trees->get()) : trees.error();
+  if (!used.ok())
+    log_line(failure(fmt::format("sandbox {}: cannot measure its files", home.id), used.error())
+                 .message);
+  return used.value_or(limit);
 }
 
 }  // namespace
@@ -42,15 +44,15 @@ Answer<std::shared_ptr<Instance>> Instance::start(const Blueprint& blueprint, co
                            make_sandbox_directory(home.directory)));
   std::optional<gateway::Config> gateway = blueprint.layout_and_command.gateway;
   if (gateway) gateway->policy.narrowing = narrowing;
+  sandbox::Container container = blueprint.container(trees_of(home.directory), home.is_new);
+  if (!home.is_new) container.disk_used = disk_used(home, blueprint.configuration.disk_limit);
   const Launch launch = [&](sandbox::Sandbox& sandbox) -> Outcome<control::ContainerId> {
     if (gateway) TRY(sandbox.ways_out().attach_gateway(*gateway));
-    return sandbox.create_container(blueprint.container(trees_of(home.directory), home.is_new));
+    return sandbox.create_container(container);
   };
 
   auto instance = std::make_shared<Instance>(blueprint);
   instance->started_ = time_of_day();
-  if (!home.is_new)
-    instance->disk_limit_ = disk_left(instance->disk_limit_, trees_of(home.directory));
   const auto settled = std::make_shared<std::promise<void>>();
   instance->owner_ =
       TRY(guest::start_thread([self = instance.get(), id = home.id, &launch, settled] {
@@ -78,10 +80,8 @@ Answer<std::shared_ptr<Instance>> Instance::start(const Blueprint& blueprint, co
 Outcome<void> Instance::own_sandbox(const std::string& id, const Launch& launch,
                                     const std::function<void()>& announce) {
   const cli::SandboxOptions& options = blueprint_.options;
-  control::Configuration configuration = blueprint_.configuration;
-  configuration.disk_limit = disk_limit_;
   const auto sandbox =
-      TRY(sandbox::Sandbox::start(options.isolation, configuration, options.limits));
+      TRY(sandbox::Sandbox::start(options.isolation, blueprint_.configuration, options.limits));
   const control::ContainerId container = TRY(launch(*sandbox));
   auto remote = guest::Remote::create(*sandbox, container, blueprint_.layout_and_command.command);
   if (!remote.ok()) return Failure{remote.error().message};
@@ -120,8 +120,6 @@ Answer<void> Instance::take_sample() {
   Sample sample{
       .usage = TRY(TRY(TRY(guest::Actor::find(remote_)).send(guest::errand::Measure{}, "usage"))
                        .expect<guest::errand::Usage>())};
-  sample.usage.disk_size = blueprint_.configuration.disk_limit;
-  sample.usage.disk_used += sample.usage.disk_size - disk_limit_;
   const std::lock_guard lock(sampling_);
   sample.time = time_of_day();
   const Sample last = samples_.empty() ? Sample{started_} : samples_.back();

@@ -75,7 +75,6 @@ class Instance {
 
   const Blueprint& blueprint_;
   Duration started_;
-  uint64_t disk_limit_ = blueprint_.configuration.disk_limit;
   // The roles die with the thread that started them.
   std::thread owner_;
   std::shared_ptr<guest::Remote> remote_;

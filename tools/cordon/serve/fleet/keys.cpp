@@ -50,7 +50,7 @@ Outcome<void> Keys::check_name(const std::string& name) const {
 Outcome<Key> Keys::add(const std::string& name, std::optional<uint32_t> max_sandboxes) {
   TRY(check_name(name));
   Key key{name, std::string(kPrefix) + make_secret(kSecretSize), max_sandboxes};
-  Json document = Json::object().set("key", key.secret);
+  Json document = Json::object().set("secret", key.secret);
   if (max_sandboxes) document.set("max_sandboxes", Json::number(*max_sandboxes));
   Result<void> written = write_state_file(directory_.get(), name, document, /*replaces=*/false);
   if (written.failed_with(EEXIST))
@@ -64,8 +64,8 @@ Outcome<Key> Keys::read(const std::string& name) const {
   const std::optional<oci::Field> document =
       TRY(read_state_file(directory_.get(), name, join_path(path_, name)));
   if (!document) return no_such(name);
-  Key key{name, (*document)["key"].text()};
-  if (key.secret.size() < 2 * kSecretSize) (*document)["key"].refuse("it is too short");
+  Key key{name, (*document)["secret"].text()};
+  if (key.secret.size() < 2 * kSecretSize) (*document)["secret"].refuse("it is too short");
   if (const auto count = (*document)["max_sandboxes"].natural(UINT32_MAX))
     key.max_sandboxes = static_cast<uint32_t>(*count);
   TRY(document->verdict());

@@ -48,7 +48,10 @@ Answer<void> Lease::begin(std::shared_ptr<Instance> spare) {
 Answer<void> Lease::recover() {
   const Turn turn = TRY(take_turn());
   is_offered_ = is_stored_ = true;
-  return record()->is_paused ? Answer<void>() : suspend(*record(), /*keeps_memory=*/false);
+  const Record next = as_paused(*record());
+  if (next.waits_since != record()->waits_since) return suspend(next, /*keeps_memory=*/false);
+  show(next);
+  return {};
 }
 
 Answer<std::shared_ptr<Instance>> Lease::enter() {
@@ -67,7 +70,7 @@ Answer<bool> Lease::connect(Duration timeout, bool keeps_memory) {
   const bool was_paused = next.is_paused;
   if (next.key_fingerprint.empty()) return Problem::gone();
   if (was_paused) {
-    if (!keeps_memory || (instance_ && instance_->has_ended())) drop_processes();
+    if (!keeps_memory || has_lost_processes()) drop_processes();
     next.timeout = timeout;
     TRY(run(std::move(next), nullptr));
   } else {
@@ -117,7 +120,10 @@ bool Lease::settle(const std::string& fingerprint) {
   const bool has_ended = instance_ && instance_->has_ended();
   const bool is_time_up = time_of_day() >= next.ends;
   const bool is_over = is_time_up || (has_ended && !next.is_paused);
-  if (is_over && (next.is_paused || !next.pauses_at_end)) {
+  // Files that a client has had kept are lost only when it says, or when they expire.
+  const bool is_kept = next.pauses_at_end || (is_stored_ && has_lost_processes());
+  if (is_over && (next.is_paused || !is_kept)) {
+    if (next.is_paused) log_line(fmt::format("sandbox {} has expired, and is removed", next.id));
     remove();
   } else if (next.key_fingerprint != fingerprint) {
     // Whoever had the old key may have the tokens, and programs that still run.
@@ -126,7 +132,7 @@ bool Lease::settle(const std::string& fingerprint) {
     next.renew_tokens();
     report(suspend(std::move(next), /*keeps_memory=*/false));
   } else if (is_over) {
-    const bool keeps_memory = next.keeps_memory_at_end && !has_ended;
+    const bool keeps_memory = next.keeps_memory_at_end && !has_lost_processes();
     report(suspend(std::move(next), keeps_memory));
   } else if (has_ended) {
     drop_processes();
@@ -157,6 +163,7 @@ Answer<void> Lease::run(Record record, std::shared_ptr<Instance> spare) {
   }
   if (running != instance_) running->assign(record);
   record.is_paused = false;
+  record.waits_since.reset();
   record.ends = std::min(time_of_day() + record.timeout, running->last_moment());
   if (is_stored_ || record.pauses_at_end)
     TRY(guest::or_internal("cannot store the sandbox", store(record)));
@@ -169,11 +176,8 @@ Answer<void> Lease::run(Record record, std::shared_ptr<Instance> spare) {
 
 // It is paused even if that cannot be stored, since it may have no processes to go on with.
 Answer<void> Lease::suspend(Record record, bool keeps_memory) {
-  if (!std::exchange(record.is_paused, true)) record.ends = time_of_day() + terms_.keeps_paused;
-  {
-    const std::lock_guard lock(mutex_);
-    record_ = std::make_shared<const Record>(record);
-  }
+  record = as_paused(std::move(record));
+  show(record);
   if (!keeps_memory) drop_processes();
   if (instance_) instance_->remote()->pause(true);
   return guest::or_internal("the sandbox is paused, but will not outlive the server",
@@ -182,9 +186,30 @@ Answer<void> Lease::suspend(Record record, bool keeps_memory) {
 
 Answer<void> Lease::publish(Record record) {
   if (is_stored_) TRY(guest::or_internal("cannot store the sandbox", store(record)));
+  show(std::move(record));
+  return {};
+}
+
+void Lease::show(Record record) {
   const std::lock_guard lock(mutex_);
   record_ = std::make_shared<const Record>(std::move(record));
-  return {};
+}
+
+// With no template it cannot be resumed, so it does not expire until it has had one again.
+Record Lease::as_paused(Record record) const {
+  record.is_paused = true;
+  if (!record.waits_since) record.waits_since = time_of_day();
+  record.ends = *record.waits_since + terms_.keeps_paused;
+  if (terms_.blueprint == nullptr) {
+    record.waits_since.reset();
+    record.ends = Duration::forever();
+  }
+  return record;
+}
+
+// Or is just about to. The template's limit is also kept by a clock that a host's sleep stops.
+bool Lease::has_lost_processes() const {
+  return instance_ && (instance_->has_ended() || time_of_day() >= instance_->last_moment());
 }
 
 Result<void> Lease::store(const Record& record) {

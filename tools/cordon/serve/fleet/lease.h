@@ -57,6 +57,9 @@ class Lease {
   Answer<void> run(Record record, std::shared_ptr<Instance> spare);
   Answer<void> suspend(Record record, bool keeps_memory);
   Answer<void> publish(Record record);
+  void show(Record record);
+  [[nodiscard]] Record as_paused(Record record) const;
+  [[nodiscard]] bool has_lost_processes() const;
   Result<void> store(const Record& record);
   void drop_processes();
   void remove();

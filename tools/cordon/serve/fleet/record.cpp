@@ -56,7 +56,7 @@ Outcome<gateway::Narrowing> NetworkRules::narrowing() const {
 }
 
 Outcome<Record> Record::read(const Field& document) {
-  Record record{.key_name = document["key"].text(),
+  Record record{.key_name = document["key_name"].text(),
                 .key_fingerprint = document["key_fingerprint"].text(),
                 .template_name = document["template"].text(),
                 .token = read_token(document["token"]),
@@ -67,36 +67,38 @@ Outcome<Record> Record::read(const Field& document) {
                 .network = {document["allow_out"].texts(), document["deny_out"].texts(),
                             document["allows_internet"].flag()},
                 .started = read_time(document["started"]),
-                .ends = read_time(document["ends"]),
                 .timeout = Duration::seconds(document["timeout"].integer(0).value_or(0)),
-                .is_paused = document["is_paused"].flag(),
+                .is_paused = true,
                 .pauses_at_end = document["pauses_at_end"].flag(),
                 .keeps_memory_at_end = document["keeps_memory_at_end"].flag(),
                 .resumes_on_demand = document["resumes_on_demand"].flag()};
+  if (document["added_id"].exists()) record.added_id = document["added_id"].id();
+  if (document["waits_since"].exists()) record.waits_since = read_time(document["waits_since"]);
   TRY(document.verdict());
   return record;
 }
 
 Json Record::json() const {
-  return Json::object()
-      .set("key", key_name)
-      .set("key_fingerprint", key_fingerprint)
-      .set("template", template_name)
-      .set("token", token)
-      .set("traffic_token", traffic_token)
-      .set("is_public", Json::truth(is_public))
-      .set("metadata", json_of(metadata))
-      .set("variables", json_of(variables))
-      .set("allow_out", network.allowed)
-      .set("deny_out", network.denied)
-      .set("allows_internet", Json::truth(network.allows_internet))
-      .set("started", format_time(started))
-      .set("ends", format_time(ends))
-      .set("timeout", Json::integer(timeout.in_seconds()))
-      .set("is_paused", Json::truth(is_paused))
-      .set("pauses_at_end", Json::truth(pauses_at_end))
-      .set("keeps_memory_at_end", Json::truth(keeps_memory_at_end))
-      .set("resumes_on_demand", Json::truth(resumes_on_demand));
+  Json document = Json::object()
+                      .set("key_name", key_name)
+                      .set("key_fingerprint", key_fingerprint)
+                      .set("template", template_name)
+                      .set("token", token)
+                      .set("traffic_token", traffic_token)
+                      .set("is_public", Json::truth(is_public))
+                      .set("metadata", json_of(metadata))
+                      .set("variables", json_of(variables))
+                      .set("allow_out", network.allowed)
+                      .set("deny_out", network.denied)
+                      .set("allows_internet", Json::truth(network.allows_internet))
+                      .set("started", format_time(started))
+                      .set("timeout", Json::integer(timeout.in_seconds()))
+                      .set("pauses_at_end", Json::truth(pauses_at_end))
+                      .set("keeps_memory_at_end", Json::truth(keeps_memory_at_end))
+                      .set("resumes_on_demand", Json::truth(resumes_on_demand));
+  if (added_id) document.set("added_id", Json::number(*added_id));
+  if (waits_since) document.set("waits_since", format_time(*waits_since));
+  return document;
 }
 
 void Record::renew_tokens() {

@@ -22,6 +22,7 @@ struct NetworkRules {
 };
 
 struct Record {
+  // It is paused, since processes are not stored.
   static Outcome<Record> read(const oci::Field& document);
   [[nodiscard]] oci::Json json() const;
   void renew_tokens();
@@ -30,16 +31,18 @@ struct Record {
   std::string key_name;
   std::string key_fingerprint;  // Empty while there is no key by that name.
   std::string template_name;
-  std::string token;          // For commands, files and code.
-  std::string traffic_token;  // For its ports, unless they are public.
+  std::optional<uint32_t> added_id;  // As its Blueprint had it.
+  std::string token;                 // For commands, files and code.
+  std::string traffic_token;         // For its ports, unless they are public.
   bool is_public = true;
   cli::Environment metadata;
   cli::Environment variables;
   NetworkRules network;
 
-  Duration started;  // These two are times of day.
-  Duration ends;     // When it times out or, if it is paused, expires.
-  Duration timeout;  // The last that was asked for.
+  Duration started;  // These three are times of day.
+  Duration ends;     // When it times out or, if it is paused, expires. This is not stored.
+  std::optional<Duration> waits_since;  // Paused, for a client that could resume it.
+  Duration timeout;                     // The last that was asked for.
   bool is_paused = false;
   bool pauses_at_end = false;
   bool keeps_memory_at_end = true;

@@ -3,9 +3,8 @@
 //   keys/NAME                    A Key, as JSON.
 //   sandboxes/ID/sandbox.json    A Record, if the sandbox is to outlive the server.
 //   sandboxes/ID/reserve         Room for that, in case the disk fills. It may be missing.
-//   sandboxes/ID/trees/NAME/     Its changes to one tree: see sentry/fs/overlay/format.h. The name
-//   is
-//                                the first 16 hex digits of the SHA-256 of the tree's path.
+//   sandboxes/ID/trees/NAME/     Its changes to one tree: see sentry/fs/overlay/format.h.
+//                                NAME is the first 16 hex digits of the SHA-256 of the tree's path.
 //
 // Each JSON file says its "format". A server holds a lock on sandboxes/.
 #pragma once

@@ -45,6 +45,11 @@ class Table {
     return item;
   }
 
+  [[nodiscard]] bool is_full() const {
+    const std::lock_guard lock(mutex_);
+    return items_.size() >= limit_;
+  }
+
   [[nodiscard]] Items all() const {
     const std::lock_guard lock(mutex_);
     return items_;

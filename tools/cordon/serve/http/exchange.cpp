@@ -68,6 +68,7 @@ Answer<std::string> Exchange::read_all(size_t limit) {
   while (!is_read_) {
     body += TRY(read_some(deadline));
     if (body.size() > limit) return too_large;
+    TRY(holder_(body_size_ = body.size()));
   }
   return body;
 }

@@ -19,7 +19,14 @@ class Exchange {
       Wire& wire, std::unique_ptr<Message> request, std::function<void()> on_admission = [] {});
 
   // Once its sender is known to be welcome. Until then, its connection may be ended to make room.
-  void admit() const { on_admission_(); }
+  void admit(guest::Holder holder) {
+    holder_ = std::move(holder);
+    on_admission_();
+  }
+  // For what is made to answer it. Its own body is counted already.
+  [[nodiscard]] guest::Holder holder() const {
+    return [this](size_t size) { return holder_(body_size_ + size); };
+  }
 
   [[nodiscard]] const Head& head() const { return request_->head(); }
   [[nodiscard]] std::string_view path() const;
@@ -57,6 +64,8 @@ class Exchange {
   Wire& wire_;
   std::unique_ptr<Message> request_;
   std::function<void()> on_admission_;
+  guest::Holder holder_ = guest::hold_freely;
+  size_t body_size_ = 0;  // If it is read whole.
   std::atomic<bool> is_read_;
   Query query_;
   bool awaits_permission_;

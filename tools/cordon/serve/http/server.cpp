@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <condition_variable>
+#include <csignal>
 #include <list>
 #include <mutex>
 
@@ -75,6 +76,8 @@ class AsioServer final : public HttpServer {
 
   void run(Service& service, Duration grace) override {
     service_ = &service;
+    // Under nohup it is to go on.
+    if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) signals_.add(SIGHUP);
     signals_.async_wait([this, grace](const Error&, int) {
       drain(grace);
       signals_.async_wait([this](const Error&, int) { loop_.stop(); });
