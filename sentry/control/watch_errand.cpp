@@ -18,7 +18,9 @@ namespace {
 
 namespace errand = control::errand;
 
-constexpr uint32_t kEvents = IN_CREATE | IN_MODIFY | IN_ATTRIB | IN_DELETE | IN_MOVE;
+// A file with no name, such as an upload under way, is of no interest.
+constexpr uint32_t kEvents =
+    IN_CREATE | IN_MODIFY | IN_ATTRIB | IN_DELETE | IN_MOVE | IN_EXCL_UNLINK;
 
 // What precedes the name in each that is read.
 struct EventHead {
@@ -26,6 +28,12 @@ struct EventHead {
   uint32_t events;
   uint32_t cookie;
   uint32_t name_size;
+};
+
+// A directory that has lost its name. The next event says whether it has another in the tree.
+struct Departure {
+  uint32_t cookie;
+  std::string prefix;
 };
 
 }  // namespace
@@ -89,8 +97,24 @@ class Errand::Watcher {
     });
   }
 
+  // Says whether any was watched. Their events that are already queued then have the new path.
+  Result<bool> rename(const std::string& from, const std::string& to) {
+    bool was_watched = false;
+    for (auto& [watch, prefix] : prefixes_) {
+      if (!prefix.starts_with(from)) continue;
+      TRY(charge_.resize(charge_.amount() - from.size() + to.size()));
+      prefix.replace(0, from.size(), to);
+      was_watched = true;
+    }
+    return was_watched;
+  }
+
   Result<void> pass_on(const EventHead& head, const std::string& name) {
     if ((head.events & IN_Q_OVERFLOW) != 0) return Errno{EOVERFLOW};
+    const std::optional<Departure> departure = std::exchange(departure_, std::nullopt);
+    const bool stays =
+        departure && departure->cookie == head.cookie && prefixes_.contains(head.watch);
+    if (departure && !stays) forget(departure->prefix);
     const auto known = prefixes_.find(head.watch);
     if (known == prefixes_.end()) return {};
     if ((head.events & IN_IGNORED) != 0) {
@@ -102,12 +126,12 @@ class Errand::Watcher {
     if (name.empty()) return {};
     const std::string path = known->second + name;
     TRY(errand_.reply(task_, errand::Change{head.events, path}));
-    if ((head.events & IN_ISDIR) != 0 && (head.events & IN_MOVED_FROM) != 0) forget(path + "/");
-    if (!is_recursive_ || (head.events & IN_ISDIR) == 0 ||
-        (head.events & (IN_CREATE | IN_MOVED_TO)) == 0) {
-      return {};
-    }
-    return unless_out_of_reach(add_tree(path + "/", (head.events & IN_CREATE) != 0));
+    if (!is_recursive_ || (head.events & IN_ISDIR) == 0) return {};
+    if ((head.events & IN_MOVED_FROM) != 0) departure_ = {head.cookie, path + "/"};
+    if ((head.events & (IN_CREATE | IN_MOVED_TO)) == 0) return {};
+    const bool is_new =
+        stays ? !TRY(rename(departure->prefix, path + "/")) : (head.events & IN_CREATE) != 0;
+    return unless_out_of_reach(add_tree(path + "/", is_new));
   }
 
   Task& task_;
@@ -117,6 +141,7 @@ class Errand::Watcher {
   Inotify& inotify_;
   std::map<int32_t, std::string> prefixes_;
   Charge charge_;  // For their text.
+  std::optional<Departure> departure_;
 };
 
 Result<void> Errand::carry_out(Task& task, const errand::Watch& action) {
