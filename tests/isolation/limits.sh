@@ -69,6 +69,15 @@ case_a_memory_bomb_is_killed_alone() {
   done
 }
 
+case_limits_hold_after_an_idle_spell() {
+  bomb --memory 128m 'sleep 1.2; hostile memory 1024; echo $?'
+  expect "the statuses, after $(<errors)" "$status $(xargs <output)" '0 137'
+  expect_limit_in_audit memory
+  local percent
+  percent=$(inside --cpus 0.2 'sleep 1.2; hostile share 800')
+  ((percent <= 30)) || fail "the guest had $percent% of a processor"
+}
+
 case_a_file_that_grows_under_a_mapping_is_no_memory() {
   # A host with no disk keeps it in memory.
   "$top/cordon" doctor | grep '^ok *scratch directory' >/dev/null || return 0

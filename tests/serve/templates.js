@@ -3,7 +3,7 @@ const assert = require('node:assert/strict');
 const fs = require('node:fs');
 const { test } = require('node:test');
 const { Sandbox } = require('e2b');
-const { cordon, eventually, output, ownServer, scratch } = require('./harness');
+const { cordon, eventually, output, ownServer, scratch, sleep } = require('./harness');
 
 test('a template has the settings of a policy', async (t) => {
   const shared = scratch();
@@ -64,11 +64,29 @@ test('the disk is counted over all runs, however deep its tree', async (t) => {
   const fill = async () => Number(await output(box, 'cat /dev/zero >>large; stat -c %s large'));
   await box.commands.run('mkdir -p $(printf d/%.0s {1..300})');
   await restart();
+  assert.equal(await output(box, 'df -k --output=size . | tail -1 | xargs'), '8192');
   assert.ok((await fill()) > 4e6);
   await restart();
   const size = await fill();
   for (let round = 0; round < 3; ++round) assert.equal(await restart().then(fill), size);
   assert.equal(await output(box, 'rm large; echo room >note; cat note; grep -c localhost /etc/hosts'), 'room\n2');
+});
+
+test('one thread watches the limits of all idle sandboxes, and each is still held to them', async (t) => {
+  const server = await ownServer(t, { config: '[templates.base]\nmemory = "64m"\ncpus = 1', args: ['--spares', '0'] });
+  const boxes = await Promise.all(Array.from({ length: 8 }, () => Sandbox.create(server.options)));
+  const tasks = `/proc/${server.process.pid}/task`;
+  const sleeps = (task) => /^voluntary_ctxt_switches:\s*(\d+)/m.exec(fs.readFileSync(`${tasks}/${task}/status`, 'utf8'))[1];
+  await eventually(async () => {
+    const before = fs.readdirSync(tasks).map((task) => [task, sleeps(task)]);
+    await sleep(500);
+    // The other is the one that accepts.
+    return before.filter(([task, count]) => fs.existsSync(`${tasks}/${task}`) && sleeps(task) !== count).length <= 2;
+  });
+  for (const box of boxes) {
+    await assert.rejects(box.commands.run(`python3 -c "import time; x = b'x' * 2**27; time.sleep(8)"`), { exitCode: -1 });
+    await box.kill();
+  }
 });
 
 test('--isolation raises every template', { skip: !fs.existsSync('/dev/kvm') }, async (t) => {

@@ -47,7 +47,9 @@ Result<FileSystemUsage> HostFileSystem::usage(Task& task) {
   const auto turn = take_turn(task);
   const auto usage = TRY(call(task, gofer::GetUsage{{root_}}));
   const uint64_t room = writable_ ? growth_.room() : UINT64_MAX;
-  return FileSystemUsage{.total_bytes = usage.total_bytes,
+  // Otherwise df would show the host's free space as used.
+  const uint64_t size = writable_ ? std::max(room, task.kernel().disk().limit()) : UINT64_MAX;
+  return FileSystemUsage{.total_bytes = std::min(usage.total_bytes, size),
                          .free_bytes = std::min(usage.free_bytes, room),
                          .total_files = usage.total_files,
                          .free_files = usage.free_files};

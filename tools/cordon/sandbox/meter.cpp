@@ -39,6 +39,12 @@ Duration cpu_time_of(pid_t pid) {
   return read_clock(~pid * 8 + kSchedulersCount);
 }
 
+Duration cpu_time_of(const std::vector<pid_t>& pids) {
+  Duration total;
+  for (const pid_t pid : pids) total += cpu_time_of(pid);
+  return total;
+}
+
 template <class T>
 T parsed(std::string_view digits) {
   T number = 0;
@@ -71,14 +77,21 @@ uint64_t overcount(pid_t pid) {
   return sums.empty() ? UINT64_MAX : (whole - std::min(whole, share)) * kKiB;
 }
 
+struct Census {
+  Duration began;
+  std::vector<pid_t> members;
+};
+
 // Of a process group, without its leader. A server's sandboxes share one look at the host's
 // processes, which takes at most a fifth of one processor's time.
-std::vector<pid_t> members_of(pid_t group) {
+Census census_of(pid_t group) {
   static std::mutex mutex;
   static std::map<pid_t, std::vector<pid_t>> groups;
+  static Duration began;
   static Duration due;
   const std::lock_guard lock(mutex);
   if (const Duration start = monotonic_now(); start >= due) {
+    began = start;
     groups.clear();
     list_numbers("/proc", [](int /*directory*/, const char* name) {
       const auto pid = parsed<pid_t>(name);
@@ -87,12 +100,14 @@ std::vector<pid_t> members_of(pid_t group) {
     const Duration end = monotonic_now();
     due = end + (end - start) * 4;
   }
-  return groups[group];
+  return {began, groups[group]};
 }
 
 }  // namespace
 
 Duration monotonic_now() { return read_clock(CLOCK_MONOTONIC); }
+
+bool Meter::Activity::is_current() const { return cpu_time_of(pids) == cpu_time; }
 
 Meter::Meter(pid_t sentry)
     : sentry_(sentry), own_filters_(number_of(read_about(getpid(), "status"), "Seccomp_filters:")) {
@@ -102,12 +117,20 @@ Meter::Meter(pid_t sentry)
 }
 
 void Meter::take_census() {
+  Census census = census_of(sentry_);
   std::map<pid_t, Kind> found;
-  for (const pid_t pid : members_of(sentry_)) {
+  for (const pid_t pid : census.members) {
     const auto known = stubs_.find(pid);
     found.emplace_hint(found.end(), pid, known != stubs_.end() ? known->second : Kind::kUnknown);
   }
   stubs_ = std::move(found);
+
+  Activity activity{std::move(census.members)};
+  activity.pids.push_back(sentry_);
+  activity.cpu_time = cpu_time_of(activity.pids);
+  if (activity != activity_) active_at_ = monotonic_now();
+  activity_ = std::move(activity);
+  stillness_ = census.began - active_at_;
 }
 
 // Each address space has one control thread, and its guest threads have one filter more. But a new

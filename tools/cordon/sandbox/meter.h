@@ -12,6 +12,9 @@
 namespace cordon::sandbox {
 
 Duration monotonic_now();
+inline Duration next_multiple(Duration time, Duration period) {
+  return period * (time / period + 1);
+}
 
 class Meter {
  public:
@@ -29,11 +32,23 @@ class Meter {
     std::vector<Holder> holders;
   };
 
+  // While this stays the same, none of them has run. Nor can there be others, with nobody to fork.
+  struct Activity {
+    [[nodiscard]] bool is_current() const;
+    bool operator==(const Activity&) const = default;
+
+    std::vector<pid_t> pids;
+    Duration cpu_time;
+  };
+
   // `sentry` leads the process group of its stubs, and has not been reaped.
   explicit Meter(pid_t sentry);
 
   // Finds the stubs. The measurements below are of those that this last found.
   void take_census();
+  [[nodiscard]] const Activity& activity() const { return activity_; }
+  // For how long that had been the same when the census began.
+  [[nodiscard]] Duration stillness() const { return stillness_; }
 
   // Counts a page once for each address space that shares it. That is cheap, and never too little.
   Memory rough_memory();
@@ -55,6 +70,9 @@ class Meter {
   uint64_t memory_files_ = 0;
   Duration files_due_;
   Duration cpu_time_;
+  Activity activity_;
+  Duration active_at_;
+  Duration stillness_;
 };
 
 }  // namespace cordon::sandbox

@@ -18,6 +18,10 @@ constexpr Duration kTimeToKill = Duration::milliseconds(100);
 constexpr Duration kTimeToRecover = Duration::seconds(10);
 // A sandbox may save up its CPU time over this long, as in a cgroup.
 constexpr Duration kCpuPeriod = Duration::milliseconds(100);
+// By then it has been measured as it is, and has saved up all the CPU time that it may.
+constexpr Duration kStillnessToDoze = kLongestNap * 2;
+// A census can miss a process that forks and ends while it is taken.
+constexpr Duration kLongestDoze = Duration::seconds(10);
 
 Duration scaled(Duration time, uint64_t numerator, uint64_t denominator) {
   return Duration::microseconds(time * static_cast<int64_t>(numerator) /
@@ -43,6 +47,7 @@ Warden::~Warden() {
   is_dismissed_ = true;
   dismissed_.notify_one();
   lock.unlock();
+  doze_.end();
   thread_.join();
 }
 
@@ -68,15 +73,28 @@ void Warden::keep_watch() {
   const Duration deadline = start + duties_.time.value_or(Duration::forever());
   Duration memory_due = duties_.memory ? start : Duration::forever();
   Duration cpu_due = duties_.millicpus ? start : Duration::forever();
+  Duration memory_nap = Duration::forever();
   while (overrun_ == Overrun::kNone) {
     const Duration now = monotonic_now();
     if (now >= deadline) return kill_for(Overrun::kTime);
     if (now >= std::min(memory_due, cpu_due)) meter.take_census();
     // On a host with many processes, looking must not become the launcher's main work.
     const Duration least = (monotonic_now() - now) * 4;
-    if (now >= memory_due) memory_due = std::max(check_memory(meter), least) + monotonic_now();
+    if (now >= memory_due) {
+      memory_nap = check_memory(meter);
+      memory_due = std::max(memory_nap, least) + monotonic_now();
+    }
     if (now >= cpu_due) cpu_due = std::max(ration_cpu(meter), least) + monotonic_now();
 
+    if (may_doze(meter)) {
+      // All wake together, and so share a census.
+      doze_.sleep(meter.activity(),
+                  duties_.millicpus ? std::min(memory_nap, kCpuPeriod) : memory_nap,
+                  std::min(deadline, next_multiple(now, kLongestDoze)));
+      cpu_.checked_at = std::max(cpu_.checked_at, monotonic_now() - kCpuPeriod);
+      if (duties_.memory) memory_due = now;
+      if (duties_.millicpus) cpu_due = now;
+    }
     const Duration nap =
         std::min({deadline, memory_due, cpu_due, now + Duration::seconds(86'400)}) -
         monotonic_now();
@@ -86,6 +104,11 @@ void Warden::keep_watch() {
       return;
     }
   }
+}
+
+bool Warden::may_doze(const Meter& meter) {
+  const std::lock_guard lock(mutex_);
+  return meter.stillness() >= kStillnessToDoze && (reasons_ & kInDebt) == 0 && !memory_.over_since;
 }
 
 // A guest that made this slow, with many forks, could otherwise outrun it.

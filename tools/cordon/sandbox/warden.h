@@ -8,6 +8,7 @@
 #include <mutex>
 #include <thread>
 
+#include "tools/cordon/sandbox/doze.h"
 #include "tools/cordon/sandbox/limits.h"
 #include "tools/cordon/sandbox/meter.h"
 
@@ -38,6 +39,7 @@ class Warden {
   enum Reason : uint8_t { kHeld = 1, kInDebt = 2, kMeasuring = 4 };
 
   void keep_watch();
+  [[nodiscard]] bool may_doze(const Meter& meter);
   // These return how long until they are next due.
   Duration check_memory(Meter& meter);
   Duration ration_cpu(Meter& meter);
@@ -51,6 +53,7 @@ class Warden {
   std::mutex mutex_;
   std::condition_variable dismissed_;
   bool is_dismissed_ = false;
+  Doze doze_;
   unsigned reasons_ = 0;
   std::atomic<Overrun> overrun_ = Overrun::kNone;
 
