@@ -69,6 +69,7 @@ Outcome<double> measure_figure(const Row& row, const Command& launcher, const Op
   };
   switch (row.method) {
     case Method::kServedMemory:
+    case Method::kServedLoad:
     case Method::kServedCycles: return serve();
     case Method::kServedStart:
       if (std::ranges::count(launcher, "--isolation") != 0) return serve();

@@ -27,6 +27,7 @@ std::span<const Row> all_rows() {
       {"served", "serve: create, run a command", kServedStart, {{kSeccomp, 0.2, kGvisor}}},
       {"cold", "serve: that, with --spares 0", kServedStart},
       {"live", "serve: all memory for 500", kServedMemory},
+      {"watch", "serve: 500 idle, with limits", kServedLoad},
       {"transfer", "serve: peak, 1 GiB each way", kServedMemory, {{kSeccomp, 64}}},
       {"cycles", "serve: after 10,000 cycles", kServedCycles, {{kSeccomp, 1.1}}},
       {"compute", "pure computation", kComputation, every_tier(1.05, kNative)},
@@ -84,6 +85,7 @@ const Row& round_trip_row() {
 std::string_view Row::unit() const {
   switch (method) {
     case Method::kLaunchRate: return "per s";
+    case Method::kServedLoad: return "% core";
     case Method::kServedCycles: return "× size";
     case Method::kServedMemory:
     case Method::kDensity:
@@ -105,7 +107,8 @@ std::string_view Row::unit() const {
 }
 
 bool Row::applies_to(Runtime runtime) const {
-  if (method == Method::kServedMemory || method == Method::kServedCycles)
+  if (method == Method::kServedMemory || method == Method::kServedCycles ||
+      method == Method::kServedLoad)
     return runtime == kSeccomp;
   if (method == Method::kDensity) return runtime != kGvisor;
   return is_tier(runtime) || (method != Method::kThroughput && method != Method::kWakeUps &&
@@ -121,7 +124,8 @@ bool Row::is_network() const { return this >= &round_trip_row(); }
 bool Row::is_measured_once() const {
   return method == Method::kIdleMemory || method == Method::kFleet || method == Method::kDensity ||
          method == Method::kConnections || method == Method::kWakeUps ||
-         method == Method::kServedMemory || method == Method::kServedCycles;
+         method == Method::kServedMemory || method == Method::kServedCycles ||
+         method == Method::kServedLoad;
 }
 
 }  // namespace cordon::bench

@@ -16,8 +16,9 @@ enum class Method {
   kFleet,         // Also gives their memory.
   kDensity,       // More than gVisor can start in the time allowed.
   kServedStart,   // By `cordon serve`. The other runtimes run /bin/true.
-  kServedMemory,  // This and the next are long, and only on seccomp.
+  kServedMemory,  // This and the next two are long, and only on seccomp.
   kServedCycles,
+  kServedLoad,
   kComputation,
   kOperation,
   kBusyOperation,
