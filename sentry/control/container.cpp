@@ -47,12 +47,6 @@ void Container::when_built(std::function<void()> action) {
   waiting_.push_back(std::move(action));
 }
 
-void Container::charge_when_built(uint64_t size) {
-  when_built([self = shared_from_this(), size] {
-    self->stored_.emplace(self->init_->kernel().disk()).overdraw(size);
-  });
-}
-
 void Container::run(std::function<void(Task&)> work, std::function<void(Errno)> otherwise) {
   when_built([self = shared_from_this(), work = std::move(work), otherwise = std::move(otherwise)] {
     const Result<void> started = run_as_init(*self->init_, work);

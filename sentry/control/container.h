@@ -25,8 +25,6 @@ class Container : public std::enable_shared_from_this<Container> {
   void finish(const Outcome<void>& outcome);
   // Also if it could not be.
   void when_built(std::function<void()> action);
-  // To the disk, even past its limit.
-  void charge_when_built(uint64_t size);
   [[nodiscard]] const std::optional<Failure>& failure() const { return failure_; }
   [[nodiscard]] Task& init() const { return *init_; }
   [[nodiscard]] const Namespaces& spaces() const { return init_->namespaces(); }
@@ -53,7 +51,6 @@ class Container : public std::enable_shared_from_this<Container> {
   bool is_built_ = false;
   std::optional<Failure> failure_;
   std::vector<PrivateTree> trees_;
-  std::optional<Charge> stored_;
   std::vector<std::function<void()>> waiting_;
 };
 

@@ -52,6 +52,7 @@ class Builder {
       // They are the user's policy, which no capability in the sandbox undoes.
       mount->lock();
     }
+    for (const auto& [top, size] : used_) Gofer::charge(*top, size);
     for (const auto& [root, index] : guarded_) guard_overlay(*root, guard_for(index));
     for (PrivateTree& tree : private_trees_) {
       TRY(list_overlay_changes(task_, *tree.root, [&](const OverlayChange& change) {
@@ -200,7 +201,10 @@ class Builder {
 
   Result<InodeRef> stored_overlay(InodeRef lower, const control::Store& store) {
     InodeRef& top = stores_[store.export_index];
-    if (!top) top = TRY(gofer_.root(store.export_index, CachePolicy::kExclusive));
+    if (!top) {
+      top = TRY(gofer_.root(store.export_index, CachePolicy::kExclusive));
+      used_.emplace_back(top, store.export_used);
+    }
     Result<InodeRef> upper = top->lookup(task_, store.name);
     if (upper.failed_with(ENOENT)) {
       const Attributes owner = TRY(top->attributes(task_));
@@ -301,6 +305,7 @@ class Builder {
   std::map<std::shared_ptr<Mount>, MountFlags> final_flags_;
   std::vector<PrivateTree> private_trees_;
   std::map<uint32_t, InodeRef> stores_;
+  std::vector<std::pair<InodeRef, uint64_t>> used_;
   std::vector<std::pair<InodeRef, uint32_t>> guarded_;  // Overlays, and their lower exports.
 };
 

@@ -113,7 +113,10 @@ struct Setting {
 struct Store {
   uint32_t export_index = 0;
   std::string name;  // In that export's root. It is made if it is missing.
-  WIRE_FIELDS(export_index, name);
+  // What the whole export holds already. That is charged once the mounts are made, so that a full
+  // one can start.
+  uint64_t export_used = 0;
+  WIRE_FIELDS(export_index, name, export_used);
 };
 
 // Whatever is missing of `path` is made, as root's with mode 755. Nothing is ever made on the host:
@@ -218,9 +221,7 @@ struct CreateContainer {
   std::string host_name;
   std::vector<Mount> mounts;  // In order. The first is a tree at "/".
   Kinship kinship;
-  // By what its stores hold already. That is charged once it is built, so that a full one starts.
-  uint64_t disk_used = 0;
-  WIRE_FIELDS(container, host_name, mounts, kinship, disk_used);
+  WIRE_FIELDS(container, host_name, mounts, kinship);
 };
 
 // Kills its processes, and lets go of its files. Nothing more may be asked of it.

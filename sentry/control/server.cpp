@@ -84,9 +84,8 @@ class Server final : public ControlServer, public std::enable_shared_from_this<S
 
   Result<void> handle(control::CreateContainer request, Handles handles) {
     if (handles.empty() || handles.size() > 2) return Errno{EINVAL};
-    const auto container = TRY(add_container(request));
-    container->charge_when_built(request.disk_used);
-    container->build(std::move(handles), std::move(request.mounts), shared_trees_);
+    TRY(add_container(request))
+        ->build(std::move(handles), std::move(request.mounts), shared_trees_);
     return {};
   }
 

@@ -131,6 +131,8 @@ class Errand::Watcher {
     if ((head.events & (IN_CREATE | IN_MOVED_TO)) == 0) return {};
     const bool is_new =
         stays ? !TRY(rename(departure->prefix, path + "/")) : (head.events & IN_CREATE) != 0;
+    // In an exchange, the other directory is there now.
+    if (stays) TRY(unless_out_of_reach(add_tree(departure->prefix, /*is_new=*/false)));
     return unless_out_of_reach(add_tree(path + "/", is_new));
   }
 

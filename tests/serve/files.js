@@ -181,6 +181,10 @@ test('a watch misses nothing in a directory that has just been renamed', async (
   await box.commands.run(`cd quick; python3 -c "import os\nfor i in range(1, 51): os.rename(f'a{i}', f'b{i}'); os.mkdir(f'b{i}/new')"; touch last`);
   await eventually(() => created.has('last'));
   assert.equal([...created].filter((name) => /^b\d+\/new$/.test(name)).length, 50);
+  await box.commands.run(`cd quick; python3 -c "import ctypes; assert ctypes.CDLL(None).renameat2(-100, b'b1', -100, b'b2', 2) == 0"; touch exchanged`);
+  await eventually(() => created.has('exchanged'));
+  await box.commands.run('mkdir quick/b1/one quick/b2/two');
+  await eventually(() => created.has('b1/one') && created.has('b2/two'));
   await watch.stop();
 });
 

@@ -124,7 +124,9 @@ test("one sandbox's large requests and results take only so much memory", async 
 
 test('commands that are over make way, though their children hold their output', async () => {
   const own = await Sandbox.create();
-  for (let count = 0; count < 260; ++count) assert.doesNotMatch(await runPlainly(own, 'sleep 1000 &'), /error/);
+  for (let count = 0; count < 320; count += 8) {
+    assert.doesNotMatch(String(await Promise.all(Array.from({ length: 8 }, () => runPlainly(own, 'sleep 1000 &')))), /error/);
+  }
   await own.kill();
 });
 

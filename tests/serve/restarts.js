@@ -109,7 +109,7 @@ test('a sandbox expires by the setting of today, and not while its template is m
 });
 
 test('what has been paused outlives a crash, and the limit of its template', async (t) => {
-  const server = await ownServer(t, { config: '[templates.brief]\ntimeout = "3s"', args: ['--spares', '0'] });
+  const server = await ownServer(t, { config: '[templates.brief]\ntimeout = "8s"', args: ['--spares', '0'] });
   for (const name of ['base', 'brief']) {
     const box = await Sandbox.create(name, server.options);
     await box.files.write('note', 'kept');

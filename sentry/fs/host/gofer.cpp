@@ -37,4 +37,8 @@ Result<InodeRef> Gofer::root(uint32_t index, CachePolicy policy,
                                  TRY(file_system->reserve_inode(/*link_target_size=*/0)));
 }
 
+void Gofer::charge(Inode& root, uint64_t size) {
+  static_cast<HostFileSystem&>(root.file_system()).growth().add(size);
+}
+
 }  // namespace cordon::sentry

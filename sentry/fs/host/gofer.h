@@ -31,6 +31,8 @@ class Gofer : public std::enable_shared_from_this<Gofer> {
   // one.
   Result<InodeRef> root(uint32_t index, CachePolicy policy,
                         std::optional<std::array<uint32_t, 2>> owner = {});
+  // For what is under such a root as if the guest had written it, even past the disk's limit.
+  static void charge(Inode& root, uint64_t size);
 
   [[nodiscard]] Kernel& kernel() const { return kernel_; }
   [[nodiscard]] gofer::Client& client() const { return *client_; }

@@ -94,8 +94,7 @@ class Supervisor final : public Sandbox {
       handles.push_back(scratch.get());
     }
     const control::ContainerId id{++last_container_};
-    TRY(send(control::CreateContainer{id, container.host_name, container.mounts, container.kinship,
-                                      container.disk_used},
+    TRY(send(control::CreateContainer{id, container.host_name, container.mounts, container.kinship},
              handles)
             .context("cannot send the list of mounts"));
     return id;

@@ -36,9 +36,8 @@ struct Container {
   control::Kinship kinship;
   // If set, the gofer is root there, and the guest's ids are that namespace's.
   std::optional<jail::UserNamespace> user_namespace;
-  uint64_t disk_used = 0;  // As in CreateContainer.
   WIRE_FIELDS(host_name, scratch_directory, exports, mounts, tells_of_writes, asks, kinship,
-              user_namespace, disk_used);
+              user_namespace);
 
   // Appends to both lists.
   void mount_host(HostPath source, std::string target, control::Sharing sharing);

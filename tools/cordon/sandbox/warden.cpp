@@ -18,7 +18,7 @@ constexpr Duration kTimeToKill = Duration::milliseconds(100);
 constexpr Duration kTimeToRecover = Duration::seconds(10);
 // A sandbox may save up its CPU time over this long, as in a cgroup.
 constexpr Duration kCpuPeriod = Duration::milliseconds(100);
-// By then it has been measured as it is, and has saved up all the CPU time that it may.
+// By then it has been measured as it is.
 constexpr Duration kStillnessToDoze = kLongestNap * 2;
 // A census can miss a process that forks and ends while it is taken.
 constexpr Duration kLongestDoze = Duration::seconds(10);
@@ -106,9 +106,11 @@ void Warden::keep_watch() {
   }
 }
 
-bool Warden::may_doze(const Meter& meter) {
-  const std::lock_guard lock(mutex_);
-  return meter.stillness() >= kStillnessToDoze && (reasons_ & kInDebt) == 0 && !memory_.over_since;
+// One that has been stopped for its debt is still, but not idle.
+bool Warden::may_doze(const Meter& meter) const {
+  const bool has_saved_up =
+      !duties_.millicpus || cpu_.credit == scaled(kCpuPeriod, *duties_.millicpus, 1000);
+  return meter.stillness() >= kStillnessToDoze && has_saved_up && !memory_.over_since;
 }
 
 // A guest that made this slow, with many forks, could otherwise outrun it.

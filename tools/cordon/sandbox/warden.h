@@ -39,7 +39,7 @@ class Warden {
   enum Reason : uint8_t { kHeld = 1, kInDebt = 2, kMeasuring = 4 };
 
   void keep_watch();
-  [[nodiscard]] bool may_doze(const Meter& meter);
+  [[nodiscard]] bool may_doze(const Meter& meter) const;
   // These return how long until they are next due.
   Duration check_memory(Meter& meter);
   Duration ration_cpu(Meter& meter);

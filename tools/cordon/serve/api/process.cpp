@@ -90,7 +90,7 @@ void make_room(Table<Instance::Job>& jobs) {
   for (const auto& [id, job] : jobs.all()) {
     if (!job->has_started) continue;
     const std::shared_ptr<Process> process = job->process.lock();
-    if (!process) ignore(jobs.remove(id));  // Another request may have done so.
+    if (!process) ignore(jobs.remove(id));
     if (process && process->has_ended()) over[process->pid()] = {id, process};
   }
   if (!jobs.is_full() || over.empty()) return;
@@ -103,11 +103,13 @@ void make_room(Table<Instance::Job>& jobs) {
 Answer<std::unique_ptr<Process::Listener>> start_job(Instance& instance,
                                                      const Process::Options& options,
                                                      const Field& request) {
-  make_room(instance.jobs);
   const auto job = std::make_shared<Instance::Job>();
   job->tag = request["tag"].text();
   job->description = request["process"].copy();
+  std::unique_lock turn(instance.adding_job);
+  make_room(instance.jobs);
   TRY(instance.jobs.add(make_secret(8), job));
+  turn.unlock();
   const Defer publish([&] { job->has_started = true; });
   auto listener = TRY(Process::start(instance.remote(), options));
   job->process = listener->process();

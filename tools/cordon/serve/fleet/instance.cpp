@@ -45,7 +45,10 @@ Answer<std::shared_ptr<Instance>> Instance::start(const Blueprint& blueprint, co
   std::optional<gateway::Config> gateway = blueprint.layout_and_command.gateway;
   if (gateway) gateway->policy.narrowing = narrowing;
   sandbox::Container container = blueprint.container(trees_of(home.directory), home.is_new);
-  if (!home.is_new) container.disk_used = disk_used(home, blueprint.configuration.disk_limit);
+  const uint64_t used = home.is_new ? 0 : disk_used(home, blueprint.configuration.disk_limit);
+  for (control::Mount& mount : container.mounts) {
+    if (mount.store) mount.store->export_used = used;
+  }
   const Launch launch = [&](sandbox::Sandbox& sandbox) -> Outcome<control::ContainerId> {
     if (gateway) TRY(sandbox.ways_out().attach_gateway(*gateway));
     return sandbox.create_container(container);

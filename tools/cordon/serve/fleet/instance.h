@@ -65,6 +65,7 @@ class Instance {
   [[nodiscard]] std::vector<Sample> samples() const;
 
   Table<Job> jobs{"command", 256};
+  std::mutex adding_job;  // So that the room that one request makes is not taken by another.
   Table<guest::Interpreter> contexts{"context", 32};
   Table<Watcher> watchers{"watcher", 32};
 
