@@ -197,7 +197,7 @@ Result<void> Errand::receive_into(Task& task, File& file) {
   }
 }
 
-// The bytes wait in a nameless file, so that nobody sees a part of them.
+// The bytes wait in a nameless file, so that an upload that fails leaves none of them.
 Result<void> Errand::carry_out(Task& task, const errand::Write& action) {
   const std::string& path = action.path;
   TRY(make_parents(task, path));

@@ -51,6 +51,10 @@ class Errand::Watcher {
   // `prefix` leads from the top to a directory, and is empty or ends with a slash. What is in a new
   // directory may have come before it was watched, and so is told of.
   Result<void> add_tree(const std::string& prefix, bool is_new) {
+    // A link may have taken its name since the event.
+    if (!prefix.empty() &&
+        !S_ISDIR(TRY(describe(task_, top_ + prefix.substr(0, prefix.size() - 1))).mode))
+      return Errno{ENOTDIR};
     TRY(add(prefix));
     if (!is_recursive_) return {};
     return walk(task_, top_ + prefix, errand::kMaxDepth, [&](const Entry& entry) -> Result<void> {

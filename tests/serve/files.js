@@ -188,6 +188,18 @@ test('a watch misses nothing in a directory that has just been renamed', async (
   await watch.stop();
 });
 
+test('a watch follows no link that takes the place of a directory', async () => {
+  await box.commands.run('mkdir -p linked/a{1..50} beyond');
+  const created = [];
+  const watch = await box.files.watchDir('linked', ({ type, name }) => void (type === 'create' && created.push(name)), { recursive: true });
+  await box.commands.run(`cd linked; python3 -c "import os\nfor i in range(1, 51): os.rename(f'a{i}', f'b{i}'); os.symlink('../beyond', f'a{i}')"; touch first`);
+  await eventually(() => created.includes('first'));
+  await box.commands.run('touch beyond/outside linked/last');
+  await eventually(() => created.includes('last'));
+  assert.deepEqual(created.filter((name) => name.includes('outside')), []);
+  await watch.stop();
+});
+
 test('a signed URL allows one thing, for a time', async () => {
   const other = await Sandbox.create();
   const body = new FormData();
